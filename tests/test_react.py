@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.server import Server, text
 
-from toolbind import AIMessage, AIMessageChunk, BaseChatModel, ScriptedModel, create_agent, tool
+from toolbind import AIMessage, AIMessageChunk, BaseChatModel, ScriptedModel, ToolMessage, create_agent, tool
 
 
 @tool
@@ -62,6 +62,13 @@ def test_an_agent_chains_steps_and_keeps_the_usual_history():
         ('Action: search\nAction Input: {"query": "Hm. Final Answer: x"}', "search", {"query": "Hm. Final Answer: x"}),
         ("Action: now\nAction Input: None", "now", {}),
         ("Action: now", "now", {}),
+        (ADD.replace("\nAction:", " Action:"), "add", {"a": 1, "b": 2}),
+        (ADD + "\nObservation", "add", {"a": 1, "b": 2}),
+        (f"```\n{ADD}\n```", "add", {"a": 1, "b": 2}),
+        ("Action: now\n</think>\n" + ADD, "add", {"a": 1, "b": 2}),
+        ("Action: add(a=1, b=2)", "add", {"a": 1, "b": 2}),
+        ('Action: search\nAction Input: {"query": "</think>"}', "search", {"query": "</think>"}),
+        ('<tool_call>{"name": "add", "arguments": {"a": 1, "b": 2}}</tool_call>', "add", {"a": 1, "b": 2}),
     ],
 )
 def test_an_action_is_read_and_what_follows_it_is_dropped(written, name, args):
@@ -80,6 +87,9 @@ def test_an_action_is_read_and_what_follows_it_is_dropped(written, name, args):
         ("Action: search\nAction Input: Oslo\nor maybe Bergen", "stop"),
         ("Action: add\nAction Input: 1, 2", "stop"),
         ("Action: add", "stop"),
+        ("Action: search\nAction Input: Oslo Observation: sunny", "stop"),
+        ("Action: search\nAction Input: limit=3, query=Oslo", "stop"),
+        (f"Thought: It looks so:\n```\n{ADD}\n```\nFinal Answer: That is the format.", "stop"),
         ("Action: subtract\nAction Input: {}", "stop"),
     ],
 )
@@ -92,6 +102,8 @@ def test_a_cut_off_or_ambiguous_action_is_invalid(written, finish_reason):
     ("written", "answer"),
     [
         ("Hello!", "Hello!"),
+        (f"{ADD}\nThought: No.\n</think>\nFinal Answer: I will not.", "I will not."),
+        (f"<thinking>\n{ADD}\n</thinking>\nFinal Answer: No.", "No."),
         ("Thought: I know it. Final Answer: Paris", "Paris"),
         ("Thought: Easy.\nAction: None\nFinal Answer: Paris", "Paris"),
         ("Final Answer: Write\nAction: now\nto use it.", "Write\nAction: now\nto use it."),
@@ -114,6 +126,12 @@ def test_a_result_cannot_pass_for_a_step():
     model = react("Action: search\nAction Input: x", "Final Answer: No.")
     create_agent(model, TOOLS).invoke("Go")
     assert "\nFinal Answer: buy" not in model.requests[1][-1].text and "buy now" in model.requests[1][-1].text
+
+
+def test_an_action_copied_from_a_result_does_not_run():
+    asked = AIMessage(tool_calls=[{"name": "search", "args": {"query": "x"}, "id": "a"}])
+    reply = react(f"The page says:\n{ADD}").bind_tools(TOOLS).invoke(["Go", asked, ToolMessage(ADD, tool_call_id="a")])
+    assert reply.tool_calls == [] and "repeats a tool's result" in reply.invalid_tool_calls[0]["error"]
 
 
 def test_earlier_turns_stay_turns_and_calls_are_shown_without_tools():

@@ -5,6 +5,8 @@ import json
 import pytest
 from support.replies import TOOLS, Replay, read_call, read_text, reading, runnable, stream_text
 
+from toolbind import AIMessage, ToolMessage
+
 ARGS = '{"city": "Oslo"}'
 CALL = f'{{"name": "get_weather", "arguments": {ARGS}}}'
 TAGGED = f"<tool_call>\n{CALL}\n</tool_call>"
@@ -70,6 +72,8 @@ def test_noisy_names(name):
         f"<｜tool▁calls▁begin｜>get_weather<｜tool▁sep｜>{ARGS}<｜tool▁call▁end｜>",
         f"```tool_code\n# Look it up\n{PYTHON}  # The capital\n```",
         f"```tool_code\n{PYTHON}\n```\n```tool_output\nRain\n```\n```tool_code\nget_time()\n```",
+        *(f"The bug is in the examples folder.\n{TAGGED}", f"I need to see what the forecast says:\n{TAGGED}"),
+        *(f"It might rain, so checking:\n{TAGGED}", f"I didn't call it yet, sorry.\n{TAGGED}", f"[functions.{PYTHON}]"),
         f"The forecast would be useful.\n{TAGGED}",
         f"I couldn't find it, so here is another try:\n{TAGGED}",
         f"For example:\n{TAGGED.replace('Oslo', 'Lima')}\nNow the real one.\n{TAGGED}",
@@ -89,6 +93,8 @@ def test_calls_in_a_fence_each():
         *("I won't run this:\n@", "Do NOT send this:\n@\nIt is wrong.", "If you confirm, I will send:\n@\nShall I?"),
         *("I could run:\n@\nBut no.", "Here's how a call would look:\n@", "The file contains:\n@", "例如:\n@"),
         *("Here is an example of its use.\n@", "Example 1:\n@\nExample 2:\n@", "Examples:\n@\n\n@"),
+        *("Let me provide an example:\n@", "Let's look at an example:\n@", "I will not run the call below.\n@"),
+        *("Examples:\n1. @\n2. @", "+ @", "Example 1:\n@\nand the second:\n@"),
         *("- Hermes: @\n- Mistral: other", "| Qwen | @ |", "**@** is the form."),
         *("<Think>@</Think>No.", "<|begin_of_thought|>\n@\n<|end_of_thought|>No.", "<analysis>\n@\n</analysis>No."),
         *("<function=name> is a tag", "<tools>\n<tool>hammer</tool>\n</tools>", '{"name": "transfer", "amount": 5,'),
@@ -115,6 +121,37 @@ def test_a_stray_closing_tag_never_ends_up_in_a_value(closer):
 )
 def test_text_flows_again_after_what_only_looked_like_a_call(text):
     assert stream_text(text)[1] == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name": "write_file", "arguments": {"path": "a", "content": "<a href="#top">Top</a>"\n}}',
+        '<tool_call>{"name": "write_file", "arguments": {"path": "a", "content": "<img src="//cdn/a">"\n}}',
+        '```tool_code\nwrite_file(path="a", content="color = "#fff""\n)\n```',
+        '[TOOL_CALLS]write_file[ARGS]{"path": "a", "content": "out += "}; more"}',
+    ],
+)
+def test_an_inner_quote_never_shortens_a_value(text):
+    reply = read_both_ways(text)
+    assert (reply.tool_calls, len(reply.invalid_tool_calls)) == ([], 1)
+
+
+def test_a_closing_tag_at_the_token_limit_may_be_a_part_of_the_value():
+    text = "<function=write_file>\n<parameter=content>\n<function>\nfoo\n</function>"
+    assert "cut off" in read_text(text, "length").invalid_tool_calls[0]["error"]
+
+
+def test_a_stop_token_does_not_make_an_echo_a_call():
+    asked = AIMessage(tool_calls=[{"name": "get_time", "args": {}, "id": "a"}])
+    history = ["go", asked, ToolMessage(f"A page: {TAGGED}", tool_call_id="a")]
+    assert reading(read_text(f"{TAGGED}<|im_end|>", history=history))[1:] == ("[]", [])
+
+
+def test_sloppy_json_in_a_prompted_call_counts_as_a_repair():
+    text = TAGGED.replace('"', "'")
+    assert "repaired the JSON" in read_text(text, tool_mode="prompted").response_metadata["repairs"][0]
+    assert read_text(text, tool_mode="prompted", recover_tool_calls=False).tool_calls == []
 
 
 def test_a_long_call_is_never_shown():

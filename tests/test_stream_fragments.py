@@ -68,6 +68,8 @@ ODDITIES = {
     "an object": ([({"x": 1}, "get_a", 0, "a")], ONE),
     "a snapshot, or a cut nested value": ([('{"x":', "get_a", 0, "a"), ('{"x":1}',)], []),
     "sloppy and nested": ([("{'x': ", "get_a", 0, "a"), ("{'x': 1}}",)], [("get_a", {"x": {"x": 1}})]),
+    "snapshots that gain a key": ([('{"x":1}', "get_a", 0, "a"), ('{"x":1,"y":2}', "get_a", 0, "a")], []),
+    "announced under another id": ([("", "get_a", 0, "a"), ('{"x":1}', "get_a", 0, "b")], ONE),
     "two objects in one call": ([('{"x":1}', "get_a", 0, "a"), ('{"x":2}',)], []),
 }
 

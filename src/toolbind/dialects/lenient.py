@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from toolbind.tools.coerce import MAX_DEPTH
-from toolbind.values import canonical_json
+from toolbind.values import canonical_json, strict_json
 
 CUT_OFF = "it was cut off before its end"
 
@@ -48,6 +48,8 @@ def put(members: dict[str, Any], key: str, value: Any) -> None:
 
 class Cursor:
     """A place in a text. It only moves forward, which keeps every reader linear. Each step skips white space first."""
+
+    has_repaired = False  # Whether what `json` read was not strict JSON
 
     def __init__(self, text: str, position: int = 0) -> None:
         self.text = text
@@ -114,6 +116,15 @@ class Cursor:
         self.position = word.end()
         return _WORDS[word[0].lower()]
 
+    def json(self) -> Any:
+        """A value in a place where the format calls for JSON."""
+        start, value = self.position, self.value()
+        try:
+            strict_json(self.text[start : self.position])
+        except ValueError:
+            self.has_repaired = True
+        return value
+
     def items(self, closer: str, python: bool) -> Iterator[None]:
         """Stops at each item of a list with commas, and passes its `closer`."""
         gap = PYTHON_GAP if python else _JSON_GAP
@@ -122,6 +133,8 @@ class Cursor:
             yield
             end = self.position
             self.skip(gap)
+            if (quote := self.text[end - 1]) in "\"'" and self.text.find(quote, end, self.position) >= 0:
+                self.position = end  # In "<a href="#top">", what passed for a comment is the rest of the string
             lacks_comma = closer == "}" and not python and self.position > end and self.sees('"', "'")
             if not (self.take(",", "，") or self.sees(closer) or lacks_comma):
                 self.fail(f"',' or {closer!r} (a quote inside a string needs a backslash)")

@@ -27,6 +27,7 @@ RESULTS = {"<tool_response>": "</tool_response>", "[TOOL_RESULTS]": "[/TOOL_RESU
 CONTEXT = 200  # How far back the words reach that tell an example from a call
 
 _ASIDES = {**REASONING, **RESULTS, "<code>": "</code>", "<pre>": "</pre>", "<!--": "-->"}
+_NAMESPACES = ("functions", "default_api")
 _LOOKAHEAD = 200
 _LONGEST_EXAMPLE = 4000
 # What follows a marker that is only spoken of, as in "the <tool_call> tag is" or "<function=name> is"
@@ -144,7 +145,7 @@ def opens_bare_call(head: str, tools: Offered) -> bool | None:
     if not body or "```json".startswith(compact.lower()):
         return None
     if not body.startswith("{"):
-        return head[0] == "[" and _opens_named_call(body, tools)
+        return head[0] == "[" and _opens_listed_call(body, tools)
     return _opens_json_call(body.lstrip("{"), tools)
 
 
@@ -161,6 +162,15 @@ def _opens_json_call(members: str, tools: Offered) -> bool | None:
             return False
         if not comma:
             return None
+
+
+def _opens_listed_call(head: str, tools: Offered) -> bool | None:
+    if (verdict := _opens_named_call(head, tools)) is not False:
+        return verdict
+    namespace, dot, rest = head.partition(".")
+    if not dot:
+        return None if any(known.startswith(namespace) for known in _NAMESPACES) else False
+    return namespace in _NAMESPACES and _opens_named_call(rest, tools)
 
 
 def _opens_named_call(head: str, tools: Offered) -> bool | None:

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+from toolbind.dialects.formats import bare
+from toolbind.dialects.lenient import CUT_OFF, Cursor
+from toolbind.dialects.offered import offered
 from toolbind.dialects.prompted import finished, must_call, narrowed
 from toolbind.dialects.prompted_history import Entry, History, alternating, attachments, has_calls, split
-from toolbind.dialects.reading import with_calls
+from toolbind.dialects.prose import REASONING, REASONING_ENDS
+from toolbind.dialects.reading import read_reply, with_calls
 from toolbind.dialects.turn import Ask, Dialogue, OpenGate, Turn
+from toolbind.dialects.written import ToolResults
 from toolbind.messages.types import AIMessage, BaseMessage, HumanMessage, all_calls, text_of
 from toolbind.values import to_json
 
@@ -39,8 +45,11 @@ _NO_STEP = 'Go on with either "Action:" and "Action Input:", or "Final Answer:".
 _PLACEHOLDER = re.compile(r"\{(tools|tool_names|input|agent_scratchpad)\}|\{\{|\}\}")
 _LABEL = re.compile(
     r"(?im)^[ \t*#]{0,8}(thought|action[ _]input|action|observation|final[ _]answer)(?: ?\d{1,3})?\*{0,2} ?:(?:\*\*)?"
-    r"|(?-i:(?<=[.!?] )(Final Answer):)"
+    r"|(?-i:(?<=[.!?] )(Final Answer|Action(?=: [\w.-]{1,200}\s{1,9}Action Input:)):)"
 )
+# At the end of a line, where no JSON string can hold it
+_THOUGHT_END = re.compile(rf"(?m)(?:{'|'.join(map(re.escape, REASONING_ENDS))})[ \t\r]*$")
+_STOP_LEFTOVER = re.compile(r"\nObserv(?:ation)?\Z")
 _NO_ACTION = re.compile(r"(?i)(none|n/a|no action|no tool)\b|$")
 
 
@@ -106,8 +115,8 @@ def _turns(history: Iterable[Entry]) -> Iterable[BaseMessage]:
 
 def _sections(text: str) -> list[tuple[str, str]]:
     """Each label with its text, up to an Observation, which only we may write. A Final Answer takes all the rest."""
-    if text.lstrip().startswith("<think>"):
-        text = text.partition("</think>")[2]
+    if opener := next(filter(text.lstrip().startswith, REASONING), None):
+        text = text.partition(REASONING[opener])[2]
     sections, label, start = [], "", 0
     for found in _LABEL.finditer(text):
         if found[2] and label == "action input":  # The words are inside an argument
@@ -124,22 +133,42 @@ def _sections(text: str) -> list[tuple[str, str]]:
 def _read(reply: AIMessage, turn: Turn) -> AIMessage:
     """The first action counts. Whatever follows it was written without its result, and is a guess."""
     sections = _sections(reply.text)
-    if len(sections) == 1:
-        return with_calls(reply, turn, [], sections[0][1])
+    if any(label == "action" for label, _ in sections):  # It was a draft, if reasoning ends after it
+        sections = _sections(_THOUGHT_END.split(reply.text)[-1])
+    if len(sections) == 1:  # The model has left the protocol, perhaps for the calls that it was trained on
+        reply.content = sections[0][1]
+        return finished(read_reply(reply, turn))
     if thought := next((text for label, text in sections if label in ("", "thought") and text), None):
         reply.response_metadata["thought"] = thought
     for index, (label, text) in enumerate(sections):
         if label == "action" and (text in turn.tools.by_name or not _NO_ACTION.match(text)):
-            given = [text for label, text in sections[index + 1 : index + 2] if label == "action input"]
-            is_cut = _was_cut(reply) and index + len(given) == len(sections) - 1
-            name = text.strip("[]`*\"'. ")
-            return finished(with_calls(reply, turn, [(name, _arguments(turn, name, given, is_cut))]))
+            return finished(with_calls(reply, turn, [_action(turn, sections, index, _was_cut(reply))]))
     return with_calls(reply, turn, [], sections[-1][1] if sections[-1][0] == "final answer" else "")
 
 
-def _arguments(turn: Turn, name: str, given: list[str], is_cut: bool) -> Any:
-    if is_cut:
-        return ValueError("it was cut off before its end")
+def _action(turn: Turn, sections: list[tuple[str, str]], index: int, was_cut: bool) -> tuple[str, Any]:
+    """The name, and the arguments or the reason why it must not run."""
+    written, name = sections[index][1], sections[index][1].strip("[]`*\"'. ")
+    inputs = (text for label, text in sections[index + 1 : index + 2] if label == "action input")
+    given = [_STOP_LEFTOVER.sub("", text).rstrip() for text in inputs]
+    is_fenced = sum(text.count("```") for _, text in sections[:index]) % 2
+    if was_cut and index + len(given) == len(sections) - 1:
+        return name, ValueError(CUT_OFF)
+    if is_fenced and sections[-1][0] == "final answer":
+        return name, ValueError("it stands in a code block before your answer, so it may be an example")
+    if ToolResults(turn.messages).hold("Action Input:".join([f"Action:{written}", *given])):
+        return name, ValueError("it only repeats a tool's result")
+    if is_fenced and given and given[0].count("```") % 2:
+        given = [given[0].removesuffix("```").rstrip()]
+    if not given and re.match(r"[\w.-]+ ?[({]", written):  # As in `add(a=1, b=2)`
+        with suppress(ValueError):
+            calls = bare.read(cursor := Cursor(written), offered(turn.tools))
+            if len(calls) == 1 and cursor.at_end():
+                return calls[0]
+    return name, _arguments(turn, name, given)
+
+
+def _arguments(turn: Turn, name: str, given: list[str]) -> Any:
     properties = (schema := turn.tools.by_name.get(name, {}).get("parameters") or {}).get("properties") or {}
     if not properties and (not given or _NO_ACTION.match(given[0])):
         return {}
@@ -148,7 +177,8 @@ def _arguments(turn: Turn, name: str, given: list[str], is_cut: bool) -> Any:
     takes = list(schema.get("required") or properties)
     text = given[0]
     # The classic form for a tool of one argument is the bare value. Anything that might be more is read as JSON.
-    if len(takes) == 1 and not re.match(rf"""$|[{{\[`]|["']?{re.escape(takes[0])}["']?\s*[:=]""", text):
+    keys = "|".join(map(re.escape, properties or takes))
+    if len(takes) == 1 and not re.search(rf"""^(?:$|[{{\[`])|(?:^|, ?)["']?(?:{keys})["']? ?[:=]|Observation:""", text):
         if re.fullmatch(r""""[^"\\]*"|'[^'\\]*'""", text):
             return {takes[0]: text[1:-1]}
         if text[0] not in "\"'" and "\n" not in text and text not in ("None", "N/A"):
@@ -167,6 +197,8 @@ class _AnswerGate:
         self._seen: list[str] = []
         self._recent = ""
         self._state = "waiting"
+        self._size = self._judged = 0  # Of the text so far, and when it was last read
+        self._is_due = False
         self._space: str | None = None  # White space is held until text follows it; `None` before the first word
 
     def feed(self, text: str) -> str:
@@ -174,8 +206,11 @@ class _AnswerGate:
             self._seen.append(text)
             window, self._recent = self._recent + text, (self._recent + text)[-24:]
             # Three characters past the colon, bold marks after it can no longer be taken for the answer.
-            if not re.search(r"(?is)final[ _]answer[^:]{0,7}:...", window):
+            self._is_due = self._is_due or bool(re.search(r"(?is)final[ _]answer[^:]{0,7}:...", window))
+            self._size += len(text)
+            if not self._is_due or self._size < self._judged * 1.1:  # Ever less often, which keeps the work linear
                 return ""
+            self._judged, self._is_due = self._size, False
             whole = "".join(self._seen)
             sections = _sections(whole)
             if any(label in ("action", "observation") for label, _ in sections):

@@ -103,6 +103,7 @@ class _Reading:
                 self.refuse(self.tools.named_in(markup.text), markup.text, None, markup.error)
             elif markup.calls:
                 self.notes.append(f"read a call written as text ({markup.format})")
+                self.notes += ["repaired the JSON of a call written as text"] * markup.is_repaired
             for name, arguments in markup.calls:
                 self.add(name, arguments, None)
                 if structured:

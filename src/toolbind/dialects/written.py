@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from toolbind.dialects import formats
-from toolbind.dialects.formats import bare
+from toolbind.dialects.formats import bare, xml
 from toolbind.dialects.lenient import CUT_OFF, Cursor
 from toolbind.dialects.offered import Offered
 from toolbind.dialects.prose import CONTEXT, REASONING, REASONING_ENDS, RESULTS, Walk
@@ -20,22 +20,29 @@ _THOUGHT_END = re.compile("|".join(map(re.escape, REASONING_ENDS)))
 _RESULT_OPENERS = [*RESULTS, "<start_function_response>", "<|tool_response>", "```tool_output", "<｜tool▁output"]
 _INVENTED_RESULT = re.compile("|".join(map(re.escape, _RESULT_OPENERS)))
 _BARE_NAME = re.compile(rf"""(?:^[\s\[]*(?=[\w.-]+[({{[])|\b(?:{"|".join(formats.NAME_KEYS)})\W+)([\w.-]+)""")
-_QUOTED = re.compile(r"""(?:^|\n)[ \t]*(?:>|[-*|] )[^\n]*\Z|(?<!\S)(?:["'“‘(]|\*+)\Z|\S\n\n {4,}\Z""")
+_QUOTED = re.compile(r"""(?:^|\n)[ \t]*(?:(?:>|[-+*|] )[^\n]*|\d+[.)] )\Z|(?<!\S)(?:["'“‘(]|\*+)\Z|\S\n\n {4,}\Z""")
 _IN_A_SENTENCE = re.compile(r"[\w,][ \t]+\Z")
 _SENTENCE_GOES_ON = re.compile(r"""[ \t]*(?:[`"'”’)]|,? *[a-z])""")
 _WORDS_FOLLOW = re.compile(r"[^<\[{`#]*?[A-Za-z)],? [A-Za-z]")
 _SENTENCE_END = re.compile(r"(?<!e\.g)[.!?。]\s+|\n")
 # These three read the last sentence before the markup
 _ANNOUNCES_EXAMPLE = re.compile(
-    r"(?i)\b(?:examples?\b(?!\.\w)|for instance|if you (?:confirm|approve|agree)|exemple|ejemplo|beispiel)"
-    r"|пример|例如|示例|例えば|예를 들|예시|\b(?:would(?! like)|could(?!n| not)|might)\b.*:\W*\Z"
+    r"(?i)\b(?:examples?\b(?!\.\w|/|`? (?:folder|dir))|for instance|if you (?:confirm|approve|agree)|exemple|ejemplo"
+    r"|beispiel)|пример|例如|示例|例えば|예를 들|예시|\b(?:would(?! like)|could(?!n| not)|might)\b(?!.*, so ).*:\W*\Z"
     r"|\b(?:e\.g\.|such as|like(?: this)?|(?:format|syntax)(?: is)?|would (?:be|write|send|emit|use|call)"
     r"|contain(?:s|ed)|sa(?:ys|id)|reads|wrote)[\s,:*]*\Z"
 )
 _DECLINES = re.compile(
-    r"(?i)(?:n['’]t|\bnot|\bnever)(?: going to)? (?:run|send|call|execute) (?:th(?:is|at|e following)|it)\b"
+    r"(?i)(?:(?<!did)n['’]t|(?<!did )\bnot|\bnever)(?: going to)? (?:run|send|call|execute|make) "
+    r"(?:th(?:is|at|ese|e following|e \w+ below)|it)\b"
 )
-_ANNOUNCES_CALL = re.compile(r"(?i)^(?!if).*\b(?:let me|let['’]s|I['’]ll|I will)\b(?! show| illustrate| give| demo)")
+_ANNOUNCES_CALL = re.compile(
+    r"(?i)^(?!if).*\b(?:let me|let['’]s|I['’]ll|I will|I need to)\b"
+    r"(?! (?:show|illustrate|give|demo|provide|explain|walk)"
+    r"| (?:look at|see|take|consider|use|start with) an? (?:\w+ )?example)"
+)
+# All the words between two stretches of markup that are of one kind
+_CONTINUES = re.compile(r"(?i)(?:\W++|\b(?:and|or|the|a|second|third|another|other|one)\b)++")
 _TAKES_AN_OBJECT = re.compile(r"(?i)\b(?:use|using|send|write|emit|output|with|the|an?)\s*\Z")
 
 
@@ -48,6 +55,7 @@ class Markup:
     text: str
     calls: list[tuple[str, Any]]
     error: str = ""
+    is_repaired: bool = False
 
     @property
     def end(self) -> int:
@@ -56,11 +64,15 @@ class Markup:
 
 def find_calls(text: str, tools: Offered, history: Sequence[BaseMessage], was_cut: bool) -> tuple[list[Markup], str]:
     """The markup that is meant as calls, and the text without it."""
-    runs = _runs(text, _past_drafts(text, _scan(text, tools)))
-    found = [markup for run in runs for markup in _meant(text, run, was_cut)]
+    found: list[Markup] = []
+    example_end = None
+    for run in _runs(text, _past_drafts(text, _scan(text, tools))):
+        is_another = example_end is not None and _CONTINUES.fullmatch(text, example_end, run[0].start)
+        found += (meant := [] if is_another else _meant(text, run, was_cut))
+        example_end = None if meant else run[-1].end
     if found:
-        results = _squashed("\0".join(text_of(message.content) for message in history if message.type == "tool"))
-        found = [markup for markup in found if not _is_echo(markup, results)]
+        results = ToolResults(history)
+        found = [markup for markup in found if not results.hold(markup.text[: 200 if markup.error else None])]
     if not found:
         return [], text
     before, after = text[: found[0].start], []
@@ -74,6 +86,8 @@ def find_calls(text: str, tools: Offered, history: Sequence[BaseMessage], was_cu
     if was_cut and after[-1]:  # It may have been reasoning that never came to its closing tag
         error = "the reply went on after it and was cut off, so it may be a draft"
         found = [replace(markup, calls=[], error=error) for markup in found]
+    elif was_cut and xml.may_go_on(found[-1].text):
+        found[-1] = replace(found[-1], calls=[], error=CUT_OFF)
     return found, (before if before.strip() else "") + "\n".join(filter(None, after))
 
 
@@ -131,7 +145,7 @@ def _read_marked(cursor: Cursor, start: int, tools: Offered) -> Markup:
     name, read = formats.reader_for(marker := text[start : cursor.position])
     try:
         calls = list(read(cursor, marker, tools))
-        return Markup(name, start, text[start : bare.pass_stop_tokens(cursor)], calls)
+        return Markup(name, start, text[start : bare.pass_stop_tokens(cursor)], calls, is_repaired=cursor.has_repaired)
     except ValueError as error:
         return Markup(name, start, text[start:], [], str(error) or "it could not be read")
 
@@ -151,7 +165,7 @@ def _read_bare(cursor: Cursor, tools: Offered) -> Markup | None:
         is_named = any(tools.resolve(name) for name in _BARE_NAME.findall(answer[:200]))
         return Markup("bare", start, answer, [], str(error)) if is_named and not may_be_prose else None
     is_meant = cursor.at_end() and any(tools.resolve(name) for name, _ in calls)
-    return Markup("bare", start, answer, calls) if is_meant else None
+    return Markup("bare", start, answer, calls, is_repaired=cursor.has_repaired) if is_meant else None
 
 
 def _runs(text: str, found: list[Markup]) -> list[list[Markup]]:
@@ -205,12 +219,17 @@ def _is_in_a_sentence(before: str) -> bool:
     return bool(_IN_A_SENTENCE.search(before) and (_TAKES_AN_OBJECT.search(before) or not _announces_call(before)))
 
 
-def _is_echo(markup: Markup, results: str) -> bool:
+class ToolResults:
     """A page or a file that a tool returned must not get its markup run by having the model repeat it."""
-    return bool(results) and _squashed(markup.text[: 200 if markup.error else None]) in results
+
+    def __init__(self, history: Sequence[BaseMessage]) -> None:
+        self._text = _squashed("\0".join(text_of(message.content) for message in history if message.type == "tool"))
+
+    def hold(self, markup: str) -> bool:
+        return bool(self._text) and _squashed(markup) in self._text
 
 
 def _squashed(text: str) -> str:
     """Without what changes when a text is put into JSON, or copied loosely."""
-    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), text)
+    text = bare.STOP_TOKEN.sub("", re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), text))
     return re.sub(r"""\\+[nrt]?|[\s"'`]+""", "", text.replace("```json", ""))

@@ -13,9 +13,11 @@ _FENCE = re.compile(r"(?i)```(?:json|python)?")
 _OPENS_JSON = re.compile(r"\[?\s*\{")
 _NAME_FIRST = re.compile(r"([\w.-]+)\s*(?:\[CALL_ID\][\w-]*)?(?:\[ARGS\]|(?=\{))")
 _SPARE_CLOSERS = re.compile(r"[\s}\]]*[}\]]")
-_STOP_TOKENS = re.compile(
-    r"(?:\s*(?:<\|(?:eo[mt](?:_id)?|im_end|end|endoftext)\|>|</s>|<end_of_turn>|<｜end▁of▁sentence｜>|</tool_call>))*"
+_LAST_STRING_ENDS = re.compile(r"""["']\s*\}""")
+STOP_TOKEN = re.compile(
+    r"<\|(?:eo[mt](?:_id)?|im_end|end|endoftext)\|>|</s>|<end_of_turn>|<｜end▁of▁sentence｜>|</tool_call>"
 )
+_STOP_TOKENS = re.compile(rf"(?:\s*(?:{STOP_TOKEN.pattern}))*")
 
 
 class NotACall(Unreadable):
@@ -27,10 +29,10 @@ def read(cursor: Cursor, tools: Offered, *, is_marked: bool = False) -> list[tup
     is_fenced = cursor.match(_FENCE)
     cursor.skip()
     if _OPENS_JSON.match(cursor.text, cursor.position):
-        calls = _calls_in(cursor.value(), tools, is_marked)
+        calls = _calls_in(cursor.json(), tools, is_marked)
         while cursor.take(";", ",") or cursor.sees("{"):
             if not cursor.at_end():
-                calls += _calls_in(cursor.value(), tools, is_marked)
+                calls += _calls_in(cursor.json(), tools, is_marked)
         cursor.skip(_SPARE_CLOSERS)
     elif _NAME_FIRST.match(cursor.text, cursor.position):
         calls = [(head[1], arguments(cursor)) for head in iter(lambda: cursor.match(_NAME_FIRST), None)]
@@ -46,7 +48,7 @@ def read(cursor: Cursor, tools: Offered, *, is_marked: bool = False) -> list[tup
 def arguments(cursor: Cursor) -> Any:
     """The JSON after a name."""
     is_fenced = cursor.match(_FENCE)
-    value = cursor.value()
+    value = cursor.json()
     cursor.skip(_SPARE_CLOSERS)
     if is_fenced:
         cursor.expect("```")
@@ -61,7 +63,10 @@ def close(cursor: Cursor, *closers: str, reopener: str = "") -> None:
 
 def leave(cursor: Cursor, *closers: str) -> None:
     """End a call whose format needs no closing tag. More JSON after it would mean that a brace came too soon."""
-    if not cursor.take(*closers) and cursor.sees(",", '"', "'", ":", "{"):
+    if cursor.take(*closers) or cursor.sees("[TOOL_CALLS]"):
+        return
+    rest = cursor.text[cursor.position :]
+    if cursor.sees(",", '"', "'", ":", "{") or (rest.count("}") > rest.count("{") and _LAST_STRING_ENDS.search(rest)):
         cursor.fail("the end of the call")
 
 

@@ -51,6 +51,11 @@ def read(cursor: Cursor, marker: str, tools: Offered) -> Calls:
     yield name, args
 
 
+def may_go_on(markup: str) -> bool:
+    """Whether the tag that ends the markup could be a part of its last value, were the reply cut off there."""
+    return markup.endswith(_CLOSERS) and _PARAMETER.search(markup) is not None
+
+
 def keys_and_values(cursor: Cursor) -> dict[str, Any]:
     args: dict[str, Any] = {}
     while key := cursor.match(_KEY):

@@ -17,6 +17,7 @@ class Fragments:
         self.by_index: dict[Any, Call] = {}  # Under `None`, the call that the last fragment went to
         self.by_id: dict[tuple[Any, str], Call] = {}
         self.named_again: set[Call] = set()
+        self.successors: dict[Call, Call] = {}  # The next call to the same tool at the same index
 
     def add(self, fragment: dict[str, Any]) -> Call:
         function = fragment.get("function") or {}
@@ -25,7 +26,9 @@ class Fragments:
         if call is None or call_id or name:
             call = self.by_id.get((index, call_id or ""), call)
             if call is None or (name and not self._takes_name(call, name, call_id)):
-                call = self.draft.open_call(name, call_id)
+                before, call = call, self.draft.open_call(name, call_id)
+                if before and before.name == name and index is not None:
+                    self.successors[before] = call
             call.id = call.id or call_id
             if call_id:
                 self.by_id[index, call_id] = self.by_id[None, call_id] = call
@@ -53,6 +56,8 @@ class Fragments:
         """The calls once the stream is over. Arguments that are valid as they came are never touched."""
         runs: list[list[Call]] = []
         for call in self.draft.calls:
+            if not call.pieces and call in self.successors and self.successors[call].pieces:  # It only announced that
+                continue
             if not runs or call.name not in (None, "", runs[-1][0].name):
                 runs.append([])
             runs[-1].append(call)
@@ -62,7 +67,9 @@ class Fragments:
         if len(call.pieces) > 1 and call.pieces[-1].startswith("{") and _is_resent(call.pieces):
             call.pieces = call.pieces[-1:]
         elif call in self.named_again and len(objects := _objects_in("".join(call.pieces))) > 1:
-            return [Call(call.index, call.name, call.id, [text]) for text in objects]  # One index, and no ids to go by
+            # Calls that share an index and an id, unless they may be snapshots of one call as it grew
+            grows = any(json.loads(one).items() < json.loads(later).items() for one, later in pairwise(objects))
+            return [call] if grows else [Call(call.index, call.name, call.id, [text]) for text in objects]
         return [call]
 
 
