@@ -160,3 +160,24 @@ def test_bfcls_own_labels_score_in_full_and_sample_evenly(shared):
     chosen = sample(cases, 100, seed=1)
     assert [case.category for case in chosen].count("irrelevance") == 20
     assert chosen == sample(cases, 100, seed=1) != sample(cases, 100, seed=2)
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("- prompt: x\n  expect:\n  get_weather: {city: Oslo}\n", "beside 'expect'"),
+        ("- prompt: x\n  expect: get_weather\n  args: {city: Paris}\n", "beside 'expect'"),
+        ("- prompt: Find order #123 in Oslo\n  expect: []\n", "starts a comment"),
+        ("- prompt: Погода\n  expect: []\n".encode("cp1251"), "Save the file as UTF-8"),
+        ("- prompt: x\n  expect: a\n  tools: [{name: a, parameters: {properties: null}}]\n", "JSON Schema"),
+        ("- prompt: x\n  expect: a\n  tools: [{name: a, parameters: {type: dict}}]\n", "Unknown type 'dict'"),
+    ],
+)
+def test_a_case_that_would_be_misread_or_could_not_be_scored_is_refused(load, content, problem):
+    with pytest.raises(ToolbindError, match=f"line 1: .*{problem}"):
+        load(content, "cases.yaml")
+
+
+def test_accept_still_needs_the_required_arguments(load):
+    (case,) = load('{"prompt": "x", "accept": "get_weather"}')
+    assert fault(case, [call("get_weather")]) == "get_weather: city is required, and missing"

@@ -5,16 +5,18 @@ from __future__ import annotations
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from toolbind.dialects.arguments import read_arguments
-from toolbind.errors import did_you_mean
+from toolbind.errors import ToolArgumentsError, did_you_mean
 from toolbind.evaluation.files import CasesError, read_records
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.types import BaseMessage, SystemMessage
 from toolbind.tools.convert import ToolSchemas, to_schemas
+from toolbind.tools.signature import read_signature
 
 _SPELLINGS = {
     "prompt": ("prompt", "messages", "input", "question", "query"),
@@ -77,6 +79,9 @@ def _records(path: Path) -> Iterator[tuple[str, Any]]:
 def _case(record: Any, default_tools: ToolSchemas, number: int) -> Case:
     fields = _fields(record)
     tools = _tools(fields.get("tools"), default_tools)
+    for key in record.keys() & {"args", "arguments", *tools.by_name}:
+        if str(key).strip().lower() not in _FIELDS:
+            raise ValueError(f"{key!r} stands beside 'expect', where it would be ignored. Indent it as a part of that.")
     prompt = fields["prompt"]
     if not prompt or (isinstance(prompt, str) and not prompt.strip()):
         raise ValueError("the prompt is empty.")
@@ -119,7 +124,12 @@ def _tools(given: Any, default: ToolSchemas) -> ToolSchemas:
     for each in given:
         if not isinstance(each, dict) and str(each) not in default.by_name:
             raise ValueError(f"there is no tool named {each!r}.{did_you_mean(each, default.by_name)}")
-    return to_schemas([each if isinstance(each, dict) else default.by_name[each] for each in given])
+    tools = to_schemas([each if isinstance(each, dict) else default.by_name[each] for each in given])
+    for name, function in tools.by_name.items():
+        schema = function["parameters"]
+        if not isinstance(schema, dict) or not isinstance(schema.get("properties", {}), dict):
+            raise ValueError(f"the parameters of {name} must be a JSON Schema, with a mapping under 'properties'.")
+    return tools
 
 
 def _expected(value: Any, tools: ToolSchemas) -> list[tuple[str, dict[str, Any]]]:
@@ -146,6 +156,9 @@ def _check(name: str, args: dict[str, Any], tools: ToolSchemas, lists_choices: b
     if name not in tools.by_name:
         raise ValueError(f"it expects {name!r}, which is not one of its tools.{did_you_mean(name, tools.by_name)}")
     schema = tools.by_name[name]["parameters"]
+    if not lists_choices:  # The scorer will need it
+        with suppress(ToolArgumentsError):
+            read_signature(None, schema).validate({})
     known = schema.get("properties", args)
     for key, value in args.items():
         if lists_choices and not isinstance(value, list):

@@ -15,6 +15,8 @@ MAX_BYTES = 50_000_000
 MAX_VALUES = 1_000_000
 
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?:#|//)[^\n]*)*")
+_OTHER_SCRIPT = re.compile(rb"[\xc0-\xff]{4}")  # No Western word has four accented letters in a row
+_NUMBER_SIGN = re.compile(r" +#\d")
 # YAML 1.1 would read `no` as false, `0042` as 34, `12:30` as 750 and `2026-01-01` as a date
 _YAML_SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -56,7 +58,8 @@ def _decoded(data: bytes, path: Path) -> str:
     elif b"\0" in data[:2]:
         encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
     else:  # Windows' older default, unless a part of the file is UTF-8 and would be garbled
-        encodings = ["utf-8-sig", "cp1252"] if data.decode("utf-8", "ignore").isascii() else ["utf-8-sig"]
+        is_western = data.decode("utf-8", "ignore").isascii() and not _OTHER_SCRIPT.search(data)
+        encodings = ["utf-8-sig", "cp1252"] if is_western else ["utf-8-sig"]
     for encoding in encodings:
         try:
             return data.decode(encoding)
@@ -90,7 +93,7 @@ def _yaml_records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         loader = Loader(text.rstrip("\x1a"))
         while loader.check_node():
             document: Any = loader.get_node()
-            _check_nodes(document, path)
+            _check_nodes(document, text, path)
             for node in document.value if document.id == "sequence" else [document]:
                 yield node.start_mark.line + 1, loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
@@ -105,12 +108,16 @@ def _yaml_records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         raise CasesError(f"{path} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
-def _check_nodes(document: Any, path: Path) -> None:
-    """Refuses a repeated key, which YAML would silently drop, and aliases that expand without end."""
+def _check_nodes(document: Any, text: str, path: Path) -> None:
+    """Refuses what YAML would silently drop, such as a repeated key or the end of "order #12", and endless aliases."""
     waiting, count = [document], 0
     while waiting:
         node = waiting.pop()
         if node.id == "scalar":
+            if node.style is None and node.value and _NUMBER_SIGN.match(text, node.end_mark.index):
+                raise CasesError(
+                    f"{path}, line {node.end_mark.line + 1}: '#' starts a comment. Put the text in quotes."
+                )
             continue
         if (count := count + len(node.value)) > MAX_VALUES:
             raise CasesError(f"{path} has more than {MAX_VALUES:,} values once its aliases are expanded.")

@@ -48,7 +48,8 @@ def _problem(case: Case, name: str, wanted: dict[str, Any], call: Call) -> str |
         return "another tool"
     args, schema = call["args"], case.tools.by_name[name]["parameters"]
     if case.lists_choices:
-        return _unaccepted(wanted, args)
+        missing = next((key for key in schema.get("required", ()) if key not in args and key not in wanted), None)
+        return f"{missing} is required, and missing" if missing else _unaccepted(wanted, args)
     try:
         read_signature(None, schema).validate(args)
     except ToolArgumentsError as error:
