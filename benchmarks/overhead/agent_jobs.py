@@ -74,6 +74,12 @@ def text(driver, port, size):
     return samples(agent.run, agent.check)
 
 
+def paced_text(driver, port, size):
+    """As from a real model, where the client wakes for each chunk."""
+    agent = warmed_up(driver, port, STREAMING, calls=0, text=size, gap_ms=2)
+    return samples(agent.run, agent.check)
+
+
 def arguments(driver, port, size, width=1):
     agent = warmed_up(driver, port, STREAMING, calls=1, args=size, width=width)
     return samples(agent.run, agent.check)

@@ -7,6 +7,7 @@
 calls       ask for a tool call until the history holds this many results, then answer "done N"
 tools       rotate over tool_0 .. tool_{tools-1}
 latency_ms  wait before answering
+gap_ms      wait between the events of a stream
 text        pad the answer with this many 4-character text deltas
 args        pad each call's `note` argument with this many 4-character deltas
 width       make each of those argument deltas this many times as long
@@ -21,7 +22,7 @@ import socket
 
 MARKER = b"RES#"
 PAD = "tok "
-DEFAULTS = {"calls": 1, "tools": 1, "latency_ms": 0, "text": 0, "args": 0, "width": 1}
+DEFAULTS = {"calls": 1, "tools": 1, "latency_ms": 0, "gap_ms": 0, "text": 0, "args": 0, "width": 1}
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
 
 
@@ -86,6 +87,9 @@ async def respond(writer, path, body):
         return
     writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
     frames = [b"%x\r\ndata: %s\n\n\r\n" % (len(e) + 8, e) for e in events(*reply)]
+    while script["gap_ms"] and frames:
+        writer.write(frames.pop(0))
+        await asyncio.sleep(script["gap_ms"] / 1000)
     writer.write(b"".join([*frames, b"0\r\n\r\n"]))
 
 

@@ -54,6 +54,7 @@ RACES = {
     "turn10_async": Race("A model turn, 10 tools, 10 turns, async", "agent.turns_async", 10, "µs", 10, 2),
     "turn200": Race("A model turn in a 200-turn run", "agent.turns", 200, "µs", 200, 10, rounds=5, heavy=True),
     "text": Race("A streamed chunk of text", "agent.text", 2000, "µs", 2000, 3, heavy=True),
+    "text_paced": Race("The same, with chunks 2 ms apart", "agent.paced_text", 500, "µs", 500, 3, rounds=3, heavy=True),
     "args": Race("A streamed chunk of arguments", "agent.arguments", 2000, "µs", 2000, 3, heavy=True),
     "concurrent": Race(
         "500 concurrent runs", "agent.concurrent", 500, "ms", 1, 3.5, rounds=3, fresh=True, heavy=True, memory_target=2
