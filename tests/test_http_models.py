@@ -177,6 +177,28 @@ def test_a_redirect_never_carries_the_key_to_another_host(server):
         assert other.requests == []
 
 
+def test_a_connection_that_was_idle_for_too_long_is_not_used_again(server, monkeypatch):
+    monkeypatch.setattr("toolbind.models.connections.IDLE_SECONDS", 0.5)
+    server.model().invoke("Hi")
+    old = set(server.connections)
+    time.sleep(1.1)
+    server.model().invoke("Hi")
+    assert server.connections - old
+
+
+def test_endless_redirects_end_in_a_model_error(server):
+    server.always = Reply(status=307, headers={"location": "/v1/chat/completions"})
+    with httpx2.Client() as client, pytest.raises(ModelError, match="redirect"):
+        server.model(http_client=client).invoke("Hi")
+
+
+def test_a_users_own_client_is_not_held_to_the_proxy_variables(server, monkeypatch):
+    monkeypatch.setenv("all_proxy", "socks://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "")
+    with httpx2.Client(trust_env=False) as client:
+        assert server.model(http_client=client).invoke("Hi").content == "ok"
+
+
 def test_capture_holds_the_exact_bytes_and_the_reply(server):
     with capture() as exchanges:
         reply = server.model().bind_tools([add]).invoke("Lone \ud83d, and é")

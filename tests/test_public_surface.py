@@ -14,6 +14,7 @@ from pathlib import Path
 
 import toolbind
 import toolbind.cli
+from toolbind.tools.function import ToolOptions
 
 PINNED = Path(__file__).parent / "data/public_surface.txt"
 PACKAGE = Path(toolbind.__file__).parent
@@ -35,7 +36,7 @@ def library():
             yield from parameters(name, value)
         if not inspect.isclass(value):
             continue
-        if inspect.isfunction(value.__init__):
+        if inspect.isfunction(value.__init__) and name != "CompiledStateGraph":  # Only `compile` makes one
             yield from parameters(name, value.__init__)
         own = [base for base in value.__mro__ if base.__module__.startswith("toolbind")]
         public = [base for base in own[1:] if base.__name__ in toolbind.__all__]
@@ -58,7 +59,7 @@ def flags(command, parser):
 
 
 def surface():
-    lines = set(library())
+    lines = {*library(), *(f"tool({option}=)" for option in ToolOptions.__annotations__)}
     for name in ("run", "chat", "tools", "threads", "eval", "serve", "worker", "mcp", "migrate"):
         importlib.import_module(f"toolbind.cli.{name}").configure(parser := argparse.ArgumentParser())
         lines.update([f"toolbind {name}", *flags(f"toolbind {name}", parser)])

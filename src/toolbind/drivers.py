@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextvars
 import time
+import types
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
@@ -47,6 +48,21 @@ def iterate(stream: AsyncGenerator[T, None]) -> Generator[T, None, None]:
                 return
     finally:
         run(stream.aclose())
+
+
+@types.coroutine
+def isolated(work: Any) -> Generator[Any, Any, Any]:
+    """Await a coroutine so that the context variables it sets stay its own, as in a task but at less cost."""
+    context, step, sent = contextvars.copy_context(), work.send, None
+    while True:
+        try:
+            awaited = context.run(step, sent)
+        except StopIteration as finished:
+            return finished.value
+        try:
+            step, sent = work.send, (yield awaited)
+        except BaseException as error:
+            step, sent = work.throw, error
 
 
 def is_async_callable(function: Any) -> bool:
@@ -97,7 +113,7 @@ class Driver(ABC):
     ) -> list[T]:
         """Like `each`, with the results in order."""
         if len(items) == 1:
-            return [await function(items[0])]
+            return [await isolated(function(items[0]))]
         results: list[Any] = [None] * len(items)
 
         async def store(index: int) -> None:
@@ -213,7 +229,7 @@ class _AsyncDriver(Driver):
 
         async def work() -> None:
             while waiting:
-                await function(waiting.popleft())
+                await isolated(function(waiting.popleft()))
 
         workers = [asyncio.ensure_future(work()) for _ in range(min(limit, len(items)))]
         try:

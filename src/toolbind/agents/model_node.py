@@ -12,6 +12,8 @@ from toolbind.errors import ModelError
 from toolbind.messages.types import AIMessage, SystemMessage
 from toolbind.runnable import Config, Runnable
 from toolbind.runtime import get_runtime
+from toolbind.tools.base import BaseTool
+from toolbind.watch import snapshot
 
 
 def to_model(model: Any) -> Any:
@@ -74,7 +76,16 @@ class ModelNode(Runnable[Any, Any]):
 
     def _bind(self, request: ModelRequest) -> tuple[Any, Any]:
         """The bound model, reused until middleware changes something, since encoded schemas are cached on it."""
-        key = (request.model, request.tools, request.tool_choice, request.response_format, request.model_settings)
+        # A tool or a schema may have been changed in place
+        shown = [[each.name, each.description] if isinstance(each, BaseTool) else each for each in request.tools]
+        key = [
+            request.model,
+            request.tools,
+            request.tool_choice,
+            request.response_format,
+            request.model_settings,
+            shown,
+        ]
         if (last := self._last_binding) and last[0] == key:
             return last[1], last[2]
         model, tools, answer = to_model(request.model), request.tools, None
@@ -85,7 +96,7 @@ class ModelNode(Runnable[Any, Any]):
             answer = StructuredAnswer(request.response_format, model)
             tools, options = [*tools, *answer.tools], {**answer.options, **options}
         bound = model.bind_tools(tools, **options) if tools else model.bind(**options) if options else model
-        self._last_binding = ((request.model, list(request.tools), *key[2:4], dict(key[4])), bound, answer)
+        self._last_binding = ([request.model, list(request.tools), *snapshot(key[2:])], bound, answer)
         return bound, answer
 
 

@@ -19,7 +19,7 @@ from functools import partial
 from typing import Any
 
 from toolbind.control import START, GraphInterrupt, GraphSignal, Interrupt
-from toolbind.drivers import MAX_CONCURRENCY, Driver
+from toolbind.drivers import MAX_CONCURRENCY, Driver, isolated
 from toolbind.engine.events import Events, Sink, StreamClosed
 from toolbind.engine.program import NO_PLAN, Node, Program
 from toolbind.engine.recorder import Recorder, metadata_in
@@ -140,7 +140,7 @@ class Run:
             writer.check_held()
         try:
             if len(pending) == 1:
-                await self._perform(driver, pending[0])
+                await isolated(self._perform(driver, pending[0]))
             elif pending:
                 limit = self.config.get("max_concurrency") or MAX_CONCURRENCY
                 await driver.each(partial(self._perform, driver), pending, limit)

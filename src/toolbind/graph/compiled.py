@@ -31,7 +31,7 @@ NodeNames: TypeAlias = Sequence[str] | str | None
 
 
 class CompiledStateGraph(Runnable[Any, Any]):
-    """A runnable graph.
+    """A runnable graph, as `StateGraph.compile` makes it.
 
     `invoke` and `stream` take new input, `None` to go on, or a `Command`, and the keywords `context`, `stream_mode`,
     `subgraphs`, `interrupt_before`, `interrupt_after` and `version`.

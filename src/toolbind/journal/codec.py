@@ -17,7 +17,7 @@ from toolbind.errors import StorageError
 from toolbind.journal.types import UNSET, contents_of, find_class, is_storable, name_of, rebuild
 from toolbind.messages import types as messages
 from toolbind.messages.chunks import AIMessageChunk
-from toolbind.messages.types import BaseMessage
+from toolbind.messages.types import BaseMessage, memo_of
 
 LONG_STRING = 100
 _SCATTERED = 12
@@ -183,7 +183,7 @@ class Codec:
 
     def position(self, message: BaseMessage) -> int:
         """Where the message, as it is now, stands in the table."""
-        memo = message.memo()
+        memo = memo_of(message)
         known = memo.get("journal")
         if known is not None and known[0] is self.identity:
             return known[1]  # type: ignore[no-any-return]
@@ -236,7 +236,7 @@ class Codec:
         message = object.__new__(cls if cls and issubclass(cls, BaseMessage) else type(blank))
         empty = {key: type(value)() if isinstance(value, dict | list) else value for key, value in vars(blank).items()}
         message.__dict__ = empty | fields
-        message.memo()["journal"] = (self.identity, position)
+        memo_of(message)["journal"] = (self.identity, position)
         return message
 
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from toolbind.messages.convert import convert_to_messages, settled
-from toolbind.messages.types import REMOVE_ALL_MESSAGES, AIMessage, BaseMessage, ToolMessage, all_calls
+from toolbind.messages.types import REMOVE_ALL_MESSAGES, AIMessage, BaseMessage, ToolMessage, all_calls, memo_of
 from toolbind.values import new_id
 
 _LONG_HISTORY = 12
@@ -101,7 +101,7 @@ def to_history(input: Any) -> list[BaseMessage]:
 
 def _watched(message: BaseMessage) -> dict[str, Any]:
     """A snapshot of the fields. Those that no request holds are shared with the message, and so free to compare."""
-    message.memo()
+    memo_of(message)
     fields = vars(message)
     shared: dict[str, Any] = {
         key: fields[key] for key in ("response_metadata", "usage_metadata", "artifact") if key in fields

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, NotRequired, Self, TypeAlias, TypedDict
 
 from toolbind.values import AUTO_ID, clone, new_id, strict_json, to_json
+from toolbind.watch import snapshot
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 AUTO: Any = object()
@@ -71,6 +72,7 @@ class BaseMessage:
     response_metadata: dict[str, Any]
     name: str | None
     id: str | None
+    _memo: dict[Any, Any]
     _history_memo: dict[Any, list[Any]] | None
 
     def __init__(
@@ -110,17 +112,6 @@ class BaseMessage:
         parts = [self.content] if isinstance(self.content, str) else self.content
         blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts if part]
         return blocks + [dict(call) for call in getattr(self, "tool_calls", ())]
-
-    def memo(self) -> dict[Any, Any]:
-        """A cache for encoders. Any change to the message, nested ones too, replaces it with an empty one."""
-        try:
-            if self._seen == self.__dict__:
-                return self._memo
-        except (AttributeError, TypeError, ValueError, RuntimeError):  # An artifact such as an array has no truth value
-            pass
-        self._memo: dict[Any, Any] = {}
-        self._seen = clone(self.__dict__)
-        return self._memo
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         duplicate = object.__new__(type(self))
@@ -186,6 +177,17 @@ class BaseMessage:
         return core_schema.no_info_after_validator_function(validate, core_schema.any_schema(), serialization=dump)
 
 
+def memo_of(message: BaseMessage) -> dict[Any, Any]:
+    """A cache for encoders. Any change to the message, nested ones too, replaces it with an empty one."""
+    try:
+        if message._seen == message.__dict__:
+            return message._memo
+    except (AttributeError, TypeError, ValueError, RuntimeError):  # An artifact such as an array has no truth value
+        pass
+    message._memo, message._seen = {}, snapshot(message.__dict__)
+    return message._memo
+
+
 class HumanMessage(BaseMessage):
     type = "human"
 
@@ -198,6 +200,7 @@ class ChatMessage(BaseMessage):
     """A message with a role of your choice."""
 
     type = "chat"
+    role: str
 
     def __init__(self, content: Content = "", *, role: str, **fields: Any) -> None:
         super().__init__(content, **fields)
@@ -217,6 +220,9 @@ class AIMessage(BaseMessage):
     """A model's reply: text, calls that it asks for, or both."""
 
     type = "ai"
+    tool_calls: list[ToolCall]
+    invalid_tool_calls: list[InvalidToolCall]
+    usage_metadata: UsageMetadata | None
 
     def __init__(
         self,
@@ -228,8 +234,8 @@ class AIMessage(BaseMessage):
         **fields: Any,
     ) -> None:
         super().__init__("" if content is None else content, **fields)
-        self.tool_calls: list[ToolCall] = [_tool_call(call) for call in tool_calls or ()]
-        self.invalid_tool_calls: list[InvalidToolCall] = [_invalid_call(call) for call in invalid_tool_calls or ()]
+        self.tool_calls = [_tool_call(call) for call in tool_calls or ()]
+        self.invalid_tool_calls = [_invalid_call(call) for call in invalid_tool_calls or ()]
         self.usage_metadata = usage_metadata
 
 
@@ -237,6 +243,9 @@ class ToolMessage(BaseMessage):
     """A tool's result. The model reads `content`; `artifact` is for the program alone."""
 
     type = "tool"
+    tool_call_id: str
+    artifact: Any
+    status: Literal["success", "error"]
 
     def __init__(
         self,

@@ -77,21 +77,21 @@ class Pool:
             async with self.opening:
                 await asyncio.sleep(0)
 
-    def take(self, route: Route) -> Any:
+    async def take(self, route: Route) -> Any:
+        if (now := time.monotonic()) > self.next_sweep:  # A router may have dropped an old connection without a word
+            self.next_sweep = now + 1
+            await self.sweep(now - IDLE_SECONDS)
         try:
             return self.idle[route].pop()[1]
         except IndexError:
             return route.connect(is_async=bool(self.slots))
 
     async def give_back(self, route: Route, connection: Any) -> None:
-        idle, now = self.idle[route], time.monotonic()
+        idle = self.idle[route]
         if len(idle) < MAX_IDLE and getattr(connection, "is_idle", True):
-            idle.append((now, connection))
+            idle.append((time.monotonic(), connection))
         else:
             await self._close(connection)
-        if now > self.next_sweep:
-            self.next_sweep = now + 1
-            await self.sweep(now - IDLE_SECONDS)
 
     async def sweep(self, before: float = float("inf")) -> None:
         for idle in list(self.idle.values()):
@@ -152,7 +152,10 @@ if hasattr(os, "register_at_fork"):
 @cache
 def _tls_context(certificates: object) -> ssl.SSLContext:
     """Loading certificates takes tens of milliseconds, so plain HTTP gets a context with none."""
-    return httpx2.create_ssl_context() if certificates else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return httpx2.create_ssl_context() if certificates else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    except OSError as error:
+        raise ValueError(f"The certificates in SSL_CERT_FILE or SSL_CERT_DIR cannot be loaded: {error}") from None
 
 
 def _proxy_for(url: httpx2.URL) -> str | None:

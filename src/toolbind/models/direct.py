@@ -49,7 +49,7 @@ class Incoming:
                 self._parser.feed_data(data)
             except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
                 self.keeps_alive = False
-                self.end(f"the response is not valid HTTP ({error})")
+                self.end(f"the response is not valid HTTP ({error}); an http_client= of your own may be less strict")
             if not self.status and self.size > MAX_HEAD_BYTES:
                 self.end("the response's headers are too long")
 
@@ -66,7 +66,7 @@ class Incoming:
         if (status := self._parser.get_status_code()) < 200:
             return self.headers.clear()
         self.status = status
-        if self.headers.get("content-encoding") in ("gzip", "deflate"):  # Not asked for, but some gateways do it
+        if self.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):  # Some gateways do it unasked
             self._inflate = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress
         return None
 

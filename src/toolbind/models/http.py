@@ -131,8 +131,9 @@ class HttpModel(ServedModel):
         """Built once, and again when a field changes or a key function gives a new key."""
         source, used, endpoint = vars(self).get("_connected") or (self._key(), None, None)
         key = await driver.call(source) if callable(source) else source
-        if endpoint is None or key != used:
-            self._connected = source, key, (endpoint := self._new_endpoint(self._url, key))
+        if endpoint is None or (key, self.default_headers or {}, self.default_query or {}) != used:
+            used = key, dict(self.default_headers or {}), dict(self.default_query or {})
+            self._connected = source, used, (endpoint := self._new_endpoint(self._url, key))
         return endpoint
 
     def _new_endpoint(self, url: str, key: Any) -> Endpoint:

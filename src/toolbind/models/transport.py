@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
+from functools import cached_property
 from typing import Any
 
 import httpx2
@@ -65,7 +66,12 @@ class Endpoint:
         sent = {"host": self._base.netloc.decode(), **self.headers}
         self._header_lines = "".join(f"{name}: {value}\r\n" for name, value in sent.items()).encode()
         self._urls: dict[str, httpx2.URL] = {}
-        self._route = Route.to(self._base, proxy)
+        self._proxy = proxy
+
+    @cached_property
+    def _route(self) -> Route:
+        """Worked out only if it is used: the environment's proxy is no concern of a user's own client."""
+        return Route.to(self._base, self._proxy)
 
     def scrub(self, text: str) -> str:
         """A server's text without our credentials, which some errors quote in whole or in part."""
@@ -80,10 +86,10 @@ class Endpoint:
         A caller that holds a response open must not `queue` for a second connection, or all might wait for each other.
         """
         url = self._urls.get(path) or self._resolve(path)
-        for _ in range(MAX_REDIRECTS + 1):
+        for left in range(MAX_REDIRECTS, -1, -1):
             response = Response(self, driver.is_async, queue)
             await response._send(method, url, body)
-            if response.status not in (307, 308) or (target := self._redirect(url, response)) is None:
+            if not left or response.status not in (307, 308) or (target := self._redirect(url, response)) is None:
                 break
             await response.close()
             url = target
@@ -132,7 +138,8 @@ class Endpoint:
         timed_out = "TimeoutException" in kinds
         cause = "it did not answer in time" if timed_out else self.scrub(str(error)) or type(error).__name__
         what = f"The request to {self.url} failed" if sent else f"Cannot reach {self.url}"
-        message = f"{what}{' through the proxy' if self._route.proxy else ''}: {cause.rstrip('.')}."
+        is_proxied = "_route" in vars(self) and self._route.proxy
+        message = f"{what}{' through the proxy' if is_proxied else ''}: {cause.rstrip('.')}."
         return TransportError(message, sent=sent, timed_out=timed_out, lasting="CERTIFICATE_VERIFY" in cause)
 
 
@@ -159,7 +166,7 @@ class Response:
                     await pool.slots.acquire()
                     self._slots = pool.slots
                     await pool.pace(endpoint._route)
-                self._connection, self._pool = pool.take(endpoint._route), pool
+                self._connection, self._pool = await pool.take(endpoint._route), pool
             if client is not None or endpoint._route.proxy:
                 return await self._send_with_httpx(client, method, url, body)
             head = (method.encode(), url.raw_path, endpoint._header_lines, len(body), body)

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolbind.errors import StorageError
 from toolbind.journal.codec import Codec
-from toolbind.messages.types import BaseMessage
+from toolbind.messages.types import BaseMessage, memo_of
 
 _PLAIN = (str, int, float, bool, type(None))
 
@@ -42,7 +42,7 @@ class Wire(Codec):
 
     def position(self, message: BaseMessage) -> int:
         # A message remembers one place in one table. Were it ours, the journal would store the message again
-        memo = message.memo()
+        memo = memo_of(message)
         if memo.get("wire", (None,))[0] is not self.identity:
             memo["wire"] = (self.identity, super().position(message.model_copy()))
         return memo["wire"][1]  # type: ignore[no-any-return]

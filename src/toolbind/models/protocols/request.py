@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from toolbind.messages.history import History
-from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls, text_of
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls, memo_of, text_of
 from toolbind.models.protocols.framing import dump
 from toolbind.tools.convert import ToolSchemas
 from toolbind.values import digest
@@ -77,7 +77,7 @@ class Request:
         key = f"{self.source} {self.replay} {self.names.clashing} {variant}"
         encoded: list[T] = self.messages.memo.setdefault(key, []) if isinstance(self.messages, History) else []
         for message in self.messages[len(encoded) :]:
-            memo = message.memo()
+            memo = memo_of(message)
             if key not in memo:
                 memo[key] = encode(message, self)
             encoded.append(memo[key])
