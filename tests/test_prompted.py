@@ -54,9 +54,9 @@ def made(reply):
     return [(each["name"], each["args"]) for each in reply.tool_calls]
 
 
-def ollama(content, *chances):
-    """An Ollama reply, in which the first token is "<" and the tokens have these chances."""
-    tokens = [{"token": "<", "logprob": math.log(chance)} for chance in chances]
+def ollama(content, *chances, pieces="<<"):
+    """An Ollama reply whose tokens are these pieces, with these chances."""
+    tokens = [{"token": piece, "logprob": math.log(chance)} for piece, chance in zip(pieces, chances, strict=False)]
     logprobs = [{**token, "top_logprobs": [token]} for token in tokens]
     message = {"role": "assistant", "content": content}
     return Reply({"model": "m", "message": message, "done": True, "done_reason": "stop", "logprobs": logprobs})
@@ -265,6 +265,17 @@ def test_a_value_that_the_model_is_sure_of_needs_no_support(chances, is_kept):
         model = ChatOllama(model="smollm2", base_url=server.url, tool_mode="prompted")
         reply = model.bind_tools([add]).invoke("How long are a common year and a leap year together?")
     assert bool(reply.tool_calls) == is_kept
+
+
+@pytest.mark.parametrize(("chance", "kept"), [(0.5, [1, 3]), (0.05, [1])])
+def test_a_call_is_dropped_if_the_model_wanted_another_name(chance, kept):
+    whole = listed(call(a=1, b=2), call(a=3, b=4))
+    before, name, after = whole.rpartition("add")
+    written = ollama(whole, 1, chance, 1, pieces=(before, name, after))
+    with ollama_server(ollama("<", 0.99), written) as server:
+        model = ChatOllama(model="smollm2", base_url=server.url, tool_mode="prompted")
+        reply = model.bind_tools([add]).invoke("Add 1 and 2, and divide 3 by 4")
+    assert [each["args"]["a"] for each in reply.tool_calls] == kept
 
 
 def test_an_unlikely_call_is_not_even_written():

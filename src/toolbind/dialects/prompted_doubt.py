@@ -1,16 +1,19 @@
 """Whether a small model means a call, or makes one only because it was trained to.
 
-SmolLM2 1.7B opens a call for nearly any message, a greeting too. But when no tool fits it has to make the arguments
-up, and that shows: they are not in the conversation, and it is unsure of them. A value that it knows, such as a
-company's ticker, is not in the conversation either, but it is sure of that. The thresholds belong to this model and
-its prompt together; benchmarks/accuracy measures them.
+SmolLM2 1.7B opens a call for nearly any message, a greeting too. But when no tool fits, that shows. Either it wants a
+tool that does not exist, and the grammar forces another's name on it. Or it has to make the arguments up: they are not
+in the conversation, and it is unsure of them. A value that it knows, such as a company's ticker, is not in the
+conversation either, but it is sure of that. The thresholds belong to this model and its prompt together;
+benchmarks/accuracy measures them.
 """
 
 from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from typing import Any
 
 from toolbind.dialects.prompted_history import History
@@ -18,7 +21,7 @@ from toolbind.dialects.turn import Turn
 from toolbind.messages.types import AIMessage, ToolCall, text_of
 from toolbind.values import to_json
 
-UNLIKELY = 0.2  # Below this chance of opening a call, there is none
+UNLIKELY = 0.2  # Below this chance of opening a call, or of its tool's name, there is none
 _SURE_OPENING, _SURE_CALL = 0.9, 0.2  # The chances of the first token, and of all of them together
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
@@ -45,13 +48,28 @@ def meant_calls(reply: AIMessage, turn: Turn, history: History) -> list[ToolCall
     """The reply's calls, or none if they look made up. Calls that belong to an earlier question are left out."""
     said, asked = _Said("\n".join(message.text for message in turn.messages)), _Said(text_of(history.question))
     made = {(step.name, step.arguments) for entry in history.earlier for step in entry.steps}
-    fresh = [call for call in reply.tool_calls if (call["name"], to_json(call["args"])) not in made]
-    calls = [call for call in reply.tool_calls if not fresh or call in fresh or asked.has_some_of(call["args"])]
+    chosen = list(_freely_named(reply))
+    fresh = [call for call in chosen if (call["name"], to_json(call["args"])) not in made]
+    calls = [call for call in chosen if not fresh or call in fresh or asked.has_some_of(call["args"])]
     # A call with no arguments is short, and so always likely. That proves nothing.
     if reply.invalid_tool_calls or (any(call["args"] for call in fresh) and _is_sure(reply)):
         return calls
     supported = (_is_supported(turn.tools.by_name[call["name"]], call["args"], said, asked) for call in calls)
     return calls if any(supported) else []
+
+
+def _freely_named(reply: AIMessage) -> Iterator[ToolCall]:
+    """The calls whose names the model found likely. The chances are those from before the grammar had its say."""
+    tokens = _tokens(reply)
+    text, ends = "".join(each["token"] for each in tokens), list(accumulate(len(each["token"]) for each in tokens))
+    end = 0
+    for call in reply.tool_calls:
+        name, logs = to_json(call["name"]), []
+        if (found := text.find(f'{name}, "arguments"', end)) >= 0:
+            end = found + len(name)
+            logs = [each["logprob"] for each in tokens[bisect_right(ends, found) : bisect_left(ends, end) + 1]]
+        if math.exp(sum(logs)) >= UNLIKELY:
+            yield call
 
 
 def _is_sure(reply: AIMessage) -> bool:
