@@ -90,6 +90,11 @@ def test_a_llama_cpp_server_that_would_drop_the_tools_is_prompted(server, caplog
     assert sum("prompted" in record.getMessage() for record in caplog.records) == 1
 
 
+def test_react_mode_holds_a_small_model_to_the_protocol():
+    reply = ChatLocal(max_tokens=100, tool_mode="react").bind_tools([add]).invoke("Use the tool to add 4817 and 2956")
+    assert calls_in([reply]) == [{"a": 4817, "b": 2956}]
+
+
 def test_the_converted_model_has_the_original_token_ids(model, server):
     import httpx2
     from huggingface_hub import hf_hub_download

@@ -41,7 +41,7 @@ def ours(mode, arguments):
     def ask(case):
         with closing(model.bind_tools(case.tools).stream(case.messages)) as chunks:
             for chunk in chunks:
-                if chunk.text:  # With this model, in both modes, no call can follow text that was shown
+                if chunk.text and not chunk.tool_calls:  # In both modes, no call follows text that was shown
                     return [], []
         return chunk.tool_calls, chunk.invalid_tool_calls
 

@@ -15,7 +15,7 @@ import xllamacpp
 from toolbind import ChatLocal
 from toolbind.models.local.files import locate
 
-ROUNDS, TOKENS = 3, 40
+ROUNDS, TOKENS = 7, 40
 STORY = "Tell a long story about a lighthouse."
 QUESTION = '''
 from toolbind import ChatLocal, capture, create_agent

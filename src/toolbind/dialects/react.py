@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolbind.dialects.formats import bare
+from toolbind.dialects.grammar import Grammar, literal, not_starting_with
 from toolbind.dialects.lenient import CUT_OFF, Cursor
 from toolbind.dialects.offered import offered
 from toolbind.dialects.prompted import finished, must_call, narrowed
@@ -20,21 +21,20 @@ from toolbind.messages.types import AIMessage, BaseMessage, HumanMessage, all_ca
 from toolbind.values import to_json
 
 TEMPLATE = """\
-Work in steps to answer the question. To use a tool, write these three lines and stop:
-
-Thought: why you need the tool
-Action: the name of the tool
-Action Input: its arguments, as one JSON object
-
-Its result then comes back as "Observation:". When you can answer, or if no tool fits, write:
-
-Thought: what you know now
-Final Answer: your answer
-
-The tools:
+You have these tools:
 {tools}
 
-An Action is one of: {tool_names}
+Work in steps, with one label on each line. To use a tool, write:
+
+Thought: one sentence on what you need
+Action: one of {tool_names}
+Action Input: {"parameter": "value"}
+Observation: the result, which is filled in for you
+
+An Action is just the name of one tool. When you can answer, or if no tool fits, write:
+
+Thought: one sentence on what you know
+Final Answer: your answer
 
 Question: {input}
 {agent_scratchpad}"""
@@ -62,6 +62,8 @@ def dialogue(turn: Turn) -> Dialogue:
         options = {name: value for name, value in turn.options.items() if name != "response_schema"}
         stop = options.get("stop") or []
         options["stop"] = [*([stop] if isinstance(stop, str) else stop), _STOP]
+        if turn.server.grammar and not turn.react_template:
+            options.setdefault("grammar", _grammar(turn))
         may_answer = "response_schema" not in turn.options
         messages = _prompt(turn, history)
         raw = yield Ask(messages, options, _AnswerGate() if may_answer and not must_call(turn) else None)
@@ -99,6 +101,21 @@ def _prompt(turn: Turn, history: History) -> list[BaseMessage]:
     text = _PLACEHOLDER.sub(lambda found: values[found[1]] if found[1] else found[0][escapes:], template)
     last = [HumanMessage(text), HumanMessage(attachments(history.question)), HumanMessage(_MUST_ACT * must_call(turn))]
     return alternating(history.system, [*_turns(history.earlier), *last])
+
+
+def _grammar(turn: Turn) -> str:
+    """Holds a reply that begins in the protocol to it. Left alone, a small model writes a sentence as its Action."""
+    grammar = Grammar()
+    action = grammar.rule(
+        [
+            literal(f"Action: {name}\nAction Input: ") + " " + grammar.value(tool.get("parameters") or {}, closed=True)
+            for name, tool in turn.tools.by_name.items()
+        ]
+    )
+    thought, free = r'"Thought:" [^\n]* "\n" "\n"?', not_starting_with(["Thought:", "Action"])
+    if must_call(turn):
+        return grammar.text(f"({thought})? {action}")
+    return grammar.text(f'({thought})? ({action} | "Final Answer:" .*) | {free}')
 
 
 def _turns(history: Iterable[Entry]) -> Iterable[BaseMessage]:
