@@ -10,7 +10,6 @@ import math
 import operator
 import os
 import pathlib
-import shutil
 import sqlite3
 import threading
 import uuid
@@ -25,7 +24,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
-from support.format_1 import check_threads
 from support.savers import DATABASES, new_address, open_saver
 
 from toolbind import (
@@ -35,13 +33,16 @@ from toolbind import (
     HumanMessage,
     InMemorySaver,
     MessagesState,
+    ScriptedModel,
     Send,
     SqliteSaver,
     StateGraph,
     StorageError,
     ThreadBusyError,
     ToolMessage,
+    create_agent,
     interrupt,
+    tool,
 )
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -283,6 +284,19 @@ def test_secrets_in_the_config_are_not_stored(tmp_path):
     assert b"sk-secret" not in (tmp_path / "t.db").read_bytes()
 
 
-def test_a_format_1_database_opens(tmp_path):
-    with SqliteSaver(shutil.copy(pathlib.Path(__file__).parent / "fixtures/format-1.db", tmp_path)) as saver:
-        check_threads(saver)
+def test_a_calls_start_is_flushed_to_disk_before_its_body_runs(tmp_path):
+    log = []
+
+    @tool
+    def send():
+        log.append("the body")
+
+    with SqliteSaver(tmp_path / "t.db") as saver:
+        saver.conn.set_trace_callback(log.append)
+        create_agent(ScriptedModel([{"name": "send", "args": {}}, "Done"]), [send], checkpointer=saver).invoke(
+            "Go", THREAD
+        )
+    (start,) = [at for at, statement in enumerate(log) if '"state":"started"' in statement]
+    settings = [statement for statement in log[:start] if statement.startswith("PRAGMA synchronous")]
+    assert settings[-1:] == ["PRAGMA synchronous = FULL"]
+    assert start < log.index("the body")

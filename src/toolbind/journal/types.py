@@ -13,6 +13,9 @@ from toolbind.messages.types import BaseMessage
 
 UNSET = "__unset__"  # The fields of a pydantic model that nobody gave
 
+# A stored name holds the class's module. When one of ours moves, threads still have it under its former name.
+FORMER_NAMES: dict[str, str] = {}
+
 _known: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 
@@ -54,7 +57,7 @@ def remember_types(hint: Any, seen: set[int] | None = None) -> None:
 
 
 def find_class(name: str) -> type | None:
-    module, _, qualified = name.partition(":")
+    module, _, qualified = FORMER_NAMES.get(name, name).partition(":")
     found: Any = sys.modules.get(module)
     for step in qualified.split("."):
         found = getattr(found, "__dict__", {}).get(step)

@@ -220,7 +220,7 @@ class HttpModel(ServedModel):
         endpoint, options = await self._endpoint(driver), self._options(options)
         name, path = self._route(options, stream)
         protocol, dialect = _protocol(name), self._dialect
-        source = f"{name} {dialect} {endpoint.host}"
+        source = f"{protocol.LABEL} {dialect} {endpoint.host}"
         request = Request(options.pop("model", self.model), messages, options, stream, dialect, source)
         await self._check(driver, request, None)
         trip = Trip(self, endpoint, path, protocol.Decoder)

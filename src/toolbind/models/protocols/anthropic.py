@@ -14,6 +14,8 @@ from toolbind.models.protocols.framing import dump_items
 from toolbind.models.protocols.request import Request, arguments_of, array, fitted_id, grouped
 from toolbind.models.protocols.schemas import as_object, strict_for_anthropic
 
+LABEL = "anthropic"  # Stored with replay data, so it never changes
+
 DEFAULT_MAX_TOKENS = 16_384
 
 _ID_RULE = re.compile("[A-Za-z0-9_-]+")

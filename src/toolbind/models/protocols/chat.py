@@ -16,6 +16,8 @@ from toolbind.models.protocols.request import Request, arguments_of, array, fitt
 from toolbind.models.protocols.schemas import as_object, strict_for_openai
 from toolbind.tools.schema import Schema
 
+LABEL = "chat"  # Stored with replay data, so it never changes
+
 _OPENAI = ("openai", "azure_openai")
 _ANY_ID = re.compile(".+", re.DOTALL)
 _ID_RULES = {"mistralai": re.compile("[A-Za-z0-9]{9}"), **dict.fromkeys(_OPENAI, re.compile(".{1,40}"))}

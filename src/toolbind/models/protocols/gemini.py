@@ -13,6 +13,8 @@ from toolbind.models.protocols.framing import dump_items
 from toolbind.models.protocols.request import Request, arguments_of, array, grouped, with_result_names
 from toolbind.models.protocols.schemas import as_object, for_gemini
 
+LABEL = "gemini"  # Stored with replay data, so it never changes
+
 _NO_SIGNATURE = "skip_thought_signature_validator"  # What Gemini 3 takes for a call that it did not make
 _BEFORE_3 = re.compile(r"(models/)?gemini-[12]\b")
 _RENAMED = {"max_tokens": "maxOutputTokens", "stop": "stopSequences", "response_schema": "responseJsonSchema"}

@@ -12,6 +12,8 @@ from toolbind.models.protocols.framing import dump
 from toolbind.models.protocols.request import Request, arguments_of, array, with_result_names
 from toolbind.models.protocols.schemas import as_object, for_ollama
 
+LABEL = "ollama"  # Stored with replay data, so it never changes
+
 _TOP_LEVEL = ("format", "think", "keep_alive", "logprobs", "top_logprobs", "truncate", "shift")
 _RENAMED = {"max_tokens": "num_predict", "response_schema": "format", "reasoning": "think"}
 

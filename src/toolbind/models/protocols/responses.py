@@ -13,6 +13,8 @@ from toolbind.models.protocols.draft import CUT_OFF, Call, Draft, Failed, token_
 from toolbind.models.protocols.framing import compact, dump_items
 from toolbind.models.protocols.request import Request, arguments_of, array, fitted_id
 
+LABEL = "responses"  # Stored with replay data, so it never changes
+
 _ID_RULE = re.compile(".{1,64}")
 _CANNOT_REASON = re.compile("(ft:)?(gpt-[34]|chatgpt)")
 _ENCRYPTED = "reasoning.encrypted_content"

@@ -1,0 +1,50 @@
+"""Databases that the first release wrote open whole, and their runs go on with no effect repeated."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support.format_1 import check_threads
+from support.format_1_nested import keeper, office, own_objects, thread
+
+from toolbind import Command, Item, SqliteSaver
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture
+def saver(tmp_path):
+    with SqliteSaver(shutil.copy(FIXTURES / "format-1-nested.db", tmp_path)) as opened:
+        yield opened
+
+
+def test_a_format_1_database_opens(tmp_path):
+    with SqliteSaver(shutil.copy(FIXTURES / "format-1.db", tmp_path)) as saver:
+        check_threads(saver)
+
+
+@pytest.mark.parametrize("name", ["plain", "hooked"])
+def test_an_approval_in_a_sub_agent_and_a_call_in_flight_go_on_with_no_effect_repeated(saver, name):
+    effects = []
+    agent = office(saver, effects, hooked=name == "hooked")
+
+    (waiting,) = agent.invoke(None, thread(name))["__interrupt__"]
+    assert effects == []
+
+    _, _, delegated, sent, answer = agent.invoke(Command(resume={waiting.id: True}), thread(name))["messages"]
+    assert effects == ["pay Ana"]
+    assert delegated.content == "reserved and paid"
+    assert sent.response_metadata == {"outcome": "unknown"}
+    assert answer.content == "Done"
+
+
+def test_a_stored_item_comes_back_as_an_item(saver):
+    item = saver.read_thread("objects").values["value"][0]
+    assert type(item) is Item
+    assert item.value == {"city": "Cádiz"}
+
+
+def test_our_own_classes_are_found_under_their_former_names(saver):
+    classes = [type(value) for value in own_objects()]
+    stored = keeper(saver).get_state(thread("objects")).values["value"]
+    assert [type(value) for value in stored] == classes
