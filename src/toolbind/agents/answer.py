@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from toolbind.agents.middleware import ModelResponse
+from toolbind.agents.middleware.base import ModelResponse
 from toolbind.errors import ModelError, StructuredOutputError
 from toolbind.messages.history import refusal
 from toolbind.messages.types import AIMessage, BaseMessage, ToolCall, ToolMessage, all_calls

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolbind.agents.calls import round_ends_the_run
 from toolbind.agents.hooks import HookNode, Route
-from toolbind.agents.middleware import AgentMiddleware, AgentState, to_system_message
+from toolbind.agents.middleware.base import AgentMiddleware, AgentState, to_system_message
 from toolbind.agents.model_node import ModelNode
 from toolbind.agents.tool_node import ToolNode
 from toolbind.control import END, START

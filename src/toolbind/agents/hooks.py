@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from toolbind.agents.middleware import AgentMiddleware
-from toolbind.drivers import Driver
+from toolbind.agents.middleware.base import AgentMiddleware
+from toolbind.concurrency.drivers import Driver
 from toolbind.errors import InvalidUpdateError
 from toolbind.graph.actions import never_blocks
 from toolbind.graph.builder import StateGraph
-from toolbind.runnable import Config, Runnable, parameters_of
-from toolbind.runtime import get_runtime, require_scope
+from toolbind.runtime.context import get_runtime, require_scope
+from toolbind.runtime.runnable import Config, Runnable, parameters_of
 
 _JUMPS = ("model", "tools", "end")
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from toolbind.agents.middleware import ModelRequest, ModelResponse
+from toolbind.agents.middleware.base import ModelRequest, ModelResponse
 from toolbind.agents.wrapping import Wrapper, wrapped
-from toolbind.drivers import Driver
+from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
+from toolbind.messages.cache import snapshot
 from toolbind.messages.types import AIMessage, SystemMessage
-from toolbind.runnable import Config, Runnable
-from toolbind.runtime import get_runtime
+from toolbind.runtime.context import get_runtime
+from toolbind.runtime.runnable import Config, Runnable
 from toolbind.tools.base import BaseTool
-from toolbind.watch import snapshot
 
 
 def to_model(model: Any) -> Any:
     if isinstance(model, str):
-        from toolbind.models.presets import init_chat_model
+        from toolbind.models.providers.presets import init_chat_model
 
         return init_chat_model(model)
     if not hasattr(model, "invoke"):

@@ -9,11 +9,11 @@ from typing import Any
 from toolbind.agents.calls import round_ends_the_run
 from toolbind.agents.create import split_tools
 from toolbind.agents.hooks import Route
-from toolbind.agents.middleware import AgentState, to_system_message
+from toolbind.agents.middleware.base import AgentState, to_system_message
 from toolbind.agents.model_node import to_model
 from toolbind.agents.tool_node import ToolNode
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START
-from toolbind.drivers import Driver
 from toolbind.engine.state import hints_of, record_type
 from toolbind.errors import GraphDefinitionError
 from toolbind.graph.actions import to_action
@@ -22,8 +22,8 @@ from toolbind.graph.compiled import CompiledStateGraph, NodeNames
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.rounds import last_round, open_calls
 from toolbind.messages.types import AIMessage, SystemMessage, all_calls
-from toolbind.runnable import Config, Runnable
-from toolbind.runtime import get_runtime, require_scope
+from toolbind.runtime.context import get_runtime, require_scope
+from toolbind.runtime.runnable import Config, Runnable
 
 OUT_OF_STEPS = "Stopped: the recursion_limit leaves no steps for more tool calls."
 

@@ -10,22 +10,22 @@ from typing import Any, get_args, get_type_hints
 
 from toolbind.agents.calls import messages_in
 from toolbind.agents.wrapping import Hook, Wrapper, to_wrapper, wrapped
-from toolbind.approvals import group_reviews
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command, GraphInterrupt, GraphSignal, Overwrite, Send
-from toolbind.drivers import Driver
 from toolbind.engine.task import SeparateUpdates, Task, as_targets
 from toolbind.errors import ApprovalRequiredError, ResumeError, StorageError, did_you_mean
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.history import error_result, refusal
 from toolbind.messages.rounds import call_done, last_round, open_calls, results_in
 from toolbind.messages.types import ToolCall
-from toolbind.runnable import Config, Runnable, parameters_of
-from toolbind.runtime import Scope, current_scope, detached_scope
+from toolbind.runtime.approvals import group_reviews
+from toolbind.runtime.context import Scope, current_scope, detached_scope
+from toolbind.runtime.runnable import Config, Runnable, parameters_of
 from toolbind.tools.base import BaseTool, runtime_for
 from toolbind.tools.convert import check_tool_list, refuse_repeated_names, to_tool
 from toolbind.tools.guard import CallScope, call_label, recorded_outcome, whereabouts
 from toolbind.tools.injection import ToolRuntime
-from toolbind.values import digest
+from toolbind.util.values import digest
 
 MAX_CALLS = 128
 NEVER_HANDLED = (GraphSignal, StorageError, ResumeError, ApprovalRequiredError)  # The run's business, not the model's

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from toolbind.drivers import ASYNC, SYNC, Driver, is_async_callable, run
-from toolbind.threads import on_loop
+from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, is_async_callable, run
+from toolbind.concurrency.workers import on_loop
 
 Step: TypeAlias = Callable[[Driver, Any], Awaitable[Any]]
 Wrapper: TypeAlias = Callable[[Step, Driver, Any], Awaitable[Any]]

@@ -55,7 +55,7 @@ def _dispatch(words: list[str]) -> int:
         words = [words[1], "--help"]
     if not words or words[0] not in COMMANDS:
         _explain(words)
-    command = import_module(f"toolbind.cli.{words[0]}")
+    command = import_module(f"toolbind.cli.commands.{words[0]}")
     parser = _Parser(prog=f"toolbind {words[0]}", description=command.__doc__, allow_abbrev=False)
     command.configure(parser)
     # Options may stand between FILE and the question, which plain parsing refuses

@@ -21,8 +21,8 @@ from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.messages.convert import to_message
 from toolbind.messages.history import add_messages
 from toolbind.messages.types import HumanMessage
-from toolbind.observe import observing
-from toolbind.values import strict_json, to_plain
+from toolbind.runtime.observe import observing
+from toolbind.util.values import strict_json, to_plain
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from toolbind.cli import terminal
 from toolbind.cli.display import as_text
 from toolbind.control import Command, Interrupt
 from toolbind.errors import ResumeError
-from toolbind.values import strict_json, to_json
+from toolbind.util.values import strict_json, to_json
 
 ID_LENGTH = 8
 _WORDS = {"approve": "yes", "reject": "no", "edit": "edit", "respond": "respond"}

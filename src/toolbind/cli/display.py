@@ -13,8 +13,8 @@ from typing import Any, TextIO
 from toolbind.cli import terminal
 from toolbind.messages.chunks import AIMessageChunk
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
-from toolbind.observe import Activity, Exchange, Observer
-from toolbind.values import to_json, to_plain
+from toolbind.runtime.observe import Activity, Exchange, Observer
+from toolbind.util.values import to_json, to_plain
 
 MAX_LINE = 300
 

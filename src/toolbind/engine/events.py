@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from toolbind.concurrency.drivers import Outbox
 from toolbind.control import INTERRUPT, START, Interrupt
-from toolbind.drivers import Outbox
 from toolbind.engine.snapshots import as_update, checkpoint_event
 from toolbind.engine.state import Values
 from toolbind.messages.types import BaseMessage
-from toolbind.values import new_id
+from toolbind.util.values import new_id
 
 if TYPE_CHECKING:
     from toolbind.engine.run import Run

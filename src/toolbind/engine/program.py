@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, RetryPolicy, Send
-from toolbind.drivers import Driver
 from toolbind.engine.state import Channels, Shape
 from toolbind.errors import InvalidUpdateError, did_you_mean
 

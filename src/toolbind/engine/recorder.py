@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import Send
-from toolbind.drivers import Driver
 from toolbind.engine.program import NO_PLAN, Plan, Program, Target
 from toolbind.engine.snapshots import send_numbers, slot_of, stored_values
 from toolbind.engine.state import Values, Writes
@@ -17,7 +17,7 @@ from toolbind.errors import StorageError
 from toolbind.journal.changes import ABSENT, Conversation, change_between, imprint
 from toolbind.journal.thread import Checkpoint, Record, Thread
 from toolbind.journal.writer import Writer
-from toolbind.runtime import RunnableConfig
+from toolbind.runtime.context import RunnableConfig
 from toolbind.tools.guard import call_label
 
 if TYPE_CHECKING:

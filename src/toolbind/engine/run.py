@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from toolbind.concurrency.drivers import MAX_CONCURRENCY, Driver, isolated
 from toolbind.control import START, GraphInterrupt, GraphSignal, Interrupt
-from toolbind.drivers import MAX_CONCURRENCY, Driver, isolated
 from toolbind.engine.events import Events, Sink, StreamClosed
 from toolbind.engine.program import NO_PLAN, Node, Program
 from toolbind.engine.recorder import Recorder, metadata_in
@@ -27,8 +27,8 @@ from toolbind.engine.snapshots import origin_of, write_order
 from toolbind.engine.state import Values
 from toolbind.engine.task import Task
 from toolbind.errors import GraphDefinitionError, GraphRecursionError, StorageError
-from toolbind.observe import GraphRun
-from toolbind.runtime import Ledger, RunnableConfig, Runtime
+from toolbind.runtime.context import Ledger, RunnableConfig, Runtime
+from toolbind.runtime.observe import GraphRun
 
 RECURSION_LIMIT = 10_007
 

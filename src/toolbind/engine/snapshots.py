@@ -13,8 +13,8 @@ from toolbind.engine.state import ROOT, Values, Writes
 from toolbind.errors import InvalidUpdateError
 from toolbind.journal.thread import Checkpoint, Thread, name_of_task
 from toolbind.journal.views import config_of, metadata_of
-from toolbind.runtime import RunnableConfig
-from toolbind.values import digest
+from toolbind.runtime.context import RunnableConfig
+from toolbind.util.values import digest
 
 
 class PregelTask(NamedTuple):

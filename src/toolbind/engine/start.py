@@ -7,13 +7,13 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any
 
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, Command, Send
-from toolbind.drivers import Driver
-from toolbind.engine.answers import match_answers
 from toolbind.engine.closing import close_step
 from toolbind.engine.events import Events, Sink
 from toolbind.engine.program import Plan
 from toolbind.engine.recorder import Recorder, decode_targets, plan_at
+from toolbind.engine.resume import match_answers
 from toolbind.engine.run import RECURSION_LIMIT, Run
 from toolbind.engine.snapshots import lasting_ns
 from toolbind.engine.state import Writes
@@ -24,9 +24,9 @@ from toolbind.journal.saver import BaseCheckpointSaver, check_thread_id
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.writer import Writer
 from toolbind.messages.history import add_messages
-from toolbind.observe import GraphRun, observed
-from toolbind.runtime import Runtime, current_scope, discard
-from toolbind.values import digest, new_id
+from toolbind.runtime.context import Runtime, current_scope, discard
+from toolbind.runtime.observe import GraphRun, observed
+from toolbind.util.values import digest, new_id
 
 
 def place(run: Run, checkpointer: Any, store: Any, context: Any, sink: Sink | None) -> None:

@@ -7,16 +7,16 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, Command, GraphInterrupt, Interrupt, ParentCommand, Send
-from toolbind.drivers import Driver
 from toolbind.engine.program import Branch, Node, Target
 from toolbind.engine.snapshots import slot_of, task_id, task_path
 from toolbind.engine.state import Values, Writes
 from toolbind.errors import InvalidUpdateError, did_you_mean
 from toolbind.journal.writer import RunLedger
 from toolbind.messages.types import BaseMessage
-from toolbind.observe import NodeRun
-from toolbind.runtime import Ledger, RunnableConfig, Runtime, Scope, current_scope, require_scope
+from toolbind.runtime.context import Ledger, RunnableConfig, Runtime, Scope, current_scope, require_scope
+from toolbind.runtime.observe import NodeRun
 
 if TYPE_CHECKING:
     from toolbind.engine.run import Run

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from types import TracebackType
 
-_PLUMBING = ("drivers", "threads", "runnable", "engine.", "graph.", "agents.", "tools.base", "models.base")
+_PLUMBING = ("concurrency.", "runtime.runnable", "engine.", "graph.", "agents.", "tools.base", "models.base")
 _PREFIXES = tuple(f"toolbind.{name}" for name in _PLUMBING)
 
 

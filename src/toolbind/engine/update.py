@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START
-from toolbind.drivers import Driver
 from toolbind.engine.program import NO_PLAN
 from toolbind.engine.run import RECURSION_LIMIT, Run
 from toolbind.engine.start import open_writer, restore
@@ -13,7 +13,7 @@ from toolbind.engine.task import Task
 from toolbind.errors import InvalidUpdateError, did_you_mean
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.views import config_of
-from toolbind.runtime import RunnableConfig, Scope, current_scope
+from toolbind.runtime.context import RunnableConfig, Scope, current_scope
 
 
 async def update_state(driver: Driver, run: Run, checkpointer: Any, update: Any, as_node: str | None) -> RunnableConfig:

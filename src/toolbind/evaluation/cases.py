@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from toolbind.dialects.arguments import read_arguments
 from toolbind.errors import ToolArgumentsError, did_you_mean
 from toolbind.evaluation.files import CasesError, read_records
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.types import BaseMessage, SystemMessage
+from toolbind.replies.arguments import read_arguments
 from toolbind.tools.convert import ToolSchemas, to_schemas
 from toolbind.tools.signature import read_signature
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from toolbind.dialects.lenient import Cursor, Unreadable
 from toolbind.errors import ToolbindError
+from toolbind.replies.repair import Cursor, Unreadable
 
 MAX_BYTES = 50_000_000
 MAX_VALUES = 1_000_000

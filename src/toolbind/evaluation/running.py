@@ -16,7 +16,7 @@ from toolbind.evaluation.cases import Case
 from toolbind.evaluation.scoring import fault
 from toolbind.messages.convert import convert_to_openai_messages
 from toolbind.models.base import BaseChatModel
-from toolbind.values import canonical_json, digest
+from toolbind.util.values import canonical_json, digest
 
 # Every other case would fail in the same way
 _FATAL = (errors.AuthenticationError, errors.ModelConnectionError, errors.ModelNotFoundError, errors.RateLimitError)

@@ -9,7 +9,7 @@ from typing import Any
 from toolbind.errors import ToolArgumentsError
 from toolbind.evaluation.cases import Case
 from toolbind.tools.signature import read_signature
-from toolbind.values import to_json
+from toolbind.util.values import to_json
 
 Call = Mapping[str, Any]
 

@@ -6,13 +6,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+from toolbind.concurrency.drivers import Driver, is_async_callable
 from toolbind.control import Command
-from toolbind.drivers import Driver, is_async_callable
 from toolbind.engine.program import Action
 from toolbind.engine.state import hints_of
 from toolbind.errors import GraphDefinitionError
-from toolbind.runnable import Runnable, parameters_of, to_runnable
-from toolbind.runtime import get_config, get_runtime, get_store, get_stream_writer
+from toolbind.runtime.context import get_config, get_runtime, get_store, get_stream_writer
+from toolbind.runtime.runnable import Runnable, parameters_of, to_runnable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

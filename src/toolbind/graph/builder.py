@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, RetryPolicy
-from toolbind.drivers import Driver
 from toolbind.engine.program import Branch, Join, Node, Program
 from toolbind.engine.state import Channels, Shape
 from toolbind.errors import GraphDefinitionError, did_you_mean

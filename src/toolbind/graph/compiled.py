@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, iterate, run
 from toolbind.control import START
-from toolbind.drivers import ASYNC, SYNC, Driver, iterate, run
 from toolbind.engine.events import Sink
 from toolbind.engine.program import Program
 from toolbind.engine.run import Breakpoints, Run
@@ -21,11 +21,11 @@ from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.types import remember_types
 from toolbind.messages.history import add_messages
 from toolbind.messages.types import BaseMessage
-from toolbind.runnable import Config, Runnable
-from toolbind.runtime import RunnableConfig, ensure_config, merge_configs
+from toolbind.runtime.context import RunnableConfig, ensure_config, merge_configs
+from toolbind.runtime.runnable import Config, Runnable
 
 if TYPE_CHECKING:
-    from toolbind.graph.drawing import Drawing
+    from toolbind.graph.drawing.diagram import Drawing
 
 NodeNames: TypeAlias = Sequence[str] | str | None
 
@@ -184,7 +184,7 @@ class CompiledStateGraph(Runnable[Any, Any]):
 
     def get_graph(self, config: Config = None, *, xray: bool | int = False) -> Drawing:
         """The nodes and edges, to draw. `xray` opens subgraphs, all of them or to that depth."""
-        from toolbind.graph.outline import outline
+        from toolbind.graph.drawing.outline import outline
 
         return outline(self, xray)
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from toolbind.drivers import Driver
+from toolbind.concurrency.drivers import Driver
 from toolbind.engine.events import Events
 from toolbind.engine.run import Breakpoints, Run
 from toolbind.engine.snapshots import StateSnapshot, snapshot
@@ -14,7 +14,7 @@ from toolbind.engine.update import update_state
 from toolbind.journal.saver import BaseCheckpointSaver, check_thread_id
 from toolbind.journal.thread import Thread
 from toolbind.journal.views import checkpoints_in, metadata_of
-from toolbind.runtime import RunnableConfig, Runtime, merge_configs
+from toolbind.runtime.context import RunnableConfig, Runtime, merge_configs
 
 if TYPE_CHECKING:
     from toolbind.graph.compiled import CompiledStateGraph

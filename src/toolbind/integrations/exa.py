@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, Literal
 
-from toolbind.drivers import ASYNC, SYNC, Driver, run
+from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
 from toolbind.errors import ToolException
 from toolbind.messages.display import printable
 from toolbind.tools.base import BaseTool
@@ -46,7 +46,7 @@ class ExaSearch(BaseTool):
         return await self._search(ASYNC, query)
 
     async def _search(self, driver: Driver, query: str) -> tuple[str, list[Source]]:
-        from toolbind.models.transport import Endpoint, TransportError
+        from toolbind.transport.endpoint import Endpoint, TransportError
 
         if not (key := (self.api_key or os.environ.get("EXA_API_KEY", "")).strip()):
             raise ToolException("The search failed: EXA_API_KEY is not set.")

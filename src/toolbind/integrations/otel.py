@@ -13,8 +13,8 @@ from toolbind.control import GraphSignal
 from toolbind.errors import require
 from toolbind.messages.convert import convert_to_messages, role_of
 from toolbind.messages.types import BaseMessage, ToolMessage
-from toolbind.observe import Activity, Exchange, GraphRun, NodeRun, Observer, ToolRun, process_observers
-from toolbind.values import to_json
+from toolbind.runtime.observe import Activity, Exchange, GraphRun, NodeRun, Observer, ToolRun, process_observers
+from toolbind.util.values import to_json
 
 _PROVIDERS = {"azure_openai": "azure.ai.openai", "google_genai": "gcp.gemini", "mistralai": "mistral_ai", "xai": "x_ai"}
 _SETTINGS = {name: name for name in ("temperature", "top_p", "top_k", "seed", "max_tokens", "stream")}

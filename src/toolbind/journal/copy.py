@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from toolbind.drivers import SYNC, run
+from toolbind.concurrency.drivers import SYNC, run
 from toolbind.errors import StorageError, ThreadBusyError
 from toolbind.journal.saver import BaseCheckpointSaver, check_thread_id
 from toolbind.journal.thread import Thread

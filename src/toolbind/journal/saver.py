@@ -11,11 +11,11 @@ from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self
 from weakref import WeakValueDictionary
 
-from toolbind.drivers import ASYNC, SYNC, Driver, run
+from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
 from toolbind.errors import StorageError, ThreadBusyError
 from toolbind.journal.thread import Record, Thread
 from toolbind.journal.views import CheckpointTuple, ThreadView, outline, view
-from toolbind.values import new_id
+from toolbind.util.values import new_id
 
 LEASE_SECONDS = 5.0
 LOCK_TIMEOUT = 60.0

@@ -14,7 +14,18 @@ from toolbind.messages.types import BaseMessage
 UNSET = "__unset__"  # The fields of a pydantic model that nobody gave
 
 # A stored name holds the class's module. When one of ours moves, threads still have it under its former name.
-FORMER_NAMES: dict[str, str] = {}
+FORMER_NAMES = {
+    "toolbind.agents.middleware:ModelRequest": "toolbind.agents.middleware.base:ModelRequest",
+    "toolbind.agents.middleware:ModelResponse": "toolbind.agents.middleware.base:ModelResponse",
+    "toolbind.graph.drawing:Drawing": "toolbind.graph.drawing.diagram:Drawing",
+    "toolbind.graph.drawing:Edge": "toolbind.graph.drawing.diagram:Edge",
+    "toolbind.graph.drawing:Node": "toolbind.graph.drawing.diagram:Node",
+    "toolbind.observe:Exchange": "toolbind.runtime.observe:Exchange",
+    "toolbind.prompts:ChatPromptValue": "toolbind.chains.prompts:ChatPromptValue",
+    "toolbind.prompts:MessagesPlaceholder": "toolbind.chains.prompts:MessagesPlaceholder",
+    "toolbind.prompts:StringPromptValue": "toolbind.chains.prompts:StringPromptValue",
+    "toolbind.runtime:Runtime": "toolbind.runtime.context:Runtime",
+}
 
 _known: WeakValueDictionary[str, type] = WeakValueDictionary()
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from toolbind.drivers import SYNC, Driver, run
+from toolbind.concurrency.drivers import SYNC, Driver, run
 from toolbind.errors import StorageError, ThreadBusyError
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.thread import FORMAT, Record, Thread

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 from toolbind.messages.types import AIMessage, Content, all_calls, parse_calls, text_of
-from toolbind.values import AUTO_ID, to_json
+from toolbind.util.values import AUTO_ID, to_json
 
 
 class ToolCallChunk(TypedDict):

@@ -18,7 +18,7 @@ from toolbind.messages.types import (
     all_calls,
     parse_calls,
 )
-from toolbind.values import to_json
+from toolbind.util.values import to_json
 
 _CLASSES: dict[str, type[BaseMessage]] = {
     "human": HumanMessage,

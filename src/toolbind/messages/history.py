@@ -9,7 +9,7 @@ from typing import Any
 
 from toolbind.messages.convert import convert_to_messages, settled
 from toolbind.messages.types import REMOVE_ALL_MESSAGES, AIMessage, BaseMessage, ToolMessage, all_calls, memo_of
-from toolbind.values import new_id
+from toolbind.util.values import new_id
 
 _LONG_HISTORY = 12
 _id_of = attrgetter("id")

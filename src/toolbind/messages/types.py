@@ -6,8 +6,8 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, NotRequired, Self, TypeAlias, TypedDict
 
-from toolbind.values import AUTO_ID, clone, new_id, strict_json, to_json
-from toolbind.watch import snapshot
+from toolbind.messages.cache import snapshot
+from toolbind.util.values import AUTO_ID, clone, new_id, strict_json, to_json
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 AUTO: Any = object()

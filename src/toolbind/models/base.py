@@ -16,25 +16,26 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from toolbind.dialects import native
-from toolbind.dialects.turn import Server, ToolMode, Turn
-from toolbind.drivers import Driver
+from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ToolDefinitionError, ToolsUnsupportedError, did_you_mean
-from toolbind.fields import Fields
 from toolbind.messages.chunks import AIMessageChunk, Streamed, add_usage, live_chunk
 from toolbind.messages.history import to_history
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.custom import ask_subclass
 from toolbind.models.loops import why_stuck, without_calls
-from toolbind.runnable import Config, Runnable, RunnableBinding
-from toolbind.runtime import current_scope, ensure_config, merge_configs
+from toolbind.runtime.context import current_scope, ensure_config, merge_configs
+from toolbind.runtime.runnable import Config, Runnable, RunnableBinding
+from toolbind.tool_modes import native
+from toolbind.tool_modes.turn import Server, ToolMode, Turn
 from toolbind.tools.convert import ToolSchemas, to_schemas
-from toolbind.values import new_id
+from toolbind.util.fields import Fields
+from toolbind.util.values import new_id
 
 Part: TypeAlias = str | AIMessage
 Parts: TypeAlias = AsyncGenerator[Part, None]
 
 TOOL_MODES = ("auto", "native", "prompted", "react")
+_MODE_MODULES = {"prompted": "toolbind.tool_modes.prompted.mode", "react": "toolbind.tool_modes.react"}
 _NO_TOOLS = ToolSchemas()
 
 
@@ -188,7 +189,7 @@ class BaseChatModel(Fields, Runnable[Any, AIMessage]):
         if mode in ("auto", "native"):
             return native.dialogue if self._reads_replies else native.verbatim
         turn.server = await self._server(driver)
-        return importlib.import_module(f"toolbind.dialects.{mode}").dialogue  # type: ignore[no-any-return]
+        return importlib.import_module(_MODE_MODULES[mode]).dialogue  # type: ignore[no-any-return]
 
     def _fall_back(self, error: ToolsUnsupportedError) -> None:
         import logging

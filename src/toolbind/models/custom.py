@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from toolbind.drivers import Driver
+from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
 from toolbind.messages.chunks import AIMessageChunk, add_chunks, live_chunk, to_whole_message
 from toolbind.messages.convert import settled, to_message, to_role_dict
 from toolbind.messages.types import AIMessage, BaseMessage, text_of
-from toolbind.observe import Exchange, observed
-from toolbind.runnable import parameters_of
-from toolbind.values import clone, to_json
+from toolbind.runtime.observe import Exchange, observed
+from toolbind.runtime.runnable import parameters_of
+from toolbind.util.values import clone, to_json
 
 _END = object()
 

@@ -11,7 +11,7 @@ from toolbind.messages.chunks import AIMessageChunk
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.base import BaseChatModel
 from toolbind.models.custom import ChatGeneration, ChatResult
-from toolbind.values import new_call_id
+from toolbind.util.values import new_call_id
 
 
 class _ScriptBase(BaseChatModel):

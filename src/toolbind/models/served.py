@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from toolbind.drivers import ASYNC, SYNC, Driver, run
+from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
 from toolbind.messages.types import BaseMessage
 from toolbind.models.base import BaseChatModel, Parts
 from toolbind.models.custom import ChatGeneration, ChatResult, call_hook, reply_in

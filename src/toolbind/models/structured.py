@@ -9,14 +9,14 @@ from functools import cached_property
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 
-from toolbind.dialects.lenient import read_json
-from toolbind.drivers import Driver
+from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError, StructuredOutputError, ToolArgumentsError
 from toolbind.messages.types import AIMessage, all_calls
-from toolbind.runnable import Config, Runnable, RunnableBinding
+from toolbind.replies.repair import read_json
+from toolbind.runtime.runnable import Config, Runnable, RunnableBinding
 from toolbind.tools.coerce import fit_arguments
 from toolbind.tools.schema import Schema, describe, resolve, tidy, validator_for
-from toolbind.values import clone, to_json
+from toolbind.util.values import clone, to_json
 
 T = TypeVar("T")
 

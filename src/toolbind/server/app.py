@@ -18,12 +18,12 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from toolbind import __version__
+from toolbind.concurrency.drivers import ASYNC
 from toolbind.control import Command
-from toolbind.drivers import ASYNC
 from toolbind.errors import StorageError, did_you_mean
 from toolbind.graph.compiled import CompiledStateGraph
-from toolbind.integrations.timeline import read_request, read_timeline
 from toolbind.journal.saver import MAX_THREAD_ID, check_thread_id
+from toolbind.journal.timeline import read_request, read_timeline
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.types import BaseMessage, text_of
 from toolbind.server.gate import Gate

@@ -10,12 +10,12 @@ from contextlib import aclosing, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
+from toolbind.concurrency.drivers import ASYNC
 from toolbind.control import INTERRUPT
-from toolbind.drivers import ASYNC
 from toolbind.errors import ToolbindError
-from toolbind.integrations.timeline import Timeline
+from toolbind.journal.timeline import Timeline
 from toolbind.messages.types import AIMessage
-from toolbind.observe import observing
+from toolbind.runtime.observe import observing
 from toolbind.server.views import Views, config_for
 from toolbind.server.wire import ApiError, event
 

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from toolbind.errors import AlreadyAnsweredError, ResumeError, StorageError, ThreadBusyError
-from toolbind.values import strict_json, to_plain
+from toolbind.util.values import strict_json, to_plain
 
 MAX_BODY = 4 * 1024 * 1024
 MAX_DEPTH = 64

@@ -13,8 +13,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
+from toolbind.concurrency.workers import Job
 from toolbind.errors import StorageError
-from toolbind.threads import Job
 
 T = TypeVar("T")
 Namespace: TypeAlias = tuple[str, ...]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from toolbind.pool import POOL_SIZE, RETRY_SECONDS, Database
+from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Database
 from toolbind.store.sql import SCHEMA, SqlStore
 
 

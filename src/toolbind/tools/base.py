@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
 
-from toolbind.drivers import Driver
+from toolbind.concurrency.drivers import Driver
 from toolbind.errors import (
     ApprovalRequiredError,
     ToolArgumentsError,
@@ -14,18 +14,18 @@ from toolbind.errors import (
     ToolException,
     ToolTimeoutError,
 )
-from toolbind.fields import Fields
 from toolbind.messages.history import error_result, refusal, unknown_outcome
 from toolbind.messages.types import ToolCall, ToolMessage
-from toolbind.observe import ToolRun, observed
-from toolbind.runnable import Config, Runnable, parameters_of
-from toolbind.runtime import Scope, current_scope, detached_scope, ensure_config
+from toolbind.runtime.context import Scope, current_scope, detached_scope, ensure_config
+from toolbind.runtime.observe import ToolRun, observed
+from toolbind.runtime.runnable import Config, Runnable, parameters_of
 from toolbind.tools.guard import CallScope, Guard, declined
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.results import MAX_RESULT_CHARS, note_edit, to_result
 from toolbind.tools.schema import Schema
 from toolbind.tools.signature import Signature, read_signature
-from toolbind.values import clone
+from toolbind.util.fields import Fields
+from toolbind.util.values import clone
 
 
 class _GivenOrInferred:

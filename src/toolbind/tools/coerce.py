@@ -14,7 +14,7 @@ from typing import Any
 
 from toolbind.errors import ToolArgumentsError, did_you_mean
 from toolbind.tools.schema import Schema, resolve
-from toolbind.values import strict_json, to_json
+from toolbind.util.values import strict_json, to_json
 
 MAX_DEPTH = 64
 

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from toolbind.drivers import is_async_callable
+from toolbind.concurrency.drivers import is_async_callable
 from toolbind.errors import ToolDefinitionError, ToolException
-from toolbind.runnable import parameters_of
+from toolbind.runtime.runnable import parameters_of
 from toolbind.tools.base import BaseTool
 from toolbind.tools.function import StructuredTool
 from toolbind.tools.schema import tidy
 from toolbind.tools.signature import read_signature
-from toolbind.values import clone, new_call_id
+from toolbind.util.values import clone, new_call_id
 
 
 class ToolSchemas(list[dict[str, Any]]):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
-from toolbind.drivers import is_async_callable
+from toolbind.concurrency.drivers import is_async_callable
 from toolbind.errors import ToolDefinitionError
 from toolbind.tools.base import BaseTool
 from toolbind.tools.docstrings import split_docstring

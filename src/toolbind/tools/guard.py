@@ -18,13 +18,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import GraphInterrupt, Interrupt, ParentCommand
-from toolbind.drivers import Driver
 from toolbind.errors import ApprovalRequiredError, ResumeError, StorageError, ToolArgumentsError
 from toolbind.messages.history import error_result, refusal, unknown_outcome
 from toolbind.messages.types import ToolCall, ToolMessage
-from toolbind.runtime import Ledger, RunningTask, Scope
-from toolbind.values import canonical_json, digest, new_id, strict_json, to_json
+from toolbind.runtime.context import Ledger, RunningTask, Scope
+from toolbind.util.values import canonical_json, digest, new_id, strict_json, to_json
 
 if TYPE_CHECKING:
     from toolbind.tools.base import BaseTool

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeAlias, Union, get_args, get_orig
 
 from typing_extensions import TypeVar
 
-from toolbind.runtime import RunnableConfig, Runtime, StreamWriter, discard
+from toolbind.runtime.context import RunnableConfig, Runtime, StreamWriter, discard
 
 Context = TypeVar("Context", default=Any)
 State = TypeVar("State", default=Any)

@@ -8,7 +8,7 @@ from typing import Any
 from toolbind.control import Command
 from toolbind.messages.rounds import results_in
 from toolbind.messages.types import Content, ToolCall, ToolMessage, text_of
-from toolbind.values import to_json, to_plain
+from toolbind.util.values import to_json, to_plain
 
 MAX_RESULT_CHARS = 100_000
 _PART_TYPES = ("text", "image", "image_url", "json", "file", "audio", "document", "search_result")

@@ -15,7 +15,7 @@ from toolbind.tools.coerce import fit_arguments
 from toolbind.tools.docstrings import split_docstring
 from toolbind.tools.injection import Injector, injector_for
 from toolbind.tools.schema import Schema, describe, tidy, validator_for
-from toolbind.values import clone, strict_json
+from toolbind.util.values import clone, strict_json
 
 MAX_REPORTED_PROBLEMS = 8
 

@@ -14,8 +14,9 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from toolbind.concurrency.drivers import ASYNC, Driver
 from toolbind.control import END, INTERRUPT, Command
-from toolbind.drivers import ASYNC, Driver
+from toolbind.databases.postgres import DatabaseDownError
 from toolbind.engine.events import Sink
 from toolbind.engine.run import Breakpoints, Run
 from toolbind.engine.start import execute
@@ -24,10 +25,9 @@ from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.integrations.temporal.relay import Claim, Relay
 from toolbind.integrations.temporal.wire import Wire
 from toolbind.integrations.temporal.workflow import RunCancelledError, TemporalError
-from toolbind.integrations.timeline import Timeline
 from toolbind.journal.thread import Checkpoint, Record, Thread
-from toolbind.observe import observing
-from toolbind.pool import DatabaseDownError
+from toolbind.journal.timeline import Timeline
+from toolbind.runtime.observe import observing
 
 MAX_STALLS = 5
 BATCH_SECONDS = 0.02

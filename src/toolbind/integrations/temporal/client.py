@@ -18,7 +18,8 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from toolbind.drivers import Driver
+from toolbind.concurrency.drivers import Driver
+from toolbind.concurrency.workers import background_loop, on_background_loop
 from toolbind.errors import StorageError, ThreadBusyError, did_you_mean
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.graph.outputs import StreamFormat, StreamMode, as_result
@@ -34,10 +35,9 @@ from toolbind.integrations.temporal.workflow import (
     workflow_id,
 )
 from toolbind.journal.saver import check_thread_id
-from toolbind.runnable import Config, Runnable
-from toolbind.runtime import merge_configs
-from toolbind.threads import background_loop, on_background_loop
-from toolbind.values import new_id
+from toolbind.runtime.context import merge_configs
+from toolbind.runtime.runnable import Config, Runnable
+from toolbind.util.values import new_id
 
 CANCEL_SECONDS = 10.0
 NO_WORKER_SECONDS = 5.0

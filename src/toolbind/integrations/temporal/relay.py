@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from toolbind.errors import GraphDefinitionError
-from toolbind.journal.postgres import PostgresSaver
+from toolbind.journal.backends.postgres import PostgresSaver
 
 KEPT_DAYS = 7
 

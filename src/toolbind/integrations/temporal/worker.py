@@ -14,7 +14,8 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from toolbind.drivers import ASYNC
+from toolbind.concurrency.drivers import ASYNC
+from toolbind.databases.postgres import DatabaseDownError
 from toolbind.errors import StorageError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.integrations.temporal.attempt import Attempt, Unfinished, log
@@ -28,7 +29,6 @@ from toolbind.integrations.temporal.workflow import (
     connect,
 )
 from toolbind.journal.types import remember_types
-from toolbind.pool import DatabaseDownError
 
 BEAT_SECONDS = 2.0
 

@@ -11,7 +11,7 @@ from temporalio.common import RetryPolicy
 from temporalio.envconfig import ClientConfigProfile
 
 from toolbind.errors import ToolbindError
-from toolbind.values import digest
+from toolbind.util.values import digest
 
 ACTIVITY = "toolbind.advance"
 TASK_QUEUE = "toolbind"

@@ -8,9 +8,7 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-from toolbind.dialects.grammar import schema_grammar
-from toolbind.dialects.turn import Server, ToolMode, Turn
-from toolbind.drivers import Driver, Outbox
+from toolbind.concurrency.drivers import Driver, Outbox
 from toolbind.errors import ContextOverflowError, ModelError, ToolsUnsupportedError
 from toolbind.messages.chunks import AIMessageChunk, add_chunks, call_chunk, live_chunk
 from toolbind.messages.convert import to_role_dict
@@ -18,8 +16,10 @@ from toolbind.messages.types import AIMessage, BaseMessage, UsageMetadata, parse
 from toolbind.models.base import Parts
 from toolbind.models.local.engine import Engine, load
 from toolbind.models.served import ServedModel
-from toolbind.observe import Exchange, observed
-from toolbind.values import to_json
+from toolbind.runtime.observe import Exchange, observed
+from toolbind.tool_modes.grammar import schema_grammar
+from toolbind.tool_modes.turn import Server, ToolMode, Turn
+from toolbind.util.values import to_json
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

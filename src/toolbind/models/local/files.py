@@ -15,7 +15,7 @@ from pathlib import Path
 
 from toolbind.errors import ModelConnectionError, ModelError, ModelNotFoundError, require
 from toolbind.messages.display import printable
-from toolbind.values import digest
+from toolbind.util.values import digest
 
 _CONVERTED_AS = ("q4_0", "q8_0", "f16")
 _PREFERRED_GGUF = ("q4_k_m", "q4_0", "q4", "q5", "q8_0", "")

@@ -10,9 +10,9 @@ from toolbind.messages.convert import role_of
 from toolbind.messages.types import AIMessage, BaseMessage, Content, ToolMessage
 from toolbind.models.protocols.content import Media, Piece, Text, picked, pieces_of
 from toolbind.models.protocols.draft import CUT_OFF, Call, Draft, Failed, token_usage
-from toolbind.models.protocols.framing import dump_items
 from toolbind.models.protocols.request import Request, arguments_of, array, fitted_id, grouped
 from toolbind.models.protocols.schemas import as_object, strict_for_anthropic
+from toolbind.transport.framing import dump_items
 
 LABEL = "anthropic"  # Stored with replay data, so it never changes
 

@@ -11,10 +11,10 @@ from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_cal
 from toolbind.models.protocols.content import Media, Piece, Text, joined_text, picked, pieces_of
 from toolbind.models.protocols.draft import Call, Draft, Failed
 from toolbind.models.protocols.fragments import Fragments
-from toolbind.models.protocols.framing import compact, dump, dump_items
 from toolbind.models.protocols.request import Request, arguments_of, array, fitted_id
 from toolbind.models.protocols.schemas import as_object, strict_for_openai
 from toolbind.tools.schema import Schema
+from toolbind.transport.framing import compact, dump, dump_items
 
 LABEL = "chat"  # Stored with replay data, so it never changes
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from toolbind.messages.types import Content
-from toolbind.values import to_json
+from toolbind.util.values import to_json
 
 
 @dataclass(slots=True)

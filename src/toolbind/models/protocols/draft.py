@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from toolbind.messages.chunks import call_chunk, live_chunk
 from toolbind.messages.types import AIMessage, InvalidToolCall, ToolCall, UsageMetadata, parse_calls
 from toolbind.models.protocols.request import Request
-from toolbind.values import to_json
+from toolbind.util.values import to_json
 
 CUT_OFF = "the reply was cut off before the call was complete"
 

@@ -9,9 +9,9 @@ from toolbind.messages.convert import role_of
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
 from toolbind.models.protocols.content import Media, Piece, Text, joined_text, picked, pieces_of
 from toolbind.models.protocols.draft import Draft, Failed, token_usage
-from toolbind.models.protocols.framing import dump_items
 from toolbind.models.protocols.request import Request, arguments_of, array, grouped, with_result_names
 from toolbind.models.protocols.schemas import as_object, for_gemini
+from toolbind.transport.framing import dump_items
 
 LABEL = "gemini"  # Stored with replay data, so it never changes
 

@@ -8,9 +8,9 @@ from toolbind.messages.convert import role_of
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
 from toolbind.models.protocols.content import Media, joined_text, pieces_of
 from toolbind.models.protocols.draft import Draft, Failed, token_usage
-from toolbind.models.protocols.framing import dump
 from toolbind.models.protocols.request import Request, arguments_of, array, with_result_names
 from toolbind.models.protocols.schemas import as_object, for_ollama
+from toolbind.transport.framing import dump
 
 LABEL = "ollama"  # Stored with replay data, so it never changes
 

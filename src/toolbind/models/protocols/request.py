@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from toolbind.messages.history import History
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls, memo_of, text_of
-from toolbind.models.protocols.framing import dump
 from toolbind.tools.convert import ToolSchemas
-from toolbind.values import digest
+from toolbind.transport.framing import dump
+from toolbind.util.values import digest
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from toolbind.messages.types import AIMessage, BaseMessage, Content, ToolMessage
 from toolbind.models.protocols.chat import function_of, output_format
 from toolbind.models.protocols.content import Media, Piece, Text, joined_text, picked, pieces_of
 from toolbind.models.protocols.draft import CUT_OFF, Call, Draft, Failed, token_usage
-from toolbind.models.protocols.framing import compact, dump_items
 from toolbind.models.protocols.request import Request, arguments_of, array, fitted_id
+from toolbind.transport.framing import compact, dump_items
 
 LABEL = "responses"  # Stored with replay data, so it never changes
 

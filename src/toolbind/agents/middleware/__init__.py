@@ -1,0 +1,1 @@
+"""Hooks around an agent's model calls and tool calls, and the ready-made ones."""

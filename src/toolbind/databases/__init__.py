@@ -1,0 +1,1 @@
+"""Connections to SQLite and PostgreSQL, shared by the journal and the store."""

@@ -1,1 +1,0 @@
-"""Model text to calls and back. Nothing here does I/O."""

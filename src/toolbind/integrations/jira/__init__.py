@@ -1,0 +1,1 @@
+"""Creates Jira issues, each at most once."""

@@ -1,0 +1,1 @@
+"""The Model Context Protocol: tools from servers, and our tools served to clients."""

@@ -1,0 +1,185 @@
+"""A thread's model and tool calls, kept as notes in its own journal, so they are copied and deleted with it.
+
+A call has one note when it starts and another when it ends. Each request repeats most of some earlier one, so it is
+cut into pieces at places that depend only on the text, and the thread's table holds each distinct piece once. The
+list of a request's pieces is stored in the same way, level by level, until one position stands for all of it.
+A request therefore costs only its difference from those before, whatever the protocol and whichever agent sent them.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from toolbind.concurrency.drivers import SYNC, run
+from toolbind.control import GraphInterrupt, GraphSignal
+from toolbind.engine.snapshots import lasting_ns
+from toolbind.engine.task import Task
+from toolbind.errors import StorageError
+from toolbind.journal.codec import Codec
+from toolbind.journal.saver import BaseCheckpointSaver
+from toolbind.journal.thread import Record
+from toolbind.journal.writer import Writer
+from toolbind.messages.types import ToolMessage, all_calls
+from toolbind.runtime.context import current_scope
+from toolbind.runtime.observe import Activity, Exchange, Observer, ToolRun
+from toolbind.util.values import to_json
+
+MAX_SUMMARY = 4000
+
+_STARTED, _ENDED = "timeline/", "timeline-end/"
+_PIECE = re.compile(r".{1,128}[^}\\.]{0,1024}.?", re.DOTALL)  # Ends with an object, an escape or a sentence
+_PRIVATE_IN_URL = re.compile(r"(?<=//)[^/]*@|\?.*")
+
+
+@dataclass
+class _Entry:
+    writer: Writer
+    id: int = 0
+    ending: dict[str, Any] = field(default_factory=dict)
+
+
+class Timeline(Observer):
+    """Records the calls of every run that has a thread. `read_timeline` and `read_request` give them back."""
+
+    def __init__(self) -> None:
+        self._entries: WeakKeyDictionary[Activity, _Entry] = WeakKeyDictionary()
+        self._first_ids: WeakKeyDictionary[Writer, int] = WeakKeyDictionary()
+        self._unread: dict[Activity, list[Exchange]] = {}
+
+    def started(self, activity: Activity) -> None:
+        scope = current_scope.get()
+        if not (isinstance(activity, Exchange | ToolRun) and scope and isinstance(task := scope.task, Task)):
+            return
+        if not isinstance(writer := task.ledger, Writer) or writer.closed:
+            return
+        entry, codec = _Entry(writer), writer.thread.codec
+
+        def build() -> Record:
+            entry.id = writer.thread.seq + 1
+            note = {
+                "run": self._first_ids.setdefault(writer, entry.id),
+                "node": lasting_ns(task.ns).replace("|", ":"),
+                "started_at": round(activity.started_at, 3),
+                **_beginning(activity, codec),
+            }
+            return {"t": "note", "key": f"{_STARTED}{entry.id}", "note": codec.encode(note)}
+
+        run(writer.append(SYNC, build))
+        self._entries[activity] = entry
+
+    def finished(self, activity: Activity) -> None:
+        # A reply is read and repaired after its exchange has finished, so look again when its node or tool ends
+        for exchange in self._unread.pop(activity, ()):
+            self._end(exchange)
+        if isinstance(activity, Exchange | ToolRun) and activity in self._entries:
+            self._end(activity)
+            if isinstance(activity, Exchange) and activity.parent and not activity.parent.duration:
+                self._unread.setdefault(activity.parent, []).append(activity)
+
+    def _end(self, activity: Exchange | ToolRun) -> None:
+        entry, ending = self._entries[activity], _ending(activity)
+        if "reply" in entry.ending:  # The text stays as the model wrote it
+            ending |= {"reply": entry.ending["reply"]}
+        if ending != entry.ending:
+            entry.ending = ending
+            with suppress(StorageError):  # The run meets the same fault at its own next record
+                run(entry.writer.write(SYNC, f"{_ENDED}{entry.id}", ending))
+
+
+def read_timeline(saver: BaseCheckpointSaver, thread_id: str, *, running: bool = False) -> list[dict[str, Any]]:
+    """The thread's calls, oldest first. One that never ended is "running" in the live run, and else "unknown"."""
+    thread = saver._load(thread_id)
+    with thread.lock:
+        ids = [int(key.removeprefix(_STARTED)) for key in thread.notes if key.startswith(_STARTED)]
+        notes = [{"id": id, **thread.notes[f"{_STARTED}{id}"], **thread.notes.get(f"{_ENDED}{id}", {})} for id in ids]
+        entries: list[dict[str, Any]] = thread.codec.decode(notes)
+    for entry in entries:
+        entry.pop("request", None)
+        entry.setdefault("outcome", "running" if running and entry["run"] == entries[-1]["run"] else "unknown")
+    return entries
+
+
+def read_request(saver: BaseCheckpointSaver, thread_id: str, entry_id: int) -> bytes | None:
+    """The exact bytes that a model call sent, or `None` if there is no such call."""
+    thread = saver._load(thread_id)
+    with thread.lock:
+        if (request := thread.notes.get(f"{_STARTED}{entry_id}", {}).get("request")) is None:
+            return None
+        depth, *positions = request
+        for _ in range(depth):
+            positions = [int(inner) for position in positions for inner in thread.codec.table[position].split()]
+        return "".join(thread.codec.table[position] for position in positions).encode("utf-8", "surrogateescape")
+
+
+def _store_request(body: bytes, codec: Codec) -> list[int]:
+    """The depth of the tree of pieces, and the position of its root."""
+    positions = [codec._string_position(piece) for piece in _PIECE.findall(body.decode("utf-8", "surrogateescape"))]
+    depth = 0
+    while len(positions) > 1:
+        positions = [codec._string_position(" ".join(map(str, group))) for group in _groups(positions)]
+        depth += 1
+    return [depth, *positions]
+
+
+def _groups(positions: list[int]) -> Iterator[list[int]]:
+    """About eight at a time. A member decides whether it ends its group, so a change leaves the others alone."""
+    group: list[int] = []
+    for position in positions:
+        group.append(position)
+        if len(group) > 1 and (position * 2654435761 % 2**32 < 2**29 or len(group) == 64):
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _beginning(activity: Exchange | ToolRun, codec: Codec) -> dict[str, Any]:
+    if isinstance(activity, ToolRun):
+        return {"kind": "tool", "name": activity.name, "call_id": activity.call_id, "args": _summary(activity.args)}
+    return {
+        "kind": "model",
+        "name": activity.model,
+        "provider": activity.provider,
+        "url": activity.url and _PRIVATE_IN_URL.sub("", activity.url),
+        "size": len(activity.body),
+        "request": _store_request(activity.body, codec),
+    }
+
+
+def _ending(activity: Exchange | ToolRun) -> dict[str, Any]:
+    error = activity.error
+    ending: dict[str, Any] = {"outcome": "done", "duration": round(activity.duration, 4)}
+    if isinstance(error, GraphSignal):
+        ending["outcome"] = "paused" if isinstance(error, GraphInterrupt) else "done"
+    elif isinstance(error, Exception):
+        ending |= {"outcome": "failed", "error": _summary(f"{type(error).__name__}: {error}")}
+    elif error is not None:
+        ending["outcome"] = "cancelled"
+    elif isinstance(activity, ToolRun):
+        result = activity.result
+        ending["result"] = _summary(result.content if isinstance(result, ToolMessage) else result)
+        if isinstance(result, ToolMessage) and result.status == "error":
+            ending["outcome"] = "failed"
+    elif reply := activity.message:
+        calls: list[Any] = all_calls(reply)
+        ending |= {
+            "reply": _summary(str(reply.text)),
+            "calls": [{"name": c["name"], "args": _summary(c["args"]), "error": c.get("error")} for c in calls],
+            "repairs": list(reply.response_metadata.get("repairs", ())),
+            "finish_reason": reply.response_metadata.get("finish_reason"),
+            "usage": activity.usage and dict(activity.usage),
+        }
+    return ending
+
+
+def _summary(value: Any) -> str:
+    try:
+        text = value if isinstance(value, str) else to_json(value)
+    except (TypeError, ValueError, RecursionError):
+        text = repr(value)
+    return text if len(text) <= MAX_SUMMARY else f"{text[:MAX_SUMMARY]}… ({len(text):,} characters in all)"

@@ -1,0 +1,1 @@
+"""Reads the tool calls in a model's reply. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Tool calling for models and servers that have none."""

@@ -1,0 +1,1 @@
+"""HTTP, for models and for tools that call a JSON API."""
