@@ -88,12 +88,10 @@ def resume(graph, decisions):
 def test_an_approval_is_asked_first_and_counts_once(agent, pay, look, ran):
     graph = agent([pay, look], calls(("pay", {"amount": "5"}), ("look", {})), calls(("pay", {"amount": 5})))
     (asked,) = graph.invoke("go", THREAD)["__interrupt__"]
-    assert (asked.value["id"], asked.value["tool"], asked.value["args"], ran) == (
-        asked.id,
-        "pay",
-        {"amount": 5},
-        ["look"],
-    )
+    assert asked.value["id"] == asked.id
+    assert asked.value["tool"] == "pay"
+    assert asked.value["args"] == {"amount": 5}
+    assert ran == ["look"]
     (again,) = resume(graph, {asked.id: True})["__interrupt__"]
     with pytest.raises(AlreadyAnsweredError):
         resume(graph, {asked.id: True})
@@ -108,7 +106,10 @@ def test_equal_calls_are_decided_one_by_one(agent, pay, ran):
     rejected, edited, approved = results(
         resume(graph, {first.id: {"message": "Too much"}, third.id: {"approve": True}})
     )
-    assert ("Too much" in rejected, '{"amount": 2}' in edited, approved, ran) == (True, True, "paid", [2, 1])
+    assert "Too much" in rejected
+    assert '{"amount": 2}' in edited
+    assert approved == "paid"
+    assert ran == [2, 1]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,9 @@ def test_a_new_message_rejects_what_is_pending_and_keeps_what_ran(agent, pay, lo
     rejected, seen = results(graph.invoke("Never mind", THREAD))
     with pytest.raises(ResumeError):
         resume(graph, {asked.id: True})
-    assert ("rejected" in rejected, seen, ran) == (True, "seen", ["look"])
+    assert "rejected" in rejected
+    assert seen == "seen"
+    assert ran == ["look"]
 
 
 def test_without_a_checkpointer_it_fails_closed(agent, pay, ran):
@@ -215,7 +218,10 @@ def test_after_an_exception_no_recorded_call_runs_again(agent, look, ran, idempo
         graph.invoke("go", THREAD)
     outcome, seen = results(graph.invoke(then, THREAD))
     repeats = idempotent and then is None
-    assert (ran, seen, len(tries), len(set(tries))) == (["look"], "seen", 1 + repeats, 1)
+    assert ran == ["look"]
+    assert seen == "seen"
+    assert len(tries) == 1 + repeats
+    assert len(set(tries)) == 1
     assert outcome == "1.0" if repeats else "ZeroDivisionError" in outcome
 
 
@@ -259,7 +265,8 @@ def test_a_hand_written_tool_loop_is_guarded_too(pay, look, ran):
     graph = StateGraph(State).add_node(tools).add_edge(START, "tools").compile(InMemorySaver())
     reply = ScriptedModel([[{"name": "look"}, {"name": "pay", "args": {"amount": 1}}]]).invoke("go")
     (asked,) = graph.invoke([reply], THREAD)["__interrupt__"]
-    assert (results(resume(graph, {asked.id: True})), ran) == (["seen", "paid"], ["look", 1])
+    assert results(resume(graph, {asked.id: True})) == ["seen", "paid"]
+    assert ran == ["look", 1]
 
 
 def test_an_approval_inside_an_agent_that_is_a_tool(agent, pay, ran):
@@ -268,7 +275,8 @@ def test_an_approval_inside_an_agent_that_is_a_tool(agent, pay, ran):
     (asked,) = graph.invoke("go", THREAD)["__interrupt__"]
     with pytest.raises(ResumeError, match="amount"):
         resume(graph, {asked.id: {"args": {"amount": "x"}}})
-    assert (results(resume(graph, {asked.id: True})), ran) == (["Settled"], [3])
+    assert results(resume(graph, {asked.id: True})) == ["Settled"]
+    assert ran == [3]
 
 
 def test_review_middleware_rests_on_the_same_mechanism(look, pay, ran):
@@ -291,14 +299,20 @@ def test_review_middleware_rests_on_the_same_mechanism(look, pay, ran):
 
 def test_a_loop_of_identical_calls_ends_with_an_answer(agent, look, ran):
     last = agent([look], *[calls(("look", {}))] * 9).invoke("go", THREAD)["messages"][-1]
-    assert (len(ran), last.tool_calls, "seen" in last.content) == (4, [], True)
+    assert len(ran) == 4
+    assert last.tool_calls == []
+    assert "seen" in last.content
 
 
 def test_invalid_calls_are_explained_a_bounded_number_of_times(agent, pay, ran):
     state = agent([pay], *[calls(("pay", f'{{"amount": {n}')) for n in range(9)]).invoke("go", THREAD)
-    assert (len(results(state)), ran, "invalid" in state["messages"][-1].content) == (3, [], True)
+    assert len(results(state)) == 3
+    assert ran == []
+    assert "invalid" in state["messages"][-1].content
 
 
 def test_calls_per_turn_are_bounded(agent, look, ran):
     state = agent([look], calls(*[("look", {})] * 130)).invoke("go", THREAD)
-    assert (len(ran), len(results(state)), "at most 128" in results(state)[-1]) == (128, 130, True)
+    assert len(ran) == 128
+    assert len(results(state)) == 130
+    assert "at most 128" in results(state)[-1]

@@ -77,7 +77,8 @@ def test_update_state_repeats_no_call_of_a_paused_subgraph():
     graph = around(create_agent(planner(), [send, pay]))
     asked = pause(graph)
     graph.update_state(THREAD, {"messages": []})
-    assert (results(graph.invoke(Command(resume={asked.id: True}), THREAD)), ran) == (["sent", "paid"], ["Bob", "pay"])
+    assert results(graph.invoke(Command(resume={asked.id: True}), THREAD)) == ["sent", "paid"]
+    assert ran == ["Bob", "pay"]
 
 
 def test_a_subgraph_that_called_no_tool_starts_again_with_the_edit_or_for_a_retry():
@@ -103,7 +104,9 @@ def test_new_input_keeps_recorded_results_however_the_tools_are_wrapped(wrap):
     graph = around(wrap(ToolNode([send, pay])) if wrap else create_agent(planner(), [send, pay]))
     pause(graph, [planner().invoke("go")] if wrap else "go")
     sent, rejected = results(graph.invoke("Never mind", THREAD))
-    assert (sent, "rejected" in rejected, ran) == ("sent", True, ["Bob"])
+    assert sent == "sent"
+    assert "rejected" in rejected
+    assert ran == ["Bob"]
 
 
 def test_a_call_that_new_input_rejected_cannot_be_approved_at_its_old_checkpoint():
@@ -173,7 +176,8 @@ def test_removing_one_of_several_sent_calls_repeats_no_other():
     graph, reply = builder.add_edge(START, "model").compile(InMemorySaver()), planner(BOTH[::-1]).invoke("go")
     pause(graph, [reply])
     graph.update_state(THREAD, {"messages": [AIMessage(tool_calls=reply.tool_calls[1:], id=reply.id)]})
-    assert (results(graph.invoke(None, THREAD)), ran) == (["sent"], ["Bob"])
+    assert results(graph.invoke(None, THREAD)) == ["sent"]
+    assert ran == ["Bob"]
 
 
 def test_conflicting_updates_from_tools_do_not_block_the_thread():
@@ -186,7 +190,8 @@ def test_conflicting_updates_from_tools_do_not_block_the_thread():
     with pytest.raises(InvalidUpdateError):
         graph.invoke("go", THREAD)
     state = graph.invoke("And now?", THREAD)
-    assert (results(state), state["user"]) == (["Done.", "Done."], "b")
+    assert results(state) == ["Done.", "Done."]
+    assert state["user"] == "b"
 
 
 def test_a_hand_off_takes_its_siblings_results_along():

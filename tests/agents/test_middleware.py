@@ -228,7 +228,8 @@ def test_the_summary_request_is_captured_and_not_streamed():
         assert "".join(message.text for message, _ in events if isinstance(message, AIMessage)) == "Ann"
     [prompt], (system, summary, question) = (each.request["messages"] for each in exchanges)
     assert "I am {Ann}." in prompt["content"] and "Who am I?" not in prompt["content"]
-    assert (system["content"], question["content"]) == ("Be brief.", "Who am I?")
+    assert system["content"] == "Be brief."
+    assert question["content"] == "Who am I?"
     assert summary["content"].endswith("The user is Ann.")
 
 

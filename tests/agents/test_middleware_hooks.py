@@ -96,7 +96,8 @@ def test_decorators_change_the_prompt_the_model_the_call_and_the_result(is_async
 
     log, (_, _, results), answer = both(program, is_async)
     assert log == [("model", ["1 so far, {braces}"]), ("model", ["3 so far, {braces}"])]
-    assert (results, answer) == ([("c0", "error")], "From the other model")
+    assert results == [("c0", "error")]
+    assert answer == "From the other model"
 
 
 @drivers

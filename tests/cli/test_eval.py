@@ -80,14 +80,18 @@ def test_json_has_every_case_and_nothing_else(run):
     status, out, _ = run("--json", "--min-accuracy", "100%")
     report = json.loads(out)
     [summary] = report["runs"]
-    assert (status, report["passed"], summary["accuracy"], summary["repaired"]) == (0, True, 1.0, 1)
+    assert status == 0
+    assert report["passed"] is True
+    assert summary["accuracy"] == 1.0
+    assert summary["repaired"] == 1
     assert summary["results"][0]["calls"] == [{"name": "get_weather", "args": {"city": "Oslo"}}]
 
 
 @pytest.mark.parametrize(("minimum", "status"), [("0.3", 0), ("0.34", 1), ("34", 1), ("1%", 0)])
 def test_min_accuracy_sets_the_exit_status(run, minimum, status):
     result, _, err = run("-m", "openai:poor", "--min-accuracy", minimum)
-    assert (result, "below the minimum" in err) == (status, bool(status))
+    assert result == status
+    assert ("below the minimum" in err) == bool(status)
 
 
 def test_modes_are_compared(run, server):
@@ -104,7 +108,9 @@ def test_a_stopped_run_resumes_and_a_finished_one_starts_anew(run, server, tmp_p
     with next(tmp_path.glob("eval/*")).open("a") as log:
         log.write('{"key": "torn')
     _, out, err = run()
-    assert (len(server.requests), "resuming with 1" in err, "100.0% (3/3)" in out) == (2, True, True)
+    assert len(server.requests) == 2
+    assert "resuming with 1" in err
+    assert "100.0% (3/3)" in out
     run()
     assert len(server.requests) == 3
 
@@ -112,14 +118,19 @@ def test_a_stopped_run_resumes_and_a_finished_one_starts_anew(run, server, tmp_p
 def test_a_failed_request_counts_as_wrong_and_is_asked_again(run, server):
     server.add(error(400, "bad \x1b[2J schema"))
     status, out, _ = run()
-    assert (status, "66.7%" in out, "rain: error:" in out, "\x1b" in out) == (1, True, True, False)
-    assert (run()[0], len(server.requests)) == (0, 1)
+    assert status == 1
+    assert "66.7%" in out
+    assert "rain: error:" in out
+    assert "\x1b" not in out
+    assert run()[0] == 0
+    assert len(server.requests) == 1
 
 
 def test_kept_answers_are_scored_again_until_a_docstring_changes(run, server, tmp_path):
     run("--answers", "kept.jsonl")
     (tmp_path / "cases.yaml").write_text(CASES.replace("Oslo", "Lima"))
-    assert ("66.7%" in run("--answers", "kept.jsonl")[1], len(server.requests)) == (True, 0)
+    assert "66.7%" in run("--answers", "kept.jsonl")[1]
+    assert len(server.requests) == 0
     run("--answers", "kept.jsonl", "--fresh")
     assert len(server.requests) == 3
     (tmp_path / "eval_tools_2.py").write_text(TOOLS.replace("Current time", "The time now"))

@@ -68,7 +68,8 @@ def test_a_file_imports_its_neighbours_and_is_not_main(cli):
 def test_an_error_in_the_file_shows_its_line_and_none_of_ours(cli, source, message):
     cli.write("bad.py", f"# A comment\n{source}\n")
     status, out, err = cli("run", "bad.py", "Hi")
-    assert (status, out) == (1, "")
+    assert status == 1
+    assert out == ""
     assert message in err and 'bad.py", line 2' in err and source in err and err.count("File ") == 1
 
 

@@ -19,7 +19,8 @@ HOSTILE = "a\x1b[2J\x1b]0;title\x07\x9b1m\u202eb [red]c[/red]"
 def test_only_the_answer_reaches_standard_output(cli):
     cli.server.add(calls(("add", {"a": 1, "b": 2}), content="Let me see."), text("It is 3."))
     status, out, err = cli("run", "tools.py", "Add", "--system", "Be {brief}.", "1 and 2")
-    assert (status, out) == (0, "It is 3.\n")
+    assert status == 0
+    assert out == "It is 3.\n"
     shown = ["loading", "Let me see.", "→ add(a=1, b=2)", "← add: 3", "20 tokens in, 10 out"]
     assert [err.index(each) for each in shown] == sorted(err.index(each) for each in shown)
     assert "adding" in err and "from a child process" in err and "\x1b" not in err
@@ -91,7 +92,8 @@ def test_a_cut_off_answer_is_flagged(cli):
 def test_an_exception_in_a_tool_shows_the_users_line_only(cli):
     cli.server.add(calls(("divide", {"a": 1, "b": 0})), text("It cannot be done."))
     failed = cli("run", "tools.py", "Divide")
-    assert (failed.status, failed.out) == (1, "")
+    assert failed.status == 1
+    assert failed.out == ""
     assert "ZeroDivisionError" in failed.err and "return a / b" in failed.err and failed.err.count("File ") == 1
     assert cli.follow(failed.command_to("resume")).out == "It cannot be done.\n"
 
@@ -138,7 +140,8 @@ def test_a_model_error_can_be_resumed(cli):
 )
 def test_a_mistake_gets_a_message_and_no_traceback(cli, words, status, message):
     outcome = cli(*words)
-    assert (outcome.status, outcome.out) == (status, "")
+    assert outcome.status == status
+    assert outcome.out == ""
     assert message in outcome.err
     assert not any(word in outcome.err for word in ("Traceback", "File ", "TOOLBIND_DEBUG", "hunter2"))
 
@@ -172,7 +175,8 @@ def test_stream_writes_early_and_a_closed_pipe_ends_it_quietly(cli):
         assert process.stdout.readline() == b"Early\n"
         process.stdout.close()
         closed.set()
-        assert (process.stderr.read(), process.wait()) == (b"loading\n", 141)
+        assert process.stderr.read() == b"loading\n"
+        assert process.wait() == 141
 
 
 def test_help_imports_nothing_heavy():
@@ -199,7 +203,5 @@ def test_env_files_fill_in_what_is_not_set(cli, monkeypatch, encoding):
     cli.write("app/agent.py", "from tools import add")
     cli.server.add(text("Hello"))
     assert cli("run", "app/agent.py", "Hi").out == "Hello\n"
-    assert (cli.server.requests[0].json["model"], cli.server.requests[0].headers["authorization"]) == (
-        "near",
-        "Bearer k",
-    )
+    assert cli.server.requests[0].json["model"] == "near"
+    assert cli.server.requests[0].headers["authorization"] == "Bearer k"

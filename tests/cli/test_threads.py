@@ -40,7 +40,8 @@ def test_the_printed_command_resumes_in_a_shell_from_any_folder_and_only_once(cl
     os.rename("tools.py", "my tool's.py")
     cli.server.add(calls(("send", {"to": "Ann"})), text("Sent"))
     paused = cli("run", "my tool's.py", "Write to Ann", "--system=-$HOME 'is'\n`it`")
-    assert (paused[:2], cli.effects) == ((3, ""), [])
+    assert paused[:2] == (3, "")
+    assert cli.effects == []
     assert 'to: "Ann"' in paused.err and "A letter to Ann" in paused.err
     monkeypatch.delenv("TOOLBIND_MODEL")
     assert cli.shell(paused.command_to("approve"), cwd="/")[:2] == (0, "Sent\n")

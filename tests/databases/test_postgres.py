@@ -177,7 +177,8 @@ def test_an_append_that_waits_behind_a_takeover_fails(db, config, effects, tmp_p
             wait_until(lambda: sql(db, blocked))
         with pytest.raises(ThreadBusyError):
             running.result()
-    assert (sql(db, "SELECT max(seq) FROM toolbind_records"), effects()) == ([(last,)], ["hold"])
+    assert sql(db, "SELECT max(seq) FROM toolbind_records") == [(last,)]
+    assert effects() == ["hold"]
 
 
 @pytest.fixture
@@ -215,7 +216,8 @@ def test_an_append_whose_answer_is_lost_lands_once(db, lossy, config, effects):
         assert agent(saver).invoke("mark mark", config)["messages"][-1].text == "Done: marked, marked"
     assert len(answers) > sql(db, "SELECT count(*) FROM toolbind_records")[0][0] > 10
     with PostgresSaver(db) as saver:
-        assert (len(agent(saver).get_state(config).values["messages"]), effects()) == (6, ["mark", "mark"])
+        assert len(agent(saver).get_state(config).values["messages"]) == 6
+        assert effects() == ["mark", "mark"]
 
 
 def test_a_restart_in_mid_run_loses_neither_a_record_nor_the_lease(config, effects, tmp_path):
@@ -233,7 +235,8 @@ def test_a_restart_in_mid_run_loses_neither_a_record_nor_the_lease(config, effec
         server.start()
         assert first.result()["messages"][-1].text == "Done: marked, held, marked"
         assert len(second.result()["messages"]) == 10
-        assert (effects(), len(hasty.list_threads())) == (["mark", "hold", "mark"], 1)
+        assert effects() == ["mark", "hold", "mark"]
+        assert len(hasty.list_threads()) == 1
 
 
 def test_a_forked_child_opens_connections_of_its_own(db):

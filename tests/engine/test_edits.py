@@ -47,7 +47,8 @@ def test_a_task_that_an_update_finished_shares_nothing_with_the_next():
     (first,) = graph.invoke({"file": "tmp.txt"}, THREAD)["__interrupt__"]
     graph.update_state(THREAD, {"file": "prod.db"}, as_node="ask")
     (second,) = graph.invoke(None, THREAD)["__interrupt__"]
-    assert (second.value, second.id != first.id) == ("prod.db", True)
+    assert second.value == "prod.db"
+    assert second.id != first.id
 
 
 def test_a_command_at_an_old_checkpoint_forks_and_leaves_it_alone():
@@ -72,7 +73,8 @@ def test_what_a_hook_made_of_a_call_is_what_the_thread_keeps():
     agent = create_agent(ScriptedModel([CALLS, "ok"]), [look, pay], middleware=[redact], checkpointer=InMemorySaver())
     agent.invoke("go", THREAD)
     agent.invoke(None, THREAD)
-    assert (agent.invoke("Never mind", THREAD)["messages"][2].content, performed) == ("***", ["secret"])
+    assert agent.invoke("Never mind", THREAD)["messages"][2].content == "***"
+    assert performed == ["secret"]
 
 
 def test_an_approval_does_not_cover_a_hook_s_other_tool():

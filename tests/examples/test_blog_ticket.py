@@ -75,7 +75,9 @@ def test_a_post_is_collected_approved_and_filed(monkeypatch, cloud):
 
 def test_no_ticket_while_a_field_is_missing(chat, site):
     chat.send("File it", [*SAVE_ALL[:2], FILE])
-    assert (chat.asked, chat.said, site.requests) == ([], "Not filed. Still missing: date, slug.", [])
+    assert chat.asked == []
+    assert chat.said == "Not filed. Still missing: date, slug."
+    assert site.requests == []
     assert chat.results[0] == 'Saved the title "Año nuevo". Still missing: date, slug.'
     assert "is empty" in chat.send("Slug", call("save_slug", slug=" ")).results[-1]
 
@@ -83,7 +85,8 @@ def test_no_ticket_while_a_field_is_missing(chat, site):
 def test_an_approval_does_not_count_once_a_field_is_gone(chat, site):
     chat.send("All", SAVE_ALL[:3]).send("More", SAVE_ALL[3], FILE)
     chat.send(Command(resume={chat.asked[0].id: True}, update={"draft": {"title": ""}}))
-    assert (chat.said, site.requests) == ("Not filed. Still missing: title.", [])
+    assert chat.said == "Not filed. Still missing: title."
+    assert site.requests == []
 
 
 def test_a_draft_can_come_with_the_input(chat):
@@ -118,7 +121,9 @@ CUT_OFF = {"name": "save_title", "args": '{"title": "Ne', "id": "a", "error": "c
 )
 def test_a_change_that_fails_stops_the_filing(chat, site, reply):
     chat.send("All", SAVE_ALL).send("Change and file", reply)
-    assert (chat.asked, chat.draft, site.requests) == ([], DRAFT, [])
+    assert chat.asked == []
+    assert chat.draft == DRAFT
+    assert site.requests == []
     assert chat.said == "Not filed: a change to the draft was not saved."
 
 
@@ -135,7 +140,8 @@ def test_a_change_needs_a_new_approval(chat, site):
     chat.send(Command(resume={chat.asked[0].id: True}, update={"draft": {"slug": "sneaked-in"}}))
     assert chat.preview == {**DRAFT, "title": "New", "slug": "sneaked-in"}
     assert "rejected" in chat.answer(False).said
-    assert (site.requests, chat.draft["title"]) == ([], "New")
+    assert site.requests == []
+    assert chat.draft["title"] == "New"
 
 
 @pytest.mark.parametrize(
@@ -165,7 +171,8 @@ def test_after_an_unknown_outcome_no_yes_files_it_twice(chat, site):
     assert chat.send("Try again", FILE).send("Just do it", FILE).asked
     site.lag = 0
     assert "BLOG-1" in chat.send("And now?", FILE).said
-    assert (site.creates, chat.draft) == (1, {})
+    assert site.creates == 1
+    assert chat.draft == {}
 
 
 def test_a_user_who_has_checked_can_file_again(chat, site):

@@ -34,7 +34,8 @@ def test_the_graph_is_a_loop_of_two_nodes(researcher):
 
 def test_a_greeting_needs_no_search_and_lists_no_sources(researcher, exa):
     graph = researcher("Hello!", SEARCH, "The Moon.", "You are welcome.", f"It was {SEA}.")
-    assert (answer(graph, "Hi"), exa.requests) == ("Hello!", [])
+    assert answer(graph, "Hi") == "Hello!"
+    assert exa.requests == []
     assert answer(graph) == f"The Moon.\n\nSources:\n- {MOON} The Moon and tides\n- {SEA}"
     assert answer(graph, "Thanks") == "You are welcome."
     assert answer(graph, "Which page?") == f"It was {SEA}.\n\nSources:\n- {SEA}"
@@ -93,7 +94,8 @@ def test_failed_empty_and_invalid_searches_are_told_to_the_model(researcher, exa
     messages = researcher(SEARCH, SEARCH, cut_off, "Nothing.").invoke({"messages": "Tides?"}, thread())["messages"]
     assert "The search failed: Exa answered 402" in messages[2].text
     assert messages[4].text == "The search found nothing."
-    assert (messages[6].status, messages[7].text) == ("error", "Nothing.")
+    assert messages[6].status == "error"
+    assert messages[7].text == "Nothing."
 
 
 def test_a_model_that_keeps_searching_is_made_to_answer(exa, monkeypatch):

@@ -158,7 +158,8 @@ def test_a_failed_step_resumes_without_its_finished_tasks():
         graph.invoke({}, THREAD)
     assert "node 'b'" in caught.value.__notes__[0]
     assert "ZeroDivisionError" in graph.get_state(THREAD).tasks[1].error
-    assert (graph.invoke(None, THREAD)["log"], sorted(ran)) == (["a", 1], ["a", "b", "b"])
+    assert graph.invoke(None, THREAD)["log"] == ["a", 1]
+    assert sorted(ran) == ["a", "b", "b"]
 
 
 def test_a_traceback_from_a_node_is_short():
@@ -197,6 +198,7 @@ def test_leaving_a_stream_stops_the_run_and_frees_the_thread():
     graph = builder.add_edge(START, "a").compile(InMemorySaver(lock_timeout=0))
     for _ in graph.stream({}, THREAD):
         break
-    assert (ran, graph.get_state(THREAD).next) == (["a"], ("b",))
+    assert ran == ["a"]
+    assert graph.get_state(THREAD).next == ("b",)
     graph.invoke(None, THREAD)
     assert ran == ["a", "b"]

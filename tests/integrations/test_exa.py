@@ -52,7 +52,9 @@ def test_a_copy_takes_settings_and_hides_its_key(exa, monkeypatch):
 def test_an_empty_search_says_so(exa):
     exa.pages = []
     result = exa_search.invoke(CALL)
-    assert (result.content, result.artifact, result.status) == ("The search found nothing.", [], "success")
+    assert result.content == "The search found nothing."
+    assert result.artifact == []
+    assert result.status == "success"
 
 
 def test_no_key_and_no_query_send_nothing(exa, monkeypatch):

@@ -38,8 +38,10 @@ def test_an_issue_is_created_from_the_usual_variables(either, monkeypatch):
     issue = create(Jira(), "Año\nnuevo", "Uno\r\ndos\n\n셋", labels=["blog"], fields={"priority": {"name": "Low"}})
     assert issue == {"key": "BLOG-1", "url": f"{either.url}/browse/BLOG-1"}
     (fields,) = either.issues
-    assert (fields["summary"], shown(fields["description"])) == ("Año nuevo", "Uno\ndos\n\n셋")
-    assert (fields["labels"][0], fields["priority"]) == ("blog", {"name": "Low"})
+    assert fields["summary"] == "Año nuevo"
+    assert shown(fields["description"]) == "Uno\ndos\n\n셋"
+    assert fields["labels"][0] == "blog"
+    assert fields["priority"] == {"name": "Low"}
 
 
 def test_missing_settings_are_named():
@@ -92,7 +94,8 @@ def test_a_401_names_the_settings_and_hides_the_token(either):
         create(either.client(token="wrong-0123456789"))
     assert "wrong-0123456789" not in str(caught.value)
     assert b64encode(f"{EMAIL}:wrong-0123456789".encode()).decode() not in str(caught.value)
-    assert (caught.value.status, either.issues) == (401, [])
+    assert caught.value.status == 401
+    assert either.issues == []
 
 
 def test_a_400_gives_each_field_error(either):
@@ -100,7 +103,8 @@ def test_a_400_gives_each_field_error(either):
     with pytest.raises(Jira.Error, match=r"summary: Summary must be less than 255.*create screen") as caught:
         create(either.client(), "x" * 256)
     assert caught.value.fields.keys() == {"summary", "labels"}
-    assert (either.creates, either.issues) == (1, [])
+    assert either.creates == 1
+    assert either.issues == []
 
 
 @pytest.mark.parametrize(

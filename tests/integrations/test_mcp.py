@@ -66,7 +66,9 @@ def about(tools):
 
 def test_tools_work_from_sync_code_and_from_any_loop(tools):
     add = tools["add"]
-    assert (add.description, list(add.args), add.metadata) == ("Add two numbers.", ["a", "b"], {"readOnlyHint": True})
+    assert add.description == "Add two numbers."
+    assert list(add.args) == ["a", "b"]
+    assert add.metadata == {"readOnlyHint": True}
     assert add.invoke({"a": 1, "b": 2}) == "3"
     for _ in range(2):
         assert asyncio.run(add.abatch([{"a": n, "b": n} for n in range(3)])) == ["0", "2", "4"]
@@ -77,7 +79,8 @@ def test_tools_work_from_sync_code_and_from_any_loop(tools):
 def test_invalid_arguments_never_reach_the_server(tools, tmp_path):
     for extra in ({"then_die": "perhaps"}, {"mode": "w"}):
         result = call(tools["append"], path=str(tmp_path / "log"), **extra)
-        assert (result.status, next(iter(extra)) in result.content) == ("error", True)
+        assert result.status == "error"
+        assert next(iter(extra)) in result.content
     assert not (tmp_path / "log").exists()
 
 
@@ -88,7 +91,8 @@ def test_results(tools):
         {"type": "text", "text": "[Not shown: audio audio/wav]"},
     ]
     failed = call(tools["fail"])
-    assert (failed.status, failed.content) == ("error", "No such city.")
+    assert failed.status == "error"
+    assert failed.content == "No such city."
 
 
 @pytest.mark.parametrize("tools", ["stdio"], indirect=True)
@@ -101,7 +105,8 @@ def test_a_stdio_server_that_dies_in_mid_call_is_started_again_for_the_next(tool
 
 def die_in_mid_call(tools, tmp_path):
     result = call(tools["append"], path=str(tmp_path / "log"), then_die=True)
-    assert (result.status, result.content[:23]) == ("error", "Error: outcome unknown.")
+    assert result.status == "error"
+    assert result.content[:23] == "Error: outcome unknown."
     assert (tmp_path / "log").read_text() == "ran\n"
 
 
@@ -135,7 +140,8 @@ def test_approval_in_an_agent(http, tmp_path):
         [question] = agent.invoke("Go.", config)["__interrupt__"]
         assert not log.exists()
         result = asyncio.run(agent.ainvoke(Command(resume={question.id: True}), config))
-    assert (result["messages"][-2].content, log.read_text()) == ("done", "ran\n")
+    assert result["messages"][-2].content == "done"
+    assert log.read_text() == "ran\n"
 
 
 def test_a_misspelt_approval_is_an_error(http):

@@ -97,7 +97,9 @@ def test_images_and_errors(tools):
     image = {"type": "image", "base64": "AAAA", "mime_type": "image/gif"}
     assert call(tools["whoami"]).content == [{"type": "text", "text": "nobody"}, image]
     failed = call(tools["crash"])
-    assert (failed.status, "KeyError" in failed.content, "SECRET" in failed.content) == ("error", True, False)
+    assert failed.status == "error"
+    assert "KeyError" in failed.content
+    assert "SECRET" not in failed.content
 
 
 def test_ctrl_c_ends_a_server_that_waits_on_stdin(file):

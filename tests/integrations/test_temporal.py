@@ -76,7 +76,8 @@ def open_runs(db):
 
 def test_an_approval_holds_no_worker_and_counts_once(server, client, config, effects, db):
     (asked,) = client.invoke("pay", config)["__interrupt__"]
-    assert (asked.value["tool"], effects()) == ("pay", [])
+    assert asked.value["tool"] == "pay"
+    assert effects() == []
     described = server.ask("workflow", "describe", "-w", config["configurable"]["thread_id"], "-o", "json")
     assert json.loads(described)["workflowExecutionInfo"]["status"].endswith("COMPLETED")
     with pytest.raises(ResumeError, match="not a decision"):
@@ -85,7 +86,8 @@ def test_an_approval_holds_no_worker_and_counts_once(server, client, config, eff
     results = client.batch([Command(resume={asked.id: True})] * 3, config, return_exceptions=True)
     assert sorted(type(each).__name__ for each in results) == [AlreadyAnsweredError.__name__] * 2 + ["dict"]
     assert client.get_state(config).values["messages"][-1].text == "Done: paid 5"
-    assert (effects(), open_runs(db)) == (["pay"], 0)
+    assert effects() == ["pay"]
+    assert open_runs(db) == 0
 
 
 def outline(event):
@@ -146,7 +148,9 @@ def test_an_exception_fails_the_run_once_and_reaches_the_client(
 ):
     with pytest.raises(kind) as raised:
         client.invoke({"do": "fail", "count": count}, config)
-    assert (type(raised.value).__name__, str(raised.value), effects()) == (name, text, ["fail"])
+    assert type(raised.value).__name__ == name
+    assert str(raised.value) == text
+    assert effects() == ["fail"]
     assert {key: getattr(raised.value, key) for key in fields} == fields
 
 

@@ -94,7 +94,8 @@ def answer_two_questions(client, config, folder):
 def stop_at_a_breakpoint_and_replay(client, config, folder):
     assert client.invoke({"do": "guarded"}, config) == {"do": "guarded", "messages": [], "seen": []}
     paused = client.get_state(config)
-    assert (paused.next, effects(folder)) == (("guarded",), [])
+    assert paused.next == ("guarded",)
+    assert effects(folder) == []
     assert client.invoke(None, config)["seen"] == ["guarded"]
     past = {"configurable": config["configurable"] | paused.config["configurable"]}
     assert client.invoke(None, past)["seen"] == ["guarded"]
@@ -238,5 +239,7 @@ def test_the_small_cluster_benchmark_passes():
     done = subprocess.run([sys.executable, script, "--small"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads(done.stdout)
-    assert (report["chaos"]["finished"], report["chaos"]["repeated_effects"]) == (report["chaos"]["threads"], 0)
-    assert (report["long_run"]["messages"], report["restart"]["tool_runs"]) == (2000, 1)
+    assert report["chaos"]["finished"] == report["chaos"]["threads"]
+    assert report["chaos"]["repeated_effects"] == 0
+    assert report["long_run"]["messages"] == 2000
+    assert report["restart"]["tool_runs"] == 1

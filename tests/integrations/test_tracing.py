@@ -90,7 +90,8 @@ def test_content_is_recorded_on_request(provider):
         create_agent(server.model(), [add]).invoke("Sum?")
     tool_span, chat = named(provider, "execute_tool")[0].attributes, named(provider, "chat")[1].attributes
     call_id = tool_span["gen_ai.tool.call.id"]
-    assert (tool_span["gen_ai.tool.call.arguments"], tool_span["gen_ai.tool.call.result"]) == ('{"a": 1, "b": 2}', "3")
+    assert tool_span["gen_ai.tool.call.arguments"] == '{"a": 1, "b": 2}'
+    assert tool_span["gen_ai.tool.call.result"] == "3"
     assert [message["parts"] for message in json.loads(chat["gen_ai.input.messages"])] == [
         [{"type": "text", "content": "Sum?"}],
         [{"type": "tool_call", "id": call_id, "name": "add", "arguments": {"a": 1, "b": 2}}],
@@ -118,7 +119,8 @@ def test_a_pause_or_a_stream_left_early_is_no_error(provider):
         assert "__interrupt__" in agent.invoke("Go", CONFIG)
         next(stream := agent.stream("Go", {"configurable": {"thread_id": "2"}}, stream_mode="messages"))
         stream.close()
-    assert (len(named(provider, "invoke_agent")), len(named(provider, "execute_tool"))) == (2, 1)
+    assert len(named(provider, "invoke_agent")) == 2
+    assert len(named(provider, "execute_tool")) == 1
     assert {span.status.status_code for span in provider.spans()} == {StatusCode.UNSET}
 
 

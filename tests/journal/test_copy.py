@@ -62,5 +62,6 @@ def test_threads_that_cannot_be_copied_are_named_and_the_rest_arrive(source, des
     copied = []
     with pytest.raises(StorageError, match=r"(?s)3 thread.*is damaged.*different thread.*no such thread"):
         copied.extend(copy_threads(source, dest, ["damaged", "taken", "missing", "fine"]))
-    assert (copied, dest.read_thread("damaged")) == (["fine"], None)
+    assert copied == ["fine"]
+    assert dest.read_thread("damaged") is None
     assert dest.read_thread("taken").values["messages"][0].text == "theirs"

@@ -88,4 +88,5 @@ def test_a_stalled_writer_loses_the_thread_and_starts_no_tool(address, start, tm
     with open_saver(address, lock_timeout=15) as saver:
         assert finish(shop(saver, tmp_path, ScriptedModel(["Taken over"])), "held")[-1].content == "Taken over"
     stalled.send_signal(signal.SIGCONT)
-    assert (stalled.communicate("\n")[0].strip(), effects(tmp_path, "held")) == ("fenced", [])
+    assert stalled.communicate("\n")[0].strip() == "fenced"
+    assert effects(tmp_path, "held") == []

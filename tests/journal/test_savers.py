@@ -140,7 +140,8 @@ def test_threads_are_listed_and_deleted(connect):
         writer.invoke({"log": [name]}, {"configurable": {"thread_id": name}})
     assert [each.thread_id for each in other.list_threads()] == ["7", "b'; --", "a"]
     other.delete_thread("a")
-    assert ([each.thread_id for each in other.list_threads(limit=5)], other.read_thread("a")) == (["7", "b'; --"], None)
+    assert [each.thread_id for each in other.list_threads(limit=5)] == ["7", "b'; --"]
+    assert other.read_thread("a") is None
     graph_of(other).invoke({"log": ["new"]}, {"configurable": {"thread_id": "a"}})
     assert writer.invoke({"log": ["more"]}, {"configurable": {"thread_id": "a"}})["log"] == ["new", "more"]
 
@@ -158,7 +159,8 @@ def test_waiting_for_a_thread_has_a_limit_and_reading_does_not_wait(connect):
         pool.submit(graph_of(connect(), lambda state: started.set() or (finish.wait(20) and None)).invoke, {}, THREAD)
         started.wait(20)
         second = graph_of(connect(lock_timeout=0.05))
-        assert (second.get_state(THREAD).next, second.checkpointer.list_threads()[0].running) == (("work",), True)
+        assert second.get_state(THREAD).next == ("work",)
+        assert second.checkpointer.list_threads()[0].running is True
         with pytest.raises(ThreadBusyError, match="lock_timeout"):
             second.invoke({}, THREAD)
         finish.set()
@@ -172,7 +174,8 @@ def test_a_change_in_place_is_stored_as_the_live_run_saw_it(connect):
     live = graph_of(connect(), meddle).invoke({"value": {"seen": [1]}, "log": [HumanMessage("a")]}, THREAD)
     stored, before, _ = graph_of(connect()).get_state_history(THREAD)
     assert repr(stored.values) == repr(live)
-    assert (before.values["value"], before.values["log"][0].content) == ({"seen": [1]}, "a")
+    assert before.values["value"] == {"seen": [1]}
+    assert before.values["log"][0].content == "a"
 
 
 def test_a_value_that_cannot_be_stored_is_named_and_spoils_nothing(connect):
@@ -197,7 +200,8 @@ def test_order_and_unset_fields_survive(connect):
     for value in ({"a": 1, "b": ticket}, {"b": ticket, "a": 1}):
         graph.invoke({"value": value}, THREAD)
     stored = graph_of(connect()).get_state(THREAD).values["value"]
-    assert (list(stored), stored["b"].model_fields_set) == (["b", "a"], {"draft"})
+    assert list(stored) == ["b", "a"]
+    assert stored["b"].model_fields_set == {"draft"}
 
 
 LEAVES = st.none() | st.booleans() | st.integers(0, 1) | st.sampled_from([0.0, "", "a", "a" * 100, "a" * 101])

@@ -76,11 +76,17 @@ def test_calls_survive_a_copy_with_their_exact_requests_and_repairs(tmp_path, is
         assert "sk-very-secret" not in stored_text(tmp_path / "db")
         saver.delete_thread("t")
         assert read_timeline(saver, "t") == []
-    assert (first["node"], first["outcome"], first["usage"]["total_tokens"]) == ("model", "done", 15)
+    assert first["node"] == "model"
+    assert first["outcome"] == "done"
+    assert first["usage"]["total_tokens"] == 15
     assert first["repairs"] == ["add: repaired the JSON of its arguments"]
     assert first["calls"] == [{"name": "add", "args": '{"a": 1, "b": 2}', "error": None}]
-    assert (used["kind"], used["node"], used["name"], used["result"]) == ("tool", "tools", "add", "3")
-    assert (last["reply"], last["repairs"]) == ("It is 3", [])
+    assert used["kind"] == "tool"
+    assert used["node"] == "tools"
+    assert used["name"] == "add"
+    assert used["result"] == "3"
+    assert last["reply"] == "It is 3"
+    assert last["repairs"] == []
 
 
 def test_a_failed_request_is_kept_without_the_key():

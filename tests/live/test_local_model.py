@@ -70,7 +70,8 @@ def test_parallel_calls(model):
 
 def test_a_cut_off_call_is_invalid(model):
     reply = model.bind_tools([add]).invoke("Add 4817 and 2956", max_tokens=28)
-    assert (reply.tool_calls, len(reply.invalid_tool_calls)) == ([], 1)
+    assert reply.tool_calls == []
+    assert len(reply.invalid_tool_calls) == 1
 
 
 def test_a_response_schema(model):

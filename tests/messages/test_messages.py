@@ -23,7 +23,9 @@ def test_every_input_form_becomes_a_message():
     call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
     given = ["a", ("system", "b"), {"role": "assistant", "content": None, "tool_calls": [call]}]
     human, system, reply = convert_to_messages(given)
-    assert (type(human), type(system), reply.content) == (HumanMessage, SystemMessage, "")
+    assert type(human) is HumanMessage
+    assert type(system) is SystemMessage
+    assert reply.content == ""
     assert reply.tool_calls == [{"name": "add", "args": {"a": 1}, "id": "1", "type": "tool_call"}]
     assert convert_to_messages([reply.model_dump()]) == [reply]
 

@@ -26,7 +26,8 @@ def test_it_shows_a_diff_and_writes_only_when_told(migrate):
     source = b"import os\nfrom langgraph.graph import END\n"
     assert migrate(source, flags=()) == source
     assert "-from langgraph.graph import END\n+from toolbind import END\n" in migrate.diff
-    assert (migrate.status, "--write" in migrate.notes) == (0, True)
+    assert migrate.status == 0
+    assert "--write" in migrate.notes
     assert migrate(migrate(source)) == b"import os\nfrom toolbind import END\n"
     assert migrate.diff == ""
 
@@ -110,7 +111,8 @@ def test_what_cannot_move_is_listed_with_its_line_and_advice(migrate):
         "graph.astream_events(x)": "stream_mode",
     }
     source = "\n".join(lines).encode()
-    assert (migrate(source), migrate.status) == (source, 1)
+    assert migrate(source) == source
+    assert migrate.status == 1
     for number, (note, advice) in enumerate(zip(migrate.notes.splitlines()[:-1], lines.values(), strict=True), 1):
         assert note.startswith(f"app.py:{number}: ") and advice in note
 
@@ -134,7 +136,8 @@ def test_a_notebook_changes_only_in_its_code(migrate, layout):
 
 @pytest.mark.parametrize("text", ['{"cells": ["langgraph', '["langgraph"]', '{"cells": [{"source": "langgraph"}]}'])
 def test_a_damaged_notebook_is_named_and_left_alone(migrate, text):
-    assert (migrate(text, "a.ipynb").decode(), migrate.status) == (text, 1)
+    assert migrate(text, "a.ipynb").decode() == text
+    assert migrate.status == 1
     assert "a.ipynb: left unchanged: it is not" in migrate.notes
 
 
@@ -149,7 +152,8 @@ def test_a_folder_is_walked_without_environments_or_links(tmp_path):
     files[0].chmod(0o751)
     assert main(["migrate", "--write", str(project)]) == 0
     assert [file.read_text() != source for file in files] == [True, False, False, False, False]
-    assert (files[0].stat().st_mode & 0o777, list(files[0].parent.iterdir())) == (0o751, files[:1])
+    assert files[0].stat().st_mode & 0o777 == 0o751
+    assert list(files[0].parent.iterdir()) == files[:1]
 
 
 def test_source_text_cannot_drive_the_terminal(migrate):

@@ -79,7 +79,8 @@ def test_errors_are_typed_and_say_what_to_do(server, reply, kind, advice):
     server.add(reply)
     with pytest.raises(ModelError, match=advice) as raised:
         server.model().invoke("Hi")
-    assert (raised.type, raised.value.status) == (kind, reply.status)
+    assert raised.type == kind
+    assert raised.value.status == reply.status
     assert "\x1b" not in str(raised.value)
 
 
@@ -135,7 +136,8 @@ def test_a_stream_is_retried_only_until_something_is_shown(server, pauses):
     shown = []
     with pytest.raises(ModelError, match="Busy"):
         shown.extend(chunk.content for chunk in server.model(max_retries=5).stream("Hi"))
-    assert (shown, len(server.requests)) == (["Hel"], 2)
+    assert shown == ["Hel"]
+    assert len(server.requests) == 2
 
 
 def test_text_is_shown_before_the_stream_ends_and_leaving_closes_it(server):

@@ -58,10 +58,12 @@ def test_a_reply_has_usage_and_metadata_and_is_captured(model, folder):
     assert len(reply.text) >= 8
     assert reply.usage_metadata["output_tokens"] == reply.response_metadata["token_usage"]["completion_tokens"] == 8
     assert reply.response_metadata.keys() >= {"system_fingerprint", "service_tier"}
-    assert (reply.response_metadata["model_name"], reply.response_metadata["finish_reason"]) == (str(folder), "length")
+    assert reply.response_metadata["model_name"] == str(folder)
+    assert reply.response_metadata["finish_reason"] == "length"
     (exchange,) = exchanges
     assert exchange.request["messages"] == [{"role": "user", "content": "Hello"}]
-    assert (exchange.usage, exchange.message.text) == (reply.usage_metadata, reply.text)
+    assert exchange.usage == reply.usage_metadata
+    assert exchange.message.text == reply.text
 
 
 def test_every_way_to_call_gives_the_same_text(model):
@@ -126,7 +128,9 @@ except KeyboardInterrupt:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         output, errors = process.communicate(timeout=60)
-    assert (process.returncode, output.strip(), errors) == (130, "", "")
+    assert process.returncode == 130
+    assert output.strip() == ""
+    assert errors == ""
 
 
 def test_a_prompt_past_the_context_is_a_typed_error(folder):
@@ -183,7 +187,8 @@ def test_a_required_call_fits_its_schema_in_each_format(folder, name):
 def test_the_model_is_free_to_answer_even_with_what_starts_like_a_call(folder, name, word):
     model = ChatLocal(write_tiny_llama(folder.with_name(name), word=word), max_tokens=1)
     reply = model.bind_tools([paint, rest]).invoke("Go", logit_bias=[[word, 50]])
-    assert (reply.text, reply.tool_calls) == (word, [])
+    assert reply.text == word
+    assert reply.tool_calls == []
 
 
 def test_once_the_model_has_opened_a_call_it_is_held_to_the_schema(folder):

@@ -87,7 +87,8 @@ def test_langchains_argument_names():
     fields |= {"model_kwargs": {"user": "u"}, "extra_body": {"top_k": 3}, "default_headers": {"X-Team": "a"}}
     request = request_of(ChatOpenAI, **fields)
     assert request.content.startswith(b'{"model":"m","max_tokens":5,"user":"u","stream":false,"top_k":3,')
-    assert (request.headers["authorization"], request.headers["x-team"]) == ("Bearer k", "a")
+    assert request.headers["authorization"] == "Bearer k"
+    assert request.headers["x-team"] == "a"
 
 
 def test_azure(monkeypatch):
@@ -98,7 +99,8 @@ def test_azure(monkeypatch):
     assert str(classic.url) == f"{root}/openai/deployments/d{CHAT}?api-version=2024-10-21"
     assert classic.headers["api-key"] == "k" and "authorization" not in classic.headers
     modern = request_of(init_chat_model, "azure_openai:d", use_responses_api=True, azure_ad_token_provider=lambda: "t")
-    assert (str(modern.url), modern.headers["authorization"]) == (f"{root}/openai/v1/responses", "Bearer t")
+    assert str(modern.url) == f"{root}/openai/v1/responses"
+    assert modern.headers["authorization"] == "Bearer t"
 
 
 def test_anthropics_auth_token(monkeypatch):

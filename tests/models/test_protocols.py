@@ -73,7 +73,8 @@ def test_a_call_at_the_token_limit_never_runs(server, protocol, stream):
     server.add(turn(protocol, "", ("weather", {"city": "Os"}), cut=True), turn(protocol, "ok"))
     model = model_for(protocol, server).bind_tools([weather])
     reply = ask(model, "Weather?", stream)
-    assert (reply.tool_calls, reply.response_metadata["finish_reason"]) == ([], "length")
+    assert reply.tool_calls == []
+    assert reply.response_metadata["finish_reason"] == "length"
     model.invoke(["Weather?", reply])
     assert b"cut off" in server.requests[-1].body and b'Os"' not in server.requests[-1].body
 
@@ -90,7 +91,8 @@ def test_a_stream_that_breaks_gives_invalid_calls_or_an_error(server, protocol):
     server.add(broken(turn(protocol, "", ("weather", {"city": "Oslo"}))), broken(turn(protocol, "Half an ans")))
     model = model_for(protocol, server).bind_tools([weather])
     reply = ask(model, "Weather?", stream=True)
-    assert (reply.tool_calls, len(reply.invalid_tool_calls)) == ([], 1)
+    assert reply.tool_calls == []
+    assert len(reply.invalid_tool_calls) == 1
     assert reply.response_metadata["finish_reason"] == "incomplete"
     with pytest.raises(ModelConnectionError):
         ask(model, "Weather?", stream=True)
@@ -198,10 +200,12 @@ def test_schemas_are_adapted_to_each_subset(server):
     assert sent("chat", server, tools=tools)["tools"][0]["function"]["parameters"] == schema
     assert sent("responses", server, tools=tools)["tools"][0]["strict"] is False
     strict = sent("responses", server, tools=tools, strict=True)["tools"][0]["parameters"]
-    assert (strict["required"], strict["additionalProperties"]) == (["mode", "n"], False)
+    assert strict["required"] == ["mode", "n"]
+    assert strict["additionalProperties"] is False
     assert strict["properties"]["n"] == {"anyOf": [{"type": "integer", "minimum": 1}, {"type": "null"}]}
     strict = sent("anthropic", server, tools=tools, strict=True)["tools"][0]["input_schema"]
-    assert (strict["required"], strict["properties"]["n"]) == (["mode"], {"type": "integer"})
+    assert strict["required"] == ["mode"]
+    assert strict["properties"]["n"] == {"type": "integer"}
     declared = sent("gemini", server, tools=tools)["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"]
     for adapted in (declared, sent("ollama", server, tools=tools)["tools"][0]["function"]["parameters"]):
         assert adapted["properties"]["mode"]["enum"] == ["fast"] and "$ref" not in str(adapted)
@@ -213,7 +217,8 @@ def test_a_schema_with_no_strict_form_keeps_its_meaning(server):
         "properties": {"labels": {"type": "object", "additionalProperties": {"type": "string"}}},
     }
     function = sent("chat", server, tools=[{"name": "tag", "parameters": schema}], strict=True)["tools"][0]["function"]
-    assert (function["strict"], function["parameters"]) == (False, schema)
+    assert function["strict"] is False
+    assert function["parameters"] == schema
 
 
 def test_tuples_and_dates_reach_providers_in_a_form_that_they_keep(server):
@@ -236,8 +241,10 @@ def test_a_filtered_choice_needs_no_message_and_a_wrong_path_is_named(server):
 
 def test_responses_stores_nothing_unless_told_to(server):
     body = sent("responses", server, fields={"max_tokens": 9, "reasoning_effort": "low"})
-    assert (body["store"], body["include"]) == (False, ["reasoning.encrypted_content"])
-    assert (body["max_output_tokens"], body["reasoning"]) == (9, {"effort": "low"})
+    assert body["store"] is False
+    assert body["include"] == ["reasoning.encrypted_content"]
+    assert body["max_output_tokens"] == 9
+    assert body["reasoning"] == {"effort": "low"}
     assert sent("responses", server, fields={"store": True})["store"] is True
 
 

@@ -154,4 +154,5 @@ def test_a_native_length_overrides_a_finish_that_claims_calls():
     end = delta("tool_calls")
     end["choices"][0]["native_finish_reason"] = "length"
     reply = read(framed(fragment("", "get_a"), end, DONE))
-    assert (reply.tool_calls, reply.response_metadata["finish_reason"]) == ([], "length")
+    assert reply.tool_calls == []
+    assert reply.response_metadata["finish_reason"] == "length"

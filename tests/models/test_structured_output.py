@@ -86,11 +86,9 @@ def test_a_reply_that_does_not_fit_is_never_returned(schema, reply, reason):
     with pytest.raises(StructuredOutputError, match=reason):
         model.with_structured_output(schema).invoke("Go")
     result = model.with_structured_output(schema, include_raw=True).invoke("Go")
-    assert (type(result["raw"]), result["parsed"], type(result["parsing_error"])) == (
-        AIMessage,
-        None,
-        StructuredOutputError,
-    )
+    assert type(result["raw"]) is AIMessage
+    assert result["parsed"] is None
+    assert type(result["parsing_error"]) is StructuredOutputError
 
 
 @pytest.mark.parametrize(

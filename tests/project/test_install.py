@@ -30,4 +30,5 @@ def test_toolbind_run_works_once_installed(source, tmp_path):
     with Server(calls(("add", {"a": 1, "b": 2})), text("It is 3")) as server:
         settings = {"OPENAI_BASE_URL": server.base_url, "OPENAI_API_KEY": "test"}
         answer = run(toolbind, "run", ROOT / "examples/tools.py", "1 + 2", "--model", "openai:mock", **settings)
-    assert (answer.strip(), server.requests[1].json["messages"][-1]["content"]) == ("It is 3", "3")
+    assert answer.strip() == "It is 3"
+    assert server.requests[1].json["messages"][-1]["content"] == "3"

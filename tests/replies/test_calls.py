@@ -136,7 +136,8 @@ def test_at_the_token_limit_only_the_last_call_is_in_doubt():
 def test_a_call_that_a_decoder_gave_up_is_not_repaired():
     call = {"name": "get_weather", "args": '{"city": "Oslo",}', "id": "a", "error": "lost a piece", "final": True}
     reply = ScriptedModel([AIMessage(invalid_tool_calls=[call])]).bind_tools(TOOLS).invoke("go")
-    assert (reply.tool_calls, reply.invalid_tool_calls[0]["error"]) == ([], "lost a piece")
+    assert reply.tool_calls == []
+    assert reply.invalid_tool_calls[0]["error"] == "lost a piece"
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,8 @@ def test_valid_arguments_are_never_altered(args, write):
 @given(st.fixed_dictionaries({"title": strings, "labels": st.lists(strings | st.just("[1]"), max_size=3)}))
 def test_arguments_that_fit_their_schema_need_no_repair(args):
     reply = read_call("create_ticket", json.dumps(args))
-    assert (reply.tool_calls[0]["args"], reply.response_metadata.get("repairs")) == (args, None)
+    assert reply.tool_calls[0]["args"] == args
+    assert reply.response_metadata.get("repairs") is None
 
 
 @settings(max_examples=300)

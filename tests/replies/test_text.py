@@ -202,7 +202,8 @@ def test_the_words_around_a_call_are_kept(before, markup, after):
 
 def test_an_empty_list_of_calls_is_no_call_and_no_fault():  # Found by fuzzing: it was noted as a call
     reply = read_both_ways("None fits.\n[TOOL_CALLS][]")
-    assert (reading(reply), reply.response_metadata.get("repairs")) == (("None fits.\n", "[]", []), None)
+    assert reading(reply) == ("None fits.\n", "[]", [])
+    assert reply.response_metadata.get("repairs") is None
 
 
 def test_a_whole_call_runs_beside_a_cut_one():

@@ -134,7 +134,8 @@ def test_text_flows_again_after_what_only_looked_like_a_call(text):
 )
 def test_an_inner_quote_never_shortens_a_value(text):
     reply = read_both_ways(text)
-    assert (reply.tool_calls, len(reply.invalid_tool_calls)) == ([], 1)
+    assert reply.tool_calls == []
+    assert len(reply.invalid_tool_calls) == 1
 
 
 def test_a_closing_tag_at_the_token_limit_may_be_a_part_of_the_value():

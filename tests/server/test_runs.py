@@ -71,10 +71,13 @@ def test_every_form_of_input_reaches_the_thread():
     with serving(create_agent(ScriptedModel(lambda messages: "Hello"), **options)) as client:
         for turn, given in enumerate(["Hi", message, [message], [["user", "Hi"]], {"messages": [message]}], 1):
             answer = client.run({"input": given}).json()
-            assert (answer["status"], contents(answer)) == ("idle", ["Hi", "Hello"] * turn)
+            assert answer["status"] == "idle"
+            assert contents(answer) == ["Hi", "Hello"] * turn
         assert client.thread() == answer and list(answer["values"]) == ["messages"]
         (listed,) = client.get("/api/threads").json()["threads"]
-        assert (listed["id"], listed["title"], listed["status"]) == ("t", "Hi", "idle")
+        assert listed["id"] == "t"
+        assert listed["title"] == "Hi"
+        assert listed["status"] == "idle"
         assert client.delete("/api/threads/t").status_code == 204
         assert refusal(client.get("/api/threads/t")) == (404, "not_found")
 
@@ -125,7 +128,8 @@ def test_a_reader_gets_only_the_messages_that_it_lacks_unless_one_was_rewritten(
         first = client.get("/api/threads/t?since=").json()
         client.run({"input": "More"})
         second = client.get(f"/api/threads/t?since={first['mark']}").json()
-        assert (first["skipped"], second["skipped"]) == (0, 22)
+        assert first["skipped"] == 0
+        assert second["skipped"] == 22
         assert contents(first)[:22] + contents(second) == contents(client.thread())
         client.run({"input": {"role": "user", "content": "Rewritten", "id": "3"}})
         assert contents(client.get(f"/api/threads/t?since={second['mark']}").json()) == contents(client.thread())
@@ -136,7 +140,9 @@ def test_an_approval_counts_once_and_a_bad_decision_changes_nothing():
     with serving(bank.graph) as client:
         waiting = client.run({"input": "Pay"}).json()
         (asked,) = waiting["interrupts"]
-        assert (waiting["status"], asked["kind"], asked["value"]["preview"]) == ("waiting", "approval", "Pay 5 EUR")
+        assert waiting["status"] == "waiting"
+        assert asked["kind"] == "approval"
+        assert asked["value"]["preview"] == "Pay 5 EUR"
         decisions = ["no", 1, None, {}, {"type": ["approve"]}, {"type": "edit", "args": {"amount": "much"}}]
         for resume in [True, {}, {"pay": True}, {"0" * 32: True}, *({asked["id"]: each} for each in decisions)]:
             for headers in ({}, EVENTS):
@@ -167,7 +173,8 @@ def test_a_client_that_leaves_loses_nothing_and_can_attach_again():
         with client.events({"input": "Audit"}) as stream:
             first = next(stream)
         bank.at_work.wait(30)
-        assert (client.thread()["status"], client.thread()["next"]) == ("running", ["tools"])
+        assert client.thread()["status"] == "running"
+        assert client.thread()["next"] == ["tools"]
         assert client.get("/api/threads/t/timeline").json()["entries"][-1]["outcome"] == "running"
         assert refusal(client.run({"input": "Again"})) == (409, "thread_busy")
         assert refusal(client.delete("/api/threads/t")) == (409, "thread_busy")
@@ -221,7 +228,8 @@ def test_a_failed_run_is_reported_and_can_be_tried_again():
     with serving(bank.graph) as client:
         with client.events({"input": "Hi"}) as stream:
             assert list(stream)[-1] == ("error", {"error": {"code": "run_failed", "message": "ValueError: No luck"}})
-        assert (client.thread()["status"], client.thread()["error"]) == ("failed", "ValueError: No luck")
+        assert client.thread()["status"] == "failed"
+        assert client.thread()["error"] == "ValueError: No luck"
         assert refusal(client.run({"continue": True})) == (500, "run_failed")
         assert contents(client.run({"continue": True}).json()) == ["Hi", "Now it works"]
 
@@ -238,7 +246,8 @@ def test_a_failed_step_that_is_tried_again_and_cancelled_is_only_stopped():
         with client.events({"continue": True}):
             until(lambda: len(attempts) == 2)
             stopped = client.post("/api/threads/t/cancel").json()
-        assert (stopped["status"], stopped["error"]) == ("stopped", None)
+        assert stopped["status"] == "stopped"
+        assert stopped["error"] is None
 
 
 def test_a_second_server_on_the_database_follows_the_run(tmp_path):
@@ -294,7 +303,9 @@ def test_the_command_lets_runs_finish_and_a_second_signal_stops_them(tmp_path):
                 until(lambda: client.get("/health").status_code == 503)
                 process.send_signal(signal.SIGINT)
                 final = list(stream)[-1][1]
-            assert (final["status"], contents(final)[0], process.wait()) == ("stopped", "First", 0)
+            assert final["status"] == "stopped"
+            assert contents(final)[0] == "First"
+            assert process.wait() == 0
             assert TOKEN not in link + process.stderr.read()
 
 

@@ -75,15 +75,20 @@ def test_put_get_replace_delete(store):
     before = datetime.now(UTC)
     store.put(("a",), "k", {"n": 1})
     first = store.get(("a",), "k")
-    assert (first.namespace, first.key, first.value) == (("a",), "k", {"n": 1})
+    assert first.namespace == ("a",)
+    assert first.key == "k"
+    assert first.value == {"n": 1}
     assert abs(first.created_at - before).total_seconds() < 3600
     store.put(("a",), "k", {"m": 2})
     second = store.get(("a",), "k")
-    assert (second.value, second.created_at) == ({"m": 2}, first.created_at)
+    assert second.value == {"m": 2}
+    assert second.created_at == first.created_at
     assert second.dict()["updated_at"] == second.updated_at.isoformat() > first.updated_at.isoformat()
     store.delete(("a",), "k")
     store.delete(("a",), "k")
-    assert (store.get(("a",), "k"), store.search(()), store.list_namespaces()) == (None, [], [])
+    assert store.get(("a",), "k") is None
+    assert store.search(()) == []
+    assert store.list_namespaces() == []
 
 
 def test_values_are_copies(store):

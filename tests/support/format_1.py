@@ -72,7 +72,8 @@ def check_threads(saver):
     (waiting,) = trip.get_state(thread("approval")).interrupts
     assert waiting.value["preview"] == "A trip to Cádiz"
     messages = trip.invoke(Command(resume={waiting.id: True}), thread("approval"))["messages"]
-    assert ([each.content[:6] for each in messages], ran) == (["Plan a", "", "sunny ", "booked", "Done"], ["book"])
+    assert [each.content[:6] for each in messages] == ["Plan a", "", "sunny ", "booked", "Done"]
+    assert ran == ["book"]
     result = graph(saver).invoke(Command(resume="two"), thread("nested"))
     assert result == {"log": [(0,), "one", "two", 9], "data": {"note": Note(datetime.date(2026, 12, 25))}}
     assert [each.metadata["source"] for each in graph(saver).get_state_history(thread("nested"))][-2:] == [

@@ -247,7 +247,8 @@ def test_a_one_round_model_gets_one_more_try_after_a_refusal():
 )
 def test_a_one_round_models_call_needs_support_in_the_conversation(question, written, is_kept):
     reply = prompted(listed(written), "Plain words.", model="smollm2").bind_tools([add, current_time]).invoke(question)
-    assert (bool(reply.tool_calls), reply.text) == (is_kept, "" if is_kept else "Plain words.")
+    assert bool(reply.tool_calls) == is_kept
+    assert reply.text == ("" if is_kept else "Plain words.")
 
 
 def test_a_one_round_model_does_not_repeat_the_calls_of_an_earlier_question():

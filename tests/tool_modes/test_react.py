@@ -74,7 +74,8 @@ def test_an_agent_chains_steps_and_keeps_the_usual_history():
 def test_an_action_is_read_and_what_follows_it_is_dropped(written, name, args):
     reply = read(written)
     assert [(call["name"], call["args"]) for call in reply.tool_calls] == [(name, args)]
-    assert (reply.content, reply.invalid_tool_calls) == ("", [])
+    assert reply.content == ""
+    assert reply.invalid_tool_calls == []
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,8 @@ def test_an_action_is_read_and_what_follows_it_is_dropped(written, name, args):
 )
 def test_a_cut_off_or_ambiguous_action_is_invalid(written, finish_reason):
     reply = read(written, finish_reason)
-    assert (reply.tool_calls, len(reply.invalid_tool_calls)) == ([], 1)
+    assert reply.tool_calls == []
+    assert len(reply.invalid_tool_calls) == 1
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,9 @@ def test_a_cut_off_or_ambiguous_action_is_invalid(written, finish_reason):
 )
 def test_answers(written, answer):
     reply = read(written)
-    assert (reply.content, reply.tool_calls, reply.invalid_tool_calls) == (answer, [], [])
+    assert reply.content == answer
+    assert reply.tool_calls == []
+    assert reply.invalid_tool_calls == []
 
 
 def test_a_model_that_only_thinks_or_skips_a_required_call_is_reminded_once():

@@ -190,10 +190,13 @@ def test_methods_partials_and_async_functions():
             return self.balance
 
     assert list(Bank(9).pay.args) == ["amount"]
-    assert (Bank(9).pay.invoke({"amount": 2}), Bank(5).pay.invoke({"amount": 2})) == (7, 3)
+    assert Bank(9).pay.invoke({"amount": 2}) == 7
+    assert Bank(5).pay.invoke({"amount": 2}) == 3
     assert tool(Bank(4).show).invoke({}) == 4
     half = tool(functools.partial(add.func, b=10))
-    assert (half.name, list(half.args), half.invoke({"a": 1})) == ("add", ["a"], 11)
+    assert half.name == "add"
+    assert list(half.args) == ["a"]
+    assert half.invoke({"a": 1}) == 11
 
 
 def test_postponed_hints_may_name_local_and_later_types():
@@ -287,7 +290,8 @@ def test_results_as_the_model_reads_them():
     ]
     assert json.loads(content([Tree(title="a")])) == [{"title": "a", "children": []}]
     both = tool("both", response_format="content_and_artifact")(lambda: ("text", {"rows": 1})).invoke(call("both"))
-    assert (both.content, both.artifact) == ("text", {"rows": 1})
+    assert both.content == "text"
+    assert both.artifact == {"rows": 1}
 
 
 def test_a_large_result_is_cut_for_the_model_only():
@@ -312,7 +316,8 @@ def test_tool_exception_and_timeouts_become_error_results():
     assert fail.invoke(call("fail")).content == "No such city"
     for each in (stuck, stuck_async):
         for result in (each.invoke(call(each.name)), asyncio.run(each.ainvoke(call(each.name)))):
-            assert (result.status, "timed out" in result.content) == ("error", True)
+            assert result.status == "error"
+            assert "timed out" in result.content
 
 
 def test_faulty_definitions_name_the_cause():
