@@ -9,7 +9,7 @@ from toolbind.agents.middleware.base import ModelRequest, ModelResponse
 from toolbind.agents.wrapping import Wrapper, wrapped
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
-from toolbind.messages.cache import snapshot
+from toolbind.messages.cache import Latest
 from toolbind.messages.types import AIMessage, SystemMessage
 from toolbind.runtime.context import get_runtime
 from toolbind.runtime.runnable import Config, Runnable
@@ -39,7 +39,7 @@ class ModelNode(Runnable[Any, Any]):
         self.model, self.tools, self.system_message = to_model(model), list(tools), system_message
         self.response_format, self.agent_name = response_format, name
         self._call = wrapped(self._request, [_as_responder(wrapper) for wrapper in wrappers])
-        self._last_binding: tuple[Any, ...] = ()
+        self._binding: Latest[tuple[Any, Any]] = Latest()
         self._bind(
             self._new_request({"messages": []}, None)
         )  # A faulty tool or schema fails now, not at the first call
@@ -78,16 +78,10 @@ class ModelNode(Runnable[Any, Any]):
         """The bound model, reused until middleware changes something, since encoded schemas are cached on it."""
         # A tool or a schema may have been changed in place
         shown = [[each.name, each.description] if isinstance(each, BaseTool) else each for each in request.tools]
-        key = [
-            request.model,
-            request.tools,
-            request.tool_choice,
-            request.response_format,
-            request.model_settings,
-            shown,
-        ]
-        if (last := self._last_binding) and last[0] == key:
-            return last[1], last[2]
+        objects = [request.model, *request.tools]
+        values = [request.tool_choice, request.response_format, request.model_settings, shown]
+        if binding := self._binding.get(objects, values):
+            return binding
         model, tools, answer = to_model(request.model), request.tools, None
         options = {**request.model_settings, **({"tool_choice": request.tool_choice} if request.tool_choice else {})}
         if request.response_format is not None:
@@ -96,8 +90,7 @@ class ModelNode(Runnable[Any, Any]):
             answer = StructuredAnswer(request.response_format, model)
             tools, options = [*tools, *answer.tools], {**answer.options, **options}
         bound = model.bind_tools(tools, **options) if tools else model.bind(**options) if options else model
-        self._last_binding = ([request.model, list(request.tools), *snapshot(key[2:])], bound, answer)
-        return bound, answer
+        return self._binding.set(objects, values, (bound, answer))
 
 
 def _as_responder(wrapper: Wrapper) -> Wrapper:

@@ -17,12 +17,14 @@ from toolbind.errors import StorageError
 from toolbind.journal.changes import ABSENT, Conversation, change_between, imprint
 from toolbind.journal.thread import Checkpoint, Record, Thread
 from toolbind.journal.writer import Writer
+from toolbind.messages.cache import Key
 from toolbind.runtime.context import RunnableConfig
 from toolbind.tools.guard import call_label
 
 if TYPE_CHECKING:
     from toolbind.engine.task import Task
 
+_LAST_SAVED: Key[tuple[object, dict[str, Any]]] = Key("last saved")
 _NOT_METADATA = re.compile(r"^__|^checkpoint_|^langgraph_|key|token|secret|password|auth|credential", re.IGNORECASE)
 
 
@@ -57,11 +59,11 @@ class Recorder:
         if self.checkpoint is None:
             return {}
         with self.thread.lock:
-            versions, imprints = self.thread.last_imprints
+            versions, imprints = self.thread.cache.get(_LAST_SAVED) or (None, {})
             self.imprints = {
                 key: old
                 for key, old in (imprints if versions is self.checkpoint.versions else {}).items()
-                if isinstance(old, Conversation) and old.is_start_of(old.messages)
+                if isinstance(old, Conversation) and old.prefix.is_unchanged_in(old.messages)
             }
             reused = {key: old.messages.copy() for key, old in self.imprints.items()}
             values = stored_values(program, self.thread, self.checkpoint, skip=reused)
@@ -122,7 +124,7 @@ class Recorder:
 
         self.checkpoint = saved = self.thread.checkpoints[await self.writer.append(driver, build)]
         if not self.ns:
-            self.thread.last_imprints = saved.versions, self.imprints
+            self.thread.cache.set(_LAST_SAVED, (saved.versions, self.imprints))
 
     async def save_result(self, driver: Driver, task: Task) -> None:
         """Record a task that has siblings, so that it does not run again if one of them stops the step."""

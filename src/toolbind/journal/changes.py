@@ -14,11 +14,11 @@ from __future__ import annotations
 import marshal
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 from toolbind.journal.codec import LONG_STRING, Codec
 from toolbind.journal.types import contents_of, has_fields, rebuild
+from toolbind.messages.cache import EMPTY_PREFIX, Prefix
 from toolbind.messages.types import BaseMessage
 
 Change: TypeAlias = list[Any]
@@ -32,12 +32,7 @@ class Conversation(list[int]):
     """The imprint of a list of messages, with what is needed to check them all at once."""
 
     messages: list[BaseMessage]
-    fields: list[Any]
-
-    def is_start_of(self, value: list[Any]) -> bool:
-        with suppress(TypeError, ValueError, RuntimeError):  # A replaced array has no truth value
-            return (start := value[: len(self)]) == self.messages and list(map(vars, start)) == self.fields
-        return False
+    prefix: Prefix
 
 
 def imprint(value: Any, codec: Codec, old: Any = None) -> Any:
@@ -60,12 +55,13 @@ def imprint(value: Any, codec: Codec, old: Any = None) -> Any:
 
 
 def _conversation(value: list[Any], codec: Codec, old: Any) -> Conversation | None:
-    known = len(old) if type(old) is Conversation and old.is_start_of(value) else 0
-    if not all(isinstance(item, BaseMessage) for item in value[known:]):
+    prefix = old.prefix if type(old) is Conversation and old.prefix.is_unchanged_in(value) else EMPTY_PREFIX
+    added = value[len(prefix) :]
+    if not all(isinstance(item, BaseMessage) for item in added):
         return None
-    new = Conversation(old if known else ())
-    new += map(codec.position, value[known:])
-    new.messages, new.fields = value.copy(), [*(old.fields if known else ()), *(item._seen for item in value[known:])]
+    new = Conversation(old if prefix else ())
+    new += map(codec.position, added)
+    new.messages, new.prefix = value.copy(), prefix.extended(added)
     return new
 
 

@@ -16,11 +16,13 @@ from toolbind.control import Command, Interrupt, Overwrite, Send
 from toolbind.errors import StorageError
 from toolbind.journal.types import UNSET, contents_of, find_class, is_storable, name_of, rebuild
 from toolbind.messages import types as messages
+from toolbind.messages.cache import Key, cache_of
 from toolbind.messages.chunks import AIMessageChunk
-from toolbind.messages.types import BaseMessage, memo_of
+from toolbind.messages.types import BaseMessage
 
 LONG_STRING = 100
 _SCATTERED = 12
+_POSITION: Key[tuple[object, int]] = Key("journal position")
 
 _MESSAGES: dict[str, BaseMessage] = {
     blank.type: blank
@@ -183,10 +185,10 @@ class Codec:
 
     def position(self, message: BaseMessage) -> int:
         """Where the message, as it is now, stands in the table."""
-        memo = memo_of(message)
-        known = memo.get("journal")
+        cache = cache_of(message)
+        known = cache.get(_POSITION)
         if known is not None and known[0] is self.identity:
-            return known[1]  # type: ignore[no-any-return]
+            return known[1]
         blank = _MESSAGES.get(message.type, _MESSAGES["base"])
         entry = {"type": blank.type}
         if type(message) is not type(blank):
@@ -196,7 +198,7 @@ class Codec:
             if type(value) is not type(default) or value != default:
                 entry[key] = value if type(value) is str else self.encode(value)
         self.table.append(entry)
-        memo["journal"] = (self.identity, len(self.table) - 1)
+        cache.set(_POSITION, (self.identity, len(self.table) - 1))
         return len(self.table) - 1
 
     def decode(self, data: Any, lenient: bool = False) -> Any:
@@ -236,7 +238,7 @@ class Codec:
         message = object.__new__(cls if cls and issubclass(cls, BaseMessage) else type(blank))
         empty = {key: type(value)() if isinstance(value, dict | list) else value for key, value in vars(blank).items()}
         message.__dict__ = empty | fields
-        memo_of(message)["journal"] = (self.identity, position)
+        cache_of(message).set(_POSITION, (self.identity, position))
         return message
 
 

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from toolbind.errors import StorageError
 from toolbind.journal.changes import Version, value_at
 from toolbind.journal.codec import Codec
+from toolbind.messages.cache import Cache
 
 FORMAT = 1
 
@@ -71,7 +72,7 @@ class Thread:
         self.codec = Codec()
         self.checkpoints: dict[int, Checkpoint] = {}
         self.heads: dict[str, Checkpoint] = {}
-        self.last_imprints: tuple[Any, dict[str, Any]] = (None, {})  # Of the versions that a run last saved
+        self.cache = Cache()
         self.answers: dict[str, Any] = {}
         self.notes: dict[str, Any] = {}
         self.last_calls: dict[str, int] = {}  # By subgraph namespace, the record of its latest tool call

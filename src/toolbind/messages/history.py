@@ -7,8 +7,9 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
+from toolbind.messages.cache import History
 from toolbind.messages.convert import convert_to_messages, settled
-from toolbind.messages.types import REMOVE_ALL_MESSAGES, AIMessage, BaseMessage, ToolMessage, all_calls, memo_of
+from toolbind.messages.types import REMOVE_ALL_MESSAGES, AIMessage, BaseMessage, ToolMessage, all_calls
 from toolbind.util.values import new_id
 
 _LONG_HISTORY = 12
@@ -72,53 +73,22 @@ def refusal(call: Mapping[str, Any], reason: str | None = None) -> ToolMessage:
     return result
 
 
-class History(list[BaseMessage]):
-    """The messages of one request. `memo` holds lists with an entry for each of the leading messages."""
-
-    memo: dict[Any, list[Any]]
-
-
 def to_history(input: Any) -> list[BaseMessage]:
     """A model's input as strict servers want it: each call directly followed by one result, and no result on its own.
 
-    A long history leaves what was worked out for it on its last message. The next request takes that over if those
-    messages are unchanged, and so checks and encodes only the new ones.
+    Of a long history, only the messages that are new since the last request are converted and checked.
     """
     if type(input) is not list or len(input) < _LONG_HISTORY:
         messages = convert_to_messages(input)
         return messages if _is_paired(messages) else _repaired(messages)
     history = History(input)
-    history.memo = memo = _take_memo(input)
-    known = len(memo["types"])
-    history[known:] = new = convert_to_messages(input[known:])
+    known = len(history.known)
+    new = convert_to_messages(input[known:])
+    history[known:] = new
     if not _is_paired(new):
         return _repaired(history)
-    memo["types"] += map(type, new)
-    memo["fields"] += map(_watched, new)
-    history[-1]._history_memo = memo
+    history.keep_for_next_request()
     return history
-
-
-def _watched(message: BaseMessage) -> dict[str, Any]:
-    """A snapshot of the fields. Those that no request holds are shared with the message, and so free to compare."""
-    memo_of(message)
-    fields = vars(message)
-    shared: dict[str, Any] = {
-        key: fields[key] for key in ("response_metadata", "usage_metadata", "artifact") if key in fields
-    }
-    return {**(message._seen or {}), **shared}
-
-
-def _take_memo(messages: list[BaseMessage]) -> dict[Any, list[Any]]:
-    for message in reversed(messages):
-        if (memo := getattr(message, "_history_memo", None)) is not None:
-            message._history_memo = None
-            known = messages[: len(memo["types"])]
-            with suppress(TypeError, ValueError, RuntimeError):  # A replaced array has no truth value
-                if list(map(vars, known)) == memo["fields"] and list(map(type, known)) == memo["types"]:
-                    return {key: entries.copy() for key, entries in memo.copy().items()}  # A sibling may still add
-            break
-    return {"types": [], "fields": []}
 
 
 def _is_paired(messages: list[Any]) -> bool:

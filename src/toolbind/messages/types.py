@@ -6,7 +6,6 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, NotRequired, Self, TypeAlias, TypedDict
 
-from toolbind.messages.cache import snapshot
 from toolbind.util.values import AUTO_ID, clone, new_id, strict_json, to_json
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
@@ -64,7 +63,7 @@ def text_of(content: Content) -> str:
 class BaseMessage:
     """One turn of a conversation. The fields live in `__dict__`, so that one comparison notices any change."""
 
-    __slots__ = ("__dict__", "__weakref__", "_history_memo", "_memo", "_seen")
+    __slots__ = ("__cache__", "__dict__", "__weakref__")
 
     type: ClassVar[str] = "base"
     content: Content
@@ -72,8 +71,7 @@ class BaseMessage:
     response_metadata: dict[str, Any]
     name: str | None
     id: str | None
-    _memo: dict[Any, Any]
-    _history_memo: dict[Any, list[Any]] | None
+    __cache__: object  # Belongs to `messages.cache`
 
     def __init__(
         self,
@@ -87,7 +85,6 @@ class BaseMessage:
     ) -> None:
         if not isinstance(content, str | list):
             raise TypeError(f"A message's content is a string or a list of parts, not {type(content).__name__}.")
-        self._seen: dict[str, Any] | None = None
         self.__dict__ = {
             "content": content,
             "additional_kwargs": additional_kwargs or {},
@@ -115,7 +112,6 @@ class BaseMessage:
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         duplicate = object.__new__(type(self))
-        duplicate._seen = None
         duplicate.__dict__ = {**(copy.deepcopy(self.__dict__) if deep else self.__dict__), **(update or {})}
         return duplicate
 
@@ -175,17 +171,6 @@ class BaseMessage:
 
         dump = core_schema.plain_serializer_function_ser_schema(lambda message: to_message(message).model_dump())
         return core_schema.no_info_after_validator_function(validate, core_schema.any_schema(), serialization=dump)
-
-
-def memo_of(message: BaseMessage) -> dict[Any, Any]:
-    """A cache for encoders. Any change to the message, nested ones too, replaces it with an empty one."""
-    try:
-        if message._seen == message.__dict__:
-            return message._memo
-    except (AttributeError, TypeError, ValueError, RuntimeError):  # An artifact such as an array has no truth value
-        pass
-    message._memo, message._seen = {}, snapshot(message.__dict__)
-    return message._memo
 
 
 class HumanMessage(BaseMessage):

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from toolbind.errors import did_you_mean
+from toolbind.messages.cache import Key
 from toolbind.tools.convert import ToolSchemas
 
 _NAMES_TOLD = 50
@@ -66,9 +67,11 @@ class Offered:
         return names
 
 
+_OFFERED: Key[Offered] = Key("offered")
+
+
 def offered(tools: ToolSchemas) -> Offered:
-    known: Offered = tools.memo.get(Offered) or tools.memo.setdefault(Offered, Offered(tools))
-    return known
+    return tools.cache.get(_OFFERED) or tools.cache.set(_OFFERED, Offered(tools))
 
 
 def _letters(name: str) -> str:

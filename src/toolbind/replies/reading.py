@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolbind.errors import ToolArgumentsError
-from toolbind.messages.types import AIMessage, BaseMessage, Content, all_calls, text_of
+from toolbind.messages.cache import Key, derive_each
+from toolbind.messages.types import AIMessage, Content, all_calls, text_of
 from toolbind.replies.offered import offered
 from toolbind.replies.prose import CallGate, may_hold_calls
 from toolbind.tool_modes.turn import Gate, OpenGate, Turn
@@ -235,18 +236,9 @@ def _with_text(content: Content, text: str) -> Content:
     return [*others, {"type": "text", "text": text}] if text else others
 
 
-def _earlier_ids(turn: Turn) -> set[str]:
-    """The ids of the history's calls. A history that only grew since the last reply is not read again."""
-    messages, memo = turn.messages, turn.tools.memo
-    seen: list[BaseMessage]
-    ids: set[str]
-    seen, ids = memo.pop(_earlier_ids, None) or ([], set())
-    if messages[: len(seen)] != seen:
-        seen, ids = [], set()
-    for message in messages[len(seen) :]:
-        seen.append(message)
-        if message.type == "tool":
-            ids.add(message.tool_call_id)  # type: ignore[attr-defined]
-    if len(seen) > 16:
-        memo[_earlier_ids] = seen, ids
-    return ids
+_ANSWERED_CALL: Key[str | None] = Key("answered call")
+
+
+def _earlier_ids(turn: Turn) -> list[str | None]:
+    """The ids of the history's calls, each of which has a result by now."""
+    return derive_each(turn.messages, _ANSWERED_CALL, lambda message: getattr(message, "tool_call_id", None))

@@ -9,6 +9,7 @@ from typing import Any
 
 from toolbind.concurrency.drivers import is_async_callable
 from toolbind.errors import ToolDefinitionError, ToolException
+from toolbind.messages.cache import Cache
 from toolbind.runtime.runnable import parameters_of
 from toolbind.tools.base import BaseTool
 from toolbind.tools.function import StructuredTool
@@ -18,11 +19,11 @@ from toolbind.util.values import clone, new_call_id
 
 
 class ToolSchemas(list[dict[str, Any]]):
-    """The tools of a bound model, in the Chat Completions shape. Encoders keep what they derive in `memo`."""
+    """The tools of a bound model, in the Chat Completions shape. Encoders keep what they derive in `cache`."""
 
     def __init__(self, schemas: Iterable[dict[str, Any]] = ()) -> None:
         super().__init__(schemas)
-        self.memo: dict[Any, Any] = {}
+        self.cache = Cache()
         self.by_name = {each["function"]["name"]: each["function"] for each in self if "function" in each}
 
 

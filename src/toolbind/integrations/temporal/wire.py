@@ -9,8 +9,10 @@ from typing import Any
 
 from toolbind.errors import StorageError
 from toolbind.journal.codec import Codec
-from toolbind.messages.types import BaseMessage, memo_of
+from toolbind.messages.cache import Key, cache_of
+from toolbind.messages.types import BaseMessage
 
+_WIRE_POSITION: Key[tuple[object, int]] = Key("wire position")
 _PLAIN = (str, int, float, bool, type(None))
 
 
@@ -42,10 +44,11 @@ class Wire(Codec):
 
     def position(self, message: BaseMessage) -> int:
         # A message remembers one place in one table. Were it ours, the journal would store the message again
-        memo = memo_of(message)
-        if memo.get("wire", (None,))[0] is not self.identity:
-            memo["wire"] = (self.identity, super().position(message.model_copy()))
-        return memo["wire"][1]  # type: ignore[no-any-return]
+        cache = cache_of(message)
+        known = cache.get(_WIRE_POSITION)
+        if known is None or known[0] is not self.identity:
+            known = cache.set(_WIRE_POSITION, (self.identity, super().position(message.model_copy())))
+        return known[1]
 
 
 def _describe(error: BaseException) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from toolbind.messages.history import History
-from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls, memo_of, text_of
+from toolbind.messages.cache import Key, derive_each
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls, text_of
 from toolbind.tools.convert import ToolSchemas
 from toolbind.transport.framing import dump
 from toolbind.util.values import digest
@@ -39,6 +39,9 @@ class Names:
         return self.clashing.get(name) or (plain if len(plain) <= 64 else _with_suffix(plain, name))
 
 
+_NAMES: Key[Names] = Key("wire names")
+
+
 def _with_suffix(plain: str, name: str) -> str:
     return f"{plain[:57]}_{digest(name)[:6]}"
 
@@ -62,11 +65,8 @@ class Request:
 
     @property
     def names(self) -> Names:
-        memo = self.tools.memo
-        if Names not in memo:
-            memo[Names] = Names(self.tools)
-        names: Names = memo[Names]
-        return names
+        cache = self.tools.cache
+        return cache.get(_NAMES) or cache.set(_NAMES, Names(self.tools))
 
     def settings(self) -> dict[str, Any]:
         """A copy of the options, from which an encoder takes those that it translates. The rest go as they are."""
@@ -74,20 +74,15 @@ class Request:
 
     def encoded_messages(self, encode: Callable[[BaseMessage, Request], T], variant: object = None) -> list[T]:
         """Each message is encoded once, however many turns resend it. `variant` is whatever else `encode` reads."""
-        key = f"{self.source} {self.replay} {self.names.clashing} {variant}"
-        encoded: list[T] = self.messages.memo.setdefault(key, []) if isinstance(self.messages, History) else []
-        for message in self.messages[len(encoded) :]:
-            memo = memo_of(message)
-            if key not in memo:
-                memo[key] = encode(message, self)
-            encoded.append(memo[key])
-        return encoded.copy()
+        key: Key[T] = Key(f"{self.source} {self.replay} {self.names.clashing} {variant}")
+        return derive_each(self.messages, key, lambda message: encode(message, self))
 
     def encoded_tools(self, encode: Callable[[Request], list[Any]]) -> bytes | None:
-        tools = self.tools
-        if tools and self.source not in tools.memo:
-            tools.memo[self.source] = dump(encode(self))
-        return tools.memo[self.source] if tools else None
+        if not self.tools:
+            return None
+        cache = self.tools.cache
+        key: Key[bytes] = Key(self.source)
+        return cache.get(key) or cache.set(key, dump(encode(self)))
 
     def body(self, settings: dict[str, Any], **arrays: bytes | None) -> bytes:
         """The settings, then `extra_body` over them, then the arrays that are encoded already."""
