@@ -126,8 +126,8 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"This feature needs the package {module.partition('.')[0]!r}. "
-            f"Install it with: pip install 'toolbind[{extra}]' (in a checkout: pip install '.[{extra}]')"
+            f"This feature needs the package {module.partition('.')[0]!r}, which comes with toolbind[{extra}]. "
+            f"In your checkout of toolbind, run: pip install '.[{extra}]'"
         ) from error
 
 
