@@ -4,21 +4,24 @@ __version__ = "0.1.0"
 
 # Module, then its public names. `__init__.pyi` repeats them for type checkers, and a test keeps the two equal.
 _MODULES = {
-    "errors": "ToolbindError MissingExtraError ToolDefinitionError ToolArgumentsError ToolException ToolTimeoutError "
-    "ApprovalRequiredError ModelError AuthenticationError ModelConnectionError ModelTimeoutError "
+    "errors": "ToolbindError MissingExtraError ToolDefinitionError ToolArgumentsError ToolException "
+    "ToolTimeoutError ApprovalRequiredError ModelError AuthenticationError ModelConnectionError ModelTimeoutError "
     "ModelNotFoundError ContextOverflowError RateLimitError ToolsUnsupportedError StructuredOutputError "
-    "GraphDefinitionError GraphRecursionError InvalidUpdateError ResumeError AlreadyAnsweredError "
-    "StorageError ThreadBusyError",
+    "GraphDefinitionError GraphRecursionError InvalidUpdateError ResumeError AlreadyAnsweredError StorageError "
+    "ThreadBusyError",
     "messages.types": "BaseMessage AnyMessage HumanMessage SystemMessage AIMessage ToolMessage ChatMessage "
-    "RemoveMessage REMOVE_ALL_MESSAGES ToolCall InvalidToolCall",
+    "RemoveMessage REMOVE_ALL_MESSAGES",
+    "messages.calls": "ToolCall InvalidToolCall",
     "messages.chunks": "AIMessageChunk",
-    "messages.history": "add_messages",
+    "messages.reducer": "add_messages",
     "messages.convert": "convert_to_messages convert_to_openai_messages",
     "chains.trimming": "trim_messages filter_messages merge_message_runs get_buffer_string count_tokens_approximately",
     "control": "START END Command Send Overwrite Interrupt GraphInterrupt RetryPolicy",
     "runtime.observe": "capture Exchange",
-    "runtime.context": "RunnableConfig Runtime StreamWriter get_stream_writer get_config get_runtime get_store "
-    "interrupt",
+    "runtime.config": "RunnableConfig",
+    "runtime.context": "Runtime StreamWriter",
+    "runtime.scope": "get_stream_writer get_config get_runtime get_store",
+    "runtime.interrupts": "interrupt",
     "runtime.runnable": "Runnable RunnableLambda RunnableParallel RunnablePassthrough",
     "chains.prompts": "ChatPromptTemplate PromptTemplate MessagesPlaceholder StrOutputParser",
     "tools.function": "tool StructuredTool",

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple
+
+from typing_extensions import TypeVar
 
 from toolbind.errors import ModelConnectionError, ModelError, RateLimitError, ToolbindError
 
@@ -12,7 +14,7 @@ START = "__start__"
 END = "__end__"
 INTERRUPT = "__interrupt__"
 
-Destination = TypeVar("Destination")
+Destination = TypeVar("Destination", default=Any)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +37,8 @@ class Command(Generic[Destination]):
     goto: str | Send | Sequence[str | Send] = ()
 
     def __repr__(self) -> str:
-        return f"Command({', '.join(f'{key}={value!r}' for key, value in vars(self).items() if value)})"
+        given = [f"{key}={value!r}" for key, value in vars(self).items() if value]
+        return f"Command({', '.join(given)})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,10 +112,18 @@ class RetryPolicy(NamedTuple):
             return False
         if isinstance(self.retry_on, type):
             return isinstance(error, self.retry_on)
-        return isinstance(error, tuple(self.retry_on)) if isinstance(self.retry_on, Sequence) else self.retry_on(error)
+        if isinstance(self.retry_on, Sequence):
+            return isinstance(error, tuple(self.retry_on))
+        return self.retry_on(error)
 
     def delay(self, failures: int) -> float:
+        """How long to wait after this many failures in a row."""
+        try:
+            interval = min(self.max_interval, self.initial_interval * self.backoff_factor ** (failures - 1))
+        except OverflowError:
+            interval = self.max_interval
+        if not self.jitter:
+            return interval
         from random import uniform
 
-        interval = min(self.max_interval, self.initial_interval * self.backoff_factor ** (failures - 1))
-        return interval * uniform(1, 1.5) if self.jitter else interval
+        return interval * uniform(1, 1.5)

@@ -6,8 +6,9 @@ from typing import Any
 
 from toolbind.agents.middleware.base import ModelResponse
 from toolbind.errors import ModelError, StructuredOutputError
-from toolbind.messages.history import refusal
-from toolbind.messages.types import AIMessage, BaseMessage, ToolCall, ToolMessage, all_calls
+from toolbind.messages.calls import ToolCall
+from toolbind.messages.tool_results import refusal
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
 from toolbind.models.structured import (
     ProviderStrategy,
     ToolStrategy,

@@ -17,7 +17,7 @@ from toolbind.engine.state import hints_of, record_type
 from toolbind.errors import GraphDefinitionError
 from toolbind.graph.builder import StateGraph
 from toolbind.graph.compiled import CompiledStateGraph, NodeNames
-from toolbind.messages.rounds import last_round, open_calls
+from toolbind.messages.pairing import Round, last_round
 from toolbind.messages.types import SystemMessage
 from toolbind.tools.convert import check_tool_list
 
@@ -105,7 +105,7 @@ def _wire(graph: StateGraph, middleware: list[AgentMiddleware], tool_node: ToolN
 
     def after_reply(state: Any) -> str:
         reply, results = last_round(state["messages"])
-        if tools and open_calls(reply, results):
+        if tools and Round(reply, results).open_calls():
             return "tools"
         return again if results and not round_ends_the_run(results, tool_node.tools_by_name) else done
 

@@ -11,8 +11,10 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.errors import InvalidUpdateError
 from toolbind.graph.actions import never_blocks
 from toolbind.graph.builder import StateGraph
-from toolbind.runtime.context import get_runtime, require_scope
-from toolbind.runtime.runnable import Config, Runnable, parameters_of
+from toolbind.runtime.config import Config
+from toolbind.runtime.runnable import Runnable
+from toolbind.runtime.scope import get_runtime, require_scope
+from toolbind.util.functions import parameters_of
 
 _JUMPS = ("model", "tools", "end")
 
@@ -38,7 +40,7 @@ class HookNode(Runnable[Any, Any]):
         self.built_in = getattr(middleware, f"_{stage}", None)  # `(driver, state, runtime)`, once for both drivers
         self.exists = self.sync_hook or self.async_hook or self.built_in
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         hook = (self.async_hook or self.sync_hook) if driver.is_async else (self.sync_hook or self.async_hook)
         if hook is None and self.built_in:
             update = await self.built_in(driver, input, get_runtime())

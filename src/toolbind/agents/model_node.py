@@ -11,8 +11,9 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
 from toolbind.messages.cache import Latest
 from toolbind.messages.types import AIMessage, SystemMessage
-from toolbind.runtime.context import get_runtime
-from toolbind.runtime.runnable import Config, Runnable
+from toolbind.runtime.config import Config
+from toolbind.runtime.runnable import Runnable
+from toolbind.runtime.scope import get_runtime
 from toolbind.tools.base import BaseTool
 
 
@@ -55,7 +56,7 @@ class ModelNode(Runnable[Any, Any]):
             runtime=runtime,
         )
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         response: ModelResponse = await self._call(driver, self._new_request(input, get_runtime()))
         if response.structured_response is None:
             return {"messages": response.result}

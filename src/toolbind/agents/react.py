@@ -20,10 +20,11 @@ from toolbind.graph.actions import to_action
 from toolbind.graph.builder import StateGraph
 from toolbind.graph.compiled import CompiledStateGraph, NodeNames
 from toolbind.messages.convert import convert_to_messages
-from toolbind.messages.rounds import last_round, open_calls
+from toolbind.messages.pairing import Round, last_round
 from toolbind.messages.types import AIMessage, SystemMessage, all_calls
-from toolbind.runtime.context import get_runtime, require_scope
-from toolbind.runtime.runnable import Config, Runnable
+from toolbind.runtime.config import Config
+from toolbind.runtime.runnable import Runnable
+from toolbind.runtime.scope import get_runtime, require_scope
 
 OUT_OF_STEPS = "Stopped: the recursion_limit leaves no steps for more tool calls."
 
@@ -89,7 +90,7 @@ def _add_loop(graph: StateGraph, tool_node: ToolNode | None, again: str, last: s
 
     def after_reply(state: Any) -> str:
         reply, results = last_round(_messages(state))
-        return "tools" if open_calls(reply, results) else again if results else done
+        return "tools" if Round(reply, results).open_calls() else again if results else done
 
     def after_tools(state: Any) -> str:
         return END if round_ends_the_run(last_round(_messages(state))[1], tool_node.tools_by_name) else again
@@ -112,7 +113,7 @@ class _PreModelHook(Runnable[Any, Any]):
     def __init__(self, hook: Any) -> None:
         self.action = to_action(hook, "pre_model_hook")
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         update = await self.action(driver, input)
         if _task().run.values.get("llm_input_messages") and isinstance(update, dict | None):
             return {"llm_input_messages": None, **(update or {})}  # The last turn's must not be sent again
@@ -132,7 +133,7 @@ class _AgentNode(Runnable[Any, Any]):
     async def chosen(self, driver: Driver, state: Any, fixed: Any) -> Any:
         return await driver.call(self.model, state, get_runtime()) if self.chooses_model else fixed
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         task = _task()
         messages = task.run.values.get("llm_input_messages") or _messages(input)
         if self.prompt:
@@ -155,6 +156,6 @@ class _AnswerNode(Runnable[Any, Any]):
         self.system = [SystemMessage(prompt)] if prompt else []
         self.schema = getattr(schema, "schema", schema) if not isinstance(schema, type) else schema
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         model = (await self.agent.chosen(driver, input, self.agent.model)).with_structured_output(self.schema)
         return {"structured_response": await driver.invoke(model, [*self.system, *_messages(input)])}

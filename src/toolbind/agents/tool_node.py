@@ -14,17 +14,19 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command, GraphInterrupt, GraphSignal, Overwrite, Send
 from toolbind.engine.task import SeparateUpdates, Task, as_targets
 from toolbind.errors import ApprovalRequiredError, ResumeError, StorageError, did_you_mean
+from toolbind.messages.calls import ToolCall
 from toolbind.messages.convert import convert_to_messages
-from toolbind.messages.history import error_result, refusal
-from toolbind.messages.rounds import call_done, last_round, open_calls, results_in
-from toolbind.messages.types import ToolCall
+from toolbind.messages.pairing import Round, last_round
+from toolbind.messages.tool_results import call_done, error_result, refusal, results_in
 from toolbind.runtime.approvals import group_reviews
-from toolbind.runtime.context import Scope, current_scope, detached_scope
-from toolbind.runtime.runnable import Config, Runnable, parameters_of
+from toolbind.runtime.config import Config
+from toolbind.runtime.runnable import Runnable
+from toolbind.runtime.scope import Scope, current_scope, detached_scope
 from toolbind.tools.base import BaseTool, runtime_for
 from toolbind.tools.convert import check_tool_list, refuse_repeated_names, to_tool
 from toolbind.tools.guard import CallScope, call_label, recorded_outcome, whereabouts
 from toolbind.tools.injection import ToolRuntime
+from toolbind.util.functions import parameters_of
 from toolbind.util.values import digest
 
 MAX_CALLS = 128
@@ -80,9 +82,9 @@ class ToolNode(Runnable[Any, Any]):
         reply, results = last_round(messages_in(input, self.messages_key))
         if reply is None:
             raise ValueError("ToolNode needs a message from the model, and the state has none.")
-        return open_calls(reply, results)
+        return Round(reply, results).open_calls()
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         state, calls = input, self._calls_in(input)
         outer = current_scope.get() or detached_scope(config)
         paths = [outer.claim(call_label(call)) for call in calls[: self.max_calls]]
@@ -138,7 +140,7 @@ class ToolNode(Runnable[Any, Any]):
         """What the hooks make of a call is recorded too: they may have redacted its result, or performed it."""
         ledger, key = scope.task.ledger if self._wrappers else None, digest(scope.task.id + scope.path)
         if ledger and (note := ledger.read(key)):
-            return recorded_outcome(note, call)
+            return recorded_outcome(dict(note), call)
         request = ToolCallRequest(call, tool, scope.state, runtime_for(scope, config, call["id"], key))
         result = await wrapped(partial(self._serve, config), self._wrappers)(driver, request)
         if ledger:
@@ -161,7 +163,7 @@ class ToolNode(Runnable[Any, Any]):
         scope.serving = tool
         try:
             if type(tool).invoke is Runnable.invoke:
-                return await tool._invoke(driver, {**call, "type": "tool_call"}, config)
+                return await tool.__invoke__(driver, {**call, "type": "tool_call"}, config)
             return await driver.invoke(tool, {**call, "type": "tool_call"}, config)
         finally:
             scope.serving = None

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, is_async_callable, run
+from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, Work, run
 from toolbind.concurrency.workers import on_loop
+from toolbind.util.functions import is_async_callable
 
-Step: TypeAlias = Callable[[Driver, Any], Awaitable[Any]]
-Wrapper: TypeAlias = Callable[[Step, Driver, Any], Awaitable[Any]]
+Step: TypeAlias = Callable[[Driver, Any], Work[Any]]
+Wrapper: TypeAlias = Callable[[Step, Driver, Any], Work[Any]]
 Hook: TypeAlias = Callable[..., Any] | None
 
 

@@ -12,7 +12,8 @@ from toolbind.chains.trimming import get_buffer_string
 from toolbind.concurrency.drivers import Driver
 from toolbind.messages.convert import convert_to_messages, to_message
 from toolbind.messages.types import BaseMessage
-from toolbind.runtime.runnable import Config, Runnable
+from toolbind.runtime.config import Config
+from toolbind.runtime.runnable import Runnable
 
 _BRACES = "For a literal brace, write {{ or }}."
 
@@ -89,7 +90,7 @@ class _Template(Runnable[Any, Any]):
     def format(self, /, **values: Any) -> str:
         return self.format_prompt(**values).to_string()  # type: ignore[no-any-return]
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         if not isinstance(input, Mapping):
             if len(names := self.input_variables) != 1:
                 raise TypeError(f"This template takes a dict with the keys {names}, not {type(input).__name__}.")
@@ -245,10 +246,12 @@ class StrOutputParser(Runnable[Any, str]):
             raise TypeError(f"StrOutputParser takes a message or a string, not {type(reply).__name__}.")
         return self.parse(reply if isinstance(reply, str) else str(reply.text))
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> str:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> str:
         return self._text(input)
 
-    async def _transform(self, driver: Driver, chunks: AsyncIterator[Any], config: Config) -> AsyncGenerator[Any, None]:
+    async def __transform__(
+        self, driver: Driver, chunks: AsyncIterator[Any], config: Config
+    ) -> AsyncGenerator[Any, None]:
         async for chunk in chunks:
             if text := self._text(chunk):
                 yield text

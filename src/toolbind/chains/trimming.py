@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeAlias
 
-from toolbind.messages.convert import convert_to_messages, role_of, settled
+from toolbind.messages.convert import convert_to_messages, role_of, unchunked
 from toolbind.messages.types import AIMessage, BaseMessage, Content, ToolMessage, all_calls
 from toolbind.runtime.runnable import RunnableLambda
 from toolbind.tools.convert import convert_to_openai_tool
@@ -192,7 +192,7 @@ def _without_calls(message: AIMessage, ids: set[Any]) -> AIMessage:
 def merge_message_runs(messages: Messages, *, chunk_separator: str = "\n") -> Messages:
     """Join neighbours that have the same role. Tool results stay apart."""
     merged: Messages = []
-    for message in map(settled, messages):
+    for message in map(unchunked, messages):
         last = merged[-1] if merged else None
         if last is None or message.type == "tool" or (last.type, role_of(last)) != (message.type, role_of(message)):
             merged.append(message)
@@ -232,7 +232,7 @@ def get_buffer_string(
         raise ValueError(f"format must be 'prefix' or 'xml', not {format!r}.")
     prefixes = {"human": human_prefix, "ai": ai_prefix, "system": system_prefix, "tool": tool_prefix}
     entries = []
-    for message in map(settled, convert_to_messages(messages)):
+    for message in map(unchunked, convert_to_messages(messages)):
         speaker, calls = prefixes.get(message.type, role_of(message)), getattr(message, "tool_calls", [])
         if format == "xml":
             entries.append(_as_xml(speaker if message.type == "chat" else speaker.lower(), message.text, calls))

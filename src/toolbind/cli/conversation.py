@@ -19,7 +19,7 @@ from toolbind.engine.state import ROOT, _unwrap
 from toolbind.errors import ResumeError, ToolbindError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.messages.convert import to_message
-from toolbind.messages.history import add_messages
+from toolbind.messages.reducer import add_messages
 from toolbind.messages.types import HumanMessage
 from toolbind.runtime.observe import observing
 from toolbind.util.values import strict_json, to_plain

@@ -37,7 +37,7 @@ def tame_logs() -> None:
     """Unless the program sets up logging itself, a record is printable, and a library's comes without a traceback."""
     import logging
 
-    from toolbind.messages.display import printable
+    from toolbind.util.printable import printable
 
     class Formatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
@@ -51,7 +51,7 @@ def tame_logs() -> None:
 
 def write(text: str, style: str = "", *, to: TextIO | None = None, end: str = "\n") -> None:
     """Write to standard output, or to another stream."""
-    from toolbind.messages.display import printable
+    from toolbind.util.printable import printable
 
     stream, text = to or sys.stdout, printable(text)
     if style and _takes_escapes(stream):

@@ -12,29 +12,34 @@ import time
 import types
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
 from functools import partial
-from inspect import isawaitable, iscoroutinefunction
+from inspect import isawaitable
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
-from toolbind.concurrency.workers import Job, on_background_loop
+from toolbind.concurrency.workers import Job, on_background_loop, on_loop, running_loop
+from toolbind.util.functions import is_async_callable
+
+if TYPE_CHECKING:
+    import asyncio
 
 T = TypeVar("T")
 Item = TypeVar("Item")
-Work = Callable[[], Coroutine[Any, Any, T]]
+Function = TypeVar("Function")
+Work: TypeAlias = Coroutine[Any, Any, T]
 
 MAX_CONCURRENCY = 32
-_DONE = object()
 
 
-def run(coroutine: Any) -> Any:
+def run(work: Work[T]) -> T:
     """Finish a coroutine that was given the `SYNC` driver."""
     try:
-        coroutine.send(None)
+        work.send(None)
     except StopIteration as finished:
-        return finished.value
-    coroutine.close()
+        result: T = finished.value
+        return result
+    work.close()
     raise RuntimeError("Code under the sync driver waited on an event loop. Use ainvoke or astream.")
 
 
@@ -50,36 +55,45 @@ def iterate(stream: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         run(stream.aclose())
 
 
+def run_from_thread(loop: asyncio.AbstractEventLoop | None, work: Callable[[Driver], Work[T]]) -> T:
+    """Finish work for a user's sync function. In an async run it goes to the run's loop, where its clients live."""
+    if loop is None or loop is running_loop():  # Waiting for a loop on its own thread would deadlock
+        return run(work(SYNC))
+    return on_loop(loop, work(ASYNC))
+
+
 @types.coroutine
-def isolated(work: Any) -> Generator[Any, Any, Any]:
+def isolated(work: Work[T]) -> Generator[Any, Any, T]:
     """Await a coroutine so that the context variables it sets stay its own, as in a task but at less cost."""
-    context, step, sent = contextvars.copy_context(), work.send, None
+    context = contextvars.copy_context()
+    resume: Callable[[Any], object] = work.send
+    argument = None
     while True:
         try:
-            awaited = context.run(step, sent)
+            awaited = context.run(resume, argument)
         except StopIteration as finished:
-            return finished.value
+            result: T = finished.value
+            return result
         try:
-            step, sent = work.send, (yield awaited)
+            argument = yield awaited
+            resume = work.send
         except BaseException as error:
-            step, sent = work.throw, error
+            argument = error
+            resume = work.throw
 
 
-def is_async_callable(function: Any) -> bool:
-    return iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
-
-
-class Outbox:
+class Outbox(Generic[T]):
     """Events on their way to a stream's consumer. `put` works from any thread."""
 
     def __init__(self) -> None:
-        self.items: deque[Any] = deque()
-        self.wake: Callable[[], None] | None = None
+        self.items: deque[T] = deque()
+        self.wake: Callable[[], None] | None = None  # Set while the consumer waits
         self.abandoned = False
 
-    def put(self, item: Any) -> None:
+    def put(self, item: T) -> None:
         self.items.append(item)
-        if (wake := self.wake) is not None:
+        wake = self.wake
+        if wake is not None:
             self.wake = None
             wake()
 
@@ -90,26 +104,37 @@ class Driver(ABC):
     is_async: bool
 
     @abstractmethod
-    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    async def call(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
         """Call a user's function, sync or async, without blocking an event loop."""
 
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
 
     @abstractmethod
-    async def within(self, seconds: float, function: Callable[[], Any]) -> tuple[bool, Any]:
+    async def within(self, seconds: float, function: Callable[[], object]) -> tuple[bool, Any]:
         """`call` with a time limit: whether it finished, and its result. A sync function cannot be stopped."""
 
     @abstractmethod
-    async def each(self, function: Callable[[Item], Awaitable[None]], items: Sequence[Item], limit: int) -> None:
+    async def each(self, function: Callable[[Item], Work[None]], items: Sequence[Item], limit: int) -> None:
         """Work through the items, `limit` at a time. The first error stops the rest and is raised."""
 
     @abstractmethod
-    def relay(self, work: Work[None], outbox: Outbox) -> AsyncGenerator[Any, None]:
+    def relay(self, work: Callable[[], Work[None]], outbox: Outbox[T]) -> AsyncGenerator[T, None]:
         """Do the work in the background, and yield what reaches the outbox until it is done."""
 
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop | None:
+        """The event loop that this driver waits on."""
+        return running_loop() if self.is_async else None
+
+    def choose(self, sync_form: Function, async_form: Function | None) -> Function:
+        """Of a user's twin functions, the one that suits this driver, or else the one that exists."""
+        if async_form is not None and (self.is_async or sync_form is None):
+            return async_form
+        return sync_form
+
     async def map(
-        self, function: Callable[[Item], Awaitable[T]], items: Sequence[Item], limit: int | None = None
+        self, function: Callable[[Item], Work[T]], items: Sequence[Item], limit: int | None = None
     ) -> list[T]:
         """Like `each`, with the results in order."""
         if len(items) == 1:
@@ -122,7 +147,7 @@ class Driver(ABC):
         await self.each(store, range(len(items)), limit or MAX_CONCURRENCY)
         return results
 
-    async def invoke(self, runnable: Any, input: Any, config: Any = None, **kwargs: Any) -> Any:
+    async def invoke(self, runnable: Any, input: object, config: object = None, **kwargs: object) -> Any:
         """Invoke a runnable through its public methods, which a subclass may have replaced."""
         if self.is_async:
             return await runnable.ainvoke(input, config, **kwargs)
@@ -132,34 +157,48 @@ class Driver(ABC):
 class _SyncDriver(Driver):
     is_async = False
 
-    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    async def call(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
         result = function(*args, **kwargs)
-        return on_background_loop(result) if hasattr(result, "__await__") and isawaitable(result) else result
+        if hasattr(result, "__await__") and isawaitable(result):  # The first test is the cheap one
+            return on_background_loop(result)
+        return result
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    async def within(self, seconds: float, function: Callable[[], Any]) -> tuple[bool, Any]:
+    async def within(self, seconds: float, function: Callable[[], object]) -> tuple[bool, Any]:
         if is_async_callable(function):
-            outcome: tuple[bool, Any] = on_background_loop(ASYNC.within(seconds, function))
-            return outcome
+            return on_background_loop(ASYNC.within(seconds, function))
         job = Job(lambda: run(self.call(function)))
-        return (True, job.result()) if job.wait(seconds) else (False, None)
+        if not job.wait(seconds):
+            return False, None
+        return True, job.result()
 
-    async def each(self, function: Callable[[Item], Awaitable[None]], items: Sequence[Item], limit: int) -> None:
+    async def each(self, function: Callable[[Item], Work[None]], items: Sequence[Item], limit: int) -> None:
         waiting = deque(items)
-        spare = deque(range(limit - 1))
+        vacancies = deque(range(limit - 1))  # The caller's own thread is the first worker
         context = contextvars.copy_context()
-        helpers: deque[Job] = deque()
+        helpers: deque[Job[None]] = deque()
         errors: list[BaseException] = []
+
+        def recruit() -> None:
+            try:
+                vacancies.popleft()
+            except IndexError:
+                return
+            helpers.append(Job(work, context))
 
         def work() -> None:
             # Each worker recruits one more, so quick items finish on few threads and slow ones fan out.
-            recruited = False
-            while (item := _take(waiting)) is not _DONE:
-                if waiting and not recruited and _take(spare) is not _DONE:
-                    helpers.append(Job(work, context))
-                recruited = True
+            is_first_item = True
+            while True:
+                try:
+                    item = waiting.popleft()
+                except IndexError:
+                    return
+                if waiting and is_first_item:
+                    recruit()
+                is_first_item = False
                 try:
                     context.copy().run(run, function(item))
                 except BaseException as error:
@@ -173,9 +212,10 @@ class _SyncDriver(Driver):
         finally:
             waiting.clear()
         if errors:
-            raise next((error for error in errors if not isinstance(error, Exception)), errors[0])
+            exits = [error for error in errors if not isinstance(error, Exception)]  # Such as Ctrl-C
+            raise (exits or errors)[0]
 
-    async def relay(self, work: Work[None], outbox: Outbox) -> AsyncGenerator[Any, None]:
+    async def relay(self, work: Callable[[], Work[None]], outbox: Outbox[T]) -> AsyncGenerator[T, None]:
         bell: SimpleQueue[None] = SimpleQueue()
         ring = partial(bell.put, None)
         job = Job(lambda: run(work()), when_done=ring)
@@ -200,18 +240,20 @@ class _SyncDriver(Driver):
 class _AsyncDriver(Driver):
     is_async = True
 
-    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    async def call(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
         if is_async_callable(function):
             return await function(*args, **kwargs)
         result = await Job.awaited(partial(function, *args, **kwargs))
-        return await result if isawaitable(result) else result
+        if isawaitable(result):
+            return await result
+        return result
 
     async def sleep(self, seconds: float) -> None:
         import asyncio
 
         await asyncio.sleep(seconds)
 
-    async def within(self, seconds: float, function: Callable[[], Any]) -> tuple[bool, Any]:
+    async def within(self, seconds: float, function: Callable[[], object]) -> tuple[bool, Any]:
         import asyncio
 
         try:
@@ -222,7 +264,7 @@ class _AsyncDriver(Driver):
                 raise
             return False, None
 
-    async def each(self, function: Callable[[Item], Awaitable[None]], items: Sequence[Item], limit: int) -> None:
+    async def each(self, function: Callable[[Item], Work[None]], items: Sequence[Item], limit: int) -> None:
         import asyncio
 
         waiting = deque(items)
@@ -239,14 +281,14 @@ class _AsyncDriver(Driver):
             await _cancel(workers)
             raise
 
-    async def relay(self, work: Work[None], outbox: Outbox) -> AsyncGenerator[Any, None]:
+    async def relay(self, work: Callable[[], Work[None]], outbox: Outbox[T]) -> AsyncGenerator[T, None]:
         import asyncio
 
         loop = asyncio.get_running_loop()
         bell = asyncio.Event()
 
         def ring() -> None:
-            if asyncio._get_running_loop() is loop:
+            if running_loop() is loop:
                 bell.set()
             elif not loop.is_closed():
                 loop.call_soon_threadsafe(bell.set)
@@ -268,14 +310,7 @@ class _AsyncDriver(Driver):
         task.result()
 
 
-def _take(items: deque[Any]) -> Any:
-    try:
-        return items.popleft()
-    except IndexError:
-        return _DONE
-
-
-async def _cancel(tasks: Sequence[Any]) -> None:
+async def _cancel(tasks: Sequence[asyncio.Future[None]]) -> None:
     import asyncio
 
     for task in tasks:

@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import contextvars
 import os
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
     import asyncio
 
+T = TypeVar("T")
+
 IDLE_SECONDS = 30
 
-_idle: list[SimpleQueue[Job]] = []
+_idle: list[SimpleQueue[Job[Any]]] = []  # The inboxes of the threads that wait for a job
 _loops: list[asyncio.AbstractEventLoop] = []
 
 if hasattr(os, "register_at_fork"):
@@ -27,12 +30,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_loops.clear)
 
 
-class Job:
+class Job(Generic[T]):
     """A function that starts at once on another thread, in a copy of the caller's context."""
 
     def __init__(
         self,
-        function: Callable[[], Any],
+        function: Callable[[], T],
         context: contextvars.Context | None = None,
         when_done: Callable[[], None] | None = None,
     ) -> None:
@@ -40,7 +43,7 @@ class Job:
         self._function = function
         self._context = contextvars.copy_context() if context is None else context.copy()
         self._when_done = when_done
-        self._value: Any = None
+        self._value: T
         self._error: BaseException | None = None
         self._running = threading.Lock()
         self._running.acquire()
@@ -54,14 +57,14 @@ class Job:
     def wait(self, seconds: float = -1) -> bool:
         return self.done or self._running.acquire(timeout=seconds)
 
-    def result(self) -> Any:
+    def result(self) -> T:
         self.wait()
         if self._error is not None:
             raise self._error
         return self._value
 
     @staticmethod
-    async def awaited(function: Callable[[], Any]) -> Any:
+    async def awaited(function: Callable[[], T]) -> T:
         import asyncio
 
         loop = asyncio.get_running_loop()
@@ -79,7 +82,7 @@ class Job:
         await finished
         return job.result()
 
-    def _perform(self, inbox: SimpleQueue[Job]) -> None:
+    def perform(self, inbox: SimpleQueue[Job[Any]]) -> None:
         try:
             self._value = self._context.run(self._function)
         except BaseException as error:
@@ -91,10 +94,10 @@ class Job:
             self._when_done()
 
 
-def _serve(inbox: SimpleQueue[Job]) -> None:
+def _serve(inbox: SimpleQueue[Job[Any]]) -> None:
     while True:
         try:
-            inbox.get(timeout=IDLE_SECONDS)._perform(inbox)
+            inbox.get(timeout=IDLE_SECONDS).perform(inbox)
         except Empty:
             with suppress(ValueError):  # Somebody has just taken this thread
                 _idle.remove(inbox)
@@ -102,6 +105,15 @@ def _serve(inbox: SimpleQueue[Job]) -> None:
 
 
 _starting = threading.Lock()
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """This thread's event loop. Asking does not import asyncio, which sync programs never need."""
+    module = sys.modules.get("asyncio")
+    if module is None:
+        return None
+    loop: asyncio.AbstractEventLoop | None = module._get_running_loop()
+    return loop
 
 
 def background_loop() -> asyncio.AbstractEventLoop:
@@ -115,16 +127,16 @@ def background_loop() -> asyncio.AbstractEventLoop:
     return _loops[0]
 
 
-def on_background_loop(awaitable: Awaitable[Any]) -> Any:
+def on_background_loop(awaitable: Awaitable[T]) -> T:
     import asyncio
 
     loop = background_loop()
-    if asyncio._get_running_loop() is loop:  # An async function has called a sync API: waiting here would deadlock
+    if running_loop() is loop:  # An async function has called a sync API: waiting here would deadlock
         return Job(lambda: asyncio.run(_await(awaitable))).result()
     return on_loop(loop, awaitable)
 
 
-def on_loop(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> Any:
+def on_loop(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> T:
     """Block this thread until another thread's loop has finished the awaitable."""
     import asyncio
 
@@ -135,5 +147,5 @@ def on_loop(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> Any:
         future.cancel()
 
 
-async def _await(awaitable: Awaitable[Any]) -> Any:
+async def _await(awaitable: Awaitable[T]) -> T:
     return await awaitable

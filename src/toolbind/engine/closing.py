@@ -11,8 +11,9 @@ from toolbind.engine.program import Program
 from toolbind.engine.snapshots import PlannedTask, tasks_of
 from toolbind.engine.state import Values
 from toolbind.journal.thread import Checkpoint, Thread
-from toolbind.messages.history import add_messages
-from toolbind.messages.rounds import call_done, last_round, open_calls, results_in
+from toolbind.messages.pairing import Round, last_round
+from toolbind.messages.reducer import add_messages
+from toolbind.messages.tool_results import call_done, results_in
 from toolbind.messages.types import BaseMessage, ToolMessage
 from toolbind.tools.guard import Note, recorded_outcome
 
@@ -51,7 +52,7 @@ def _is_conversation(value: Any) -> bool:
 
 def _open_calls(messages: list[Any], given: list[ToolMessage]) -> list[Any]:
     reply, results = last_round(messages)
-    return open_calls(reply, [*results, *given])
+    return Round(reply, [*results, *given]).open_calls()
 
 
 def _with_subgraphs(thread: Thread, task: PlannedTask, key: str, messages: list[Any]) -> list[Any]:

@@ -23,7 +23,7 @@ class StreamClosed(BaseException):
     """Stops a model's stream or a subgraph, in a worker thread, once the caller has gone."""
 
 
-class Sink(Outbox):
+class Sink(Outbox[Any]):
     """One caller's stream, which gets `(namespace, mode, data)`."""
 
     def __init__(self, modes: Sequence[str], subgraphs: bool) -> None:

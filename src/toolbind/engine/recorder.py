@@ -18,7 +18,7 @@ from toolbind.journal.changes import ABSENT, Conversation, change_between, impri
 from toolbind.journal.thread import Checkpoint, Record, Thread
 from toolbind.journal.writer import Writer
 from toolbind.messages.cache import Key
-from toolbind.runtime.context import RunnableConfig
+from toolbind.runtime.config import RunnableConfig
 from toolbind.tools.guard import call_label
 
 if TYPE_CHECKING:

@@ -27,7 +27,9 @@ from toolbind.engine.snapshots import origin_of, write_order
 from toolbind.engine.state import Values
 from toolbind.engine.task import Task
 from toolbind.errors import GraphDefinitionError, GraphRecursionError, StorageError
-from toolbind.runtime.context import Ledger, RunnableConfig, Runtime
+from toolbind.runtime.config import RunnableConfig
+from toolbind.runtime.context import Runtime
+from toolbind.runtime.ledger import Ledger
 from toolbind.runtime.observe import GraphRun
 
 RECURSION_LIMIT = 10_007

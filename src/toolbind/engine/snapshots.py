@@ -13,7 +13,7 @@ from toolbind.engine.state import ROOT, Values, Writes
 from toolbind.errors import InvalidUpdateError
 from toolbind.journal.thread import Checkpoint, Thread, name_of_task
 from toolbind.journal.views import config_of, metadata_of
-from toolbind.runtime.context import RunnableConfig
+from toolbind.runtime.config import RunnableConfig
 from toolbind.util.values import digest
 
 

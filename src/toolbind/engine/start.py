@@ -23,9 +23,10 @@ from toolbind.errors import GraphDefinitionError, ResumeError
 from toolbind.journal.saver import BaseCheckpointSaver, check_thread_id
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.writer import Writer
-from toolbind.messages.history import add_messages
-from toolbind.runtime.context import Runtime, current_scope, discard
+from toolbind.messages.reducer import add_messages
+from toolbind.runtime.context import Runtime, discard
 from toolbind.runtime.observe import GraphRun, observed
+from toolbind.runtime.scope import current_scope
 from toolbind.util.values import digest, new_id
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, NotRequired, Required, TypeAlias, TypedDict, 
 
 from toolbind.control import Overwrite
 from toolbind.errors import GraphDefinitionError, InvalidUpdateError, did_you_mean
-from toolbind.messages.history import add_messages, identified
+from toolbind.messages.reducer import add_messages, with_ids
 from toolbind.messages.types import AnyMessage
 
 ROOT = "__root__"  # The one key of a state that is not a record, such as a plain list
@@ -133,7 +133,7 @@ class Channels:
                 # Ids are given once, so that streams, routers and the journal all see the same messages
                 is_chat = self.reducers.get(key) is add_messages and not _is_overwrite(value)
                 if is_chat:
-                    messages = identified(value)
+                    messages = with_ids(value)
                     value = messages if isinstance(value, list) or len(messages) != 1 else messages[0]
                 writes.append((key, value))
             elif not quiet and key not in self.keys and key not in self.managed:

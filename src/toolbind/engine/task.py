@@ -13,10 +13,12 @@ from toolbind.engine.program import Branch, Node, Target
 from toolbind.engine.snapshots import slot_of, task_id, task_path
 from toolbind.engine.state import Values, Writes
 from toolbind.errors import InvalidUpdateError, did_you_mean
-from toolbind.journal.writer import RunLedger
 from toolbind.messages.types import BaseMessage
-from toolbind.runtime.context import Ledger, RunnableConfig, Runtime, Scope, current_scope, require_scope
+from toolbind.runtime.config import RunnableConfig
+from toolbind.runtime.context import Runtime
+from toolbind.runtime.ledger import Ledger, RunLedger
 from toolbind.runtime.observe import NodeRun
+from toolbind.runtime.scope import Scope, current_scope, require_scope
 
 if TYPE_CHECKING:
     from toolbind.engine.run import Run

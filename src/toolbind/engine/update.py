@@ -13,7 +13,8 @@ from toolbind.engine.task import Task
 from toolbind.errors import InvalidUpdateError, did_you_mean
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.views import config_of
-from toolbind.runtime.context import RunnableConfig, Scope, current_scope
+from toolbind.runtime.config import RunnableConfig
+from toolbind.runtime.scope import Scope, current_scope
 
 
 async def update_state(driver: Driver, run: Run, checkpointer: Any, update: Any, as_node: str | None) -> RunnableConfig:

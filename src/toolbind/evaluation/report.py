@@ -11,7 +11,7 @@ from typing import Any
 
 from toolbind.evaluation.cases import Case
 from toolbind.evaluation.running import Answer, Candidate
-from toolbind.messages.display import printable
+from toolbind.util.printable import printable
 
 Summary = dict[str, Any]
 

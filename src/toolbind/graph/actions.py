@@ -6,13 +6,14 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from toolbind.concurrency.drivers import Driver, is_async_callable
+from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command
 from toolbind.engine.program import Action
 from toolbind.engine.state import hints_of
 from toolbind.errors import GraphDefinitionError
-from toolbind.runtime.context import get_config, get_runtime, get_store, get_stream_writer
-from toolbind.runtime.runnable import Runnable, parameters_of, to_runnable
+from toolbind.runtime.runnable import Runnable, to_runnable
+from toolbind.runtime.scope import get_config, get_runtime, get_store, get_stream_writer
+from toolbind.util.functions import is_async_callable, parameters_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,7 +33,7 @@ def never_blocks(function: Function) -> Function:
 
 def to_action(source: Any, who: str) -> Action:
     if isinstance(source, Runnable) and type(source).invoke is Runnable.invoke:
-        return lambda driver, state: source._invoke(driver, state, None)
+        return lambda driver, state: source.__invoke__(driver, state, None)
     if hasattr(source, "invoke"):
         runnable = to_runnable(source)
         return lambda driver, state: driver.invoke(runnable, state)

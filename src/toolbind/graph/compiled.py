@@ -19,10 +19,11 @@ from toolbind.graph.outputs import StreamFormat, StreamMode, as_result
 from toolbind.graph.threads import Threads, subgraph_in
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.types import remember_types
-from toolbind.messages.history import add_messages
+from toolbind.messages.reducer import add_messages
 from toolbind.messages.types import BaseMessage
-from toolbind.runtime.context import RunnableConfig, ensure_config, merge_configs
-from toolbind.runtime.runnable import Config, Runnable
+from toolbind.runtime.config import Config, RunnableConfig, merge_configs
+from toolbind.runtime.runnable import Runnable
+from toolbind.runtime.scope import ensure_config
 
 if TYPE_CHECKING:
     from toolbind.graph.drawing.diagram import Drawing
@@ -76,7 +77,7 @@ class CompiledStateGraph(Runnable[Any, Any]):
         return duplicate
 
     def with_config(self, config: Config = None, **entries: Any) -> Self:
-        return self.copy({"config": merge_configs(self.config, merge_configs(config, entries))})  # type: ignore[arg-type]
+        return self.copy({"config": merge_configs(self.config, merge_configs(config, entries))})
 
     def _new_run(
         self,
@@ -115,7 +116,7 @@ class CompiledStateGraph(Runnable[Any, Any]):
             return {"messages": input if isinstance(input, list) else [input]}
         return input
 
-    async def _invoke(
+    async def __invoke__(
         self,
         driver: Driver,
         input: Any,
@@ -125,7 +126,7 @@ class CompiledStateGraph(Runnable[Any, Any]):
         **options: Any,
     ) -> Any:
         if stream_mode != "values":
-            events = self._iterate(driver, input, config, stream_mode=stream_mode, version=version, **options)
+            events = self.__stream__(driver, input, config, stream_mode=stream_mode, version=version, **options)
             return [event async for event in events]
         options.pop("subgraphs", None)
         sink = Sink(["updates"], False) if options.pop("debug", self.debug) else None
@@ -135,7 +136,7 @@ class CompiledStateGraph(Runnable[Any, Any]):
         shape = self._program.output
         return as_result(shape, shape.pick(this.values), this.interrupts, version)
 
-    async def _iterate(
+    async def __stream__(
         self,
         driver: Driver,
         input: Any,
@@ -156,7 +157,7 @@ class CompiledStateGraph(Runnable[Any, Any]):
 
     def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         """The thread's latest snapshot, or the one that the config's `checkpoint_id` names."""
-        return run(self._threads().state(SYNC, config, subgraphs))  # type: ignore[no-any-return]
+        return run(self._threads().state(SYNC, config, subgraphs))
 
     async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         return await self._threads().state(ASYNC, config, subgraphs)
@@ -170,7 +171,7 @@ class CompiledStateGraph(Runnable[Any, Any]):
 
     def update_state(self, config: RunnableConfig, values: Any, as_node: str | None = None) -> RunnableConfig:
         """Apply an update as if the node had returned it, by default the last one that ran. Adds a checkpoint."""
-        return run(self._threads().update(SYNC, config, values, as_node))  # type: ignore[no-any-return]
+        return run(self._threads().update(SYNC, config, values, as_node))
 
     async def aupdate_state(self, config: RunnableConfig, values: Any, as_node: str | None = None) -> RunnableConfig:
         return await self._threads().update(ASYNC, config, values, as_node)

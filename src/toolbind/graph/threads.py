@@ -14,7 +14,8 @@ from toolbind.engine.update import update_state
 from toolbind.journal.saver import BaseCheckpointSaver, check_thread_id
 from toolbind.journal.thread import Thread
 from toolbind.journal.views import checkpoints_in, metadata_of
-from toolbind.runtime.context import RunnableConfig, Runtime, merge_configs
+from toolbind.runtime.config import RunnableConfig, merge_configs
+from toolbind.runtime.context import Runtime
 
 if TYPE_CHECKING:
     from toolbind.graph.compiled import CompiledStateGraph

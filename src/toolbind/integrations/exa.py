@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
 from toolbind.errors import ToolException
-from toolbind.messages.display import printable
 from toolbind.tools.base import BaseTool
+from toolbind.util.printable import printable
 
 MAX_EXCERPT_CHARS = 2000
 NOTHING_FOUND = "The search found nothing."
@@ -40,7 +40,7 @@ class ExaSearch(BaseTool):
         Args:
             query: What to look for, as a question or a short description.
         """
-        return run(self._search(SYNC, query))  # type: ignore[no-any-return]
+        return run(self._search(SYNC, query))
 
     async def _arun(self, query: str) -> tuple[str, list[Source]]:
         return await self._search(ASYNC, query)

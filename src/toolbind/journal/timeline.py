@@ -25,8 +25,8 @@ from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.thread import Record
 from toolbind.journal.writer import Writer
 from toolbind.messages.types import ToolMessage, all_calls
-from toolbind.runtime.context import current_scope
 from toolbind.runtime.observe import Activity, Exchange, Observer, ToolRun
+from toolbind.runtime.scope import current_scope
 from toolbind.util.values import to_json
 
 MAX_SUMMARY = 4000

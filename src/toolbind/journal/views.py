@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from toolbind.control import Interrupt
 from toolbind.journal.thread import Checkpoint, Thread, name_of_task
-from toolbind.runtime.context import RunnableConfig
+from toolbind.runtime.config import RunnableConfig
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from toolbind.concurrency.drivers import SYNC, Driver, run
@@ -105,7 +105,7 @@ class Writer:
     def read(self, key: str) -> dict[str, Any] | None:
         return self.thread.codec.decode(self.thread.notes.get(key))  # type: ignore[no-any-return]
 
-    async def write(self, driver: Driver, key: str, note: dict[str, Any], *, flush: bool = False) -> None:
+    async def write(self, driver: Driver, key: str, note: Mapping[str, Any], *, flush: bool = False) -> None:
         await self.append(driver, lambda: {"t": "note", "key": key, "note": self.thread.codec.encode(note)}, flush)
 
     def is_answered(self, interrupt_id: str, *, may_use_spare: bool = False) -> bool:
@@ -127,28 +127,3 @@ class Writer:
 def _current_task() -> Any:
     asyncio = sys.modules.get("asyncio")
     return asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
-
-
-class RunLedger:
-    """Without a checkpointer: remembers calls for as long as the run lasts, so that a retry does not repeat them."""
-
-    durable = False
-
-    def __init__(self) -> None:
-        self.notes: dict[str, dict[str, Any]] = {}
-        self.failed_in_this_run: set[str] = set()
-
-    def read(self, key: str) -> dict[str, Any] | None:
-        return self.notes.get(key)
-
-    async def write(self, driver: Driver, key: str, note: dict[str, Any], *, flush: bool = False) -> None:
-        self.notes[key] = self.notes.get(key, {}) | note
-
-    def is_answered(self, interrupt_id: str, *, may_use_spare: bool = False) -> bool:
-        return False
-
-    def answer(self, interrupt_id: str) -> Any:
-        raise KeyError(interrupt_id)
-
-    async def retract(self, driver: Driver, interrupt_id: str) -> None:
-        raise KeyError(interrupt_id)

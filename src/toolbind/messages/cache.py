@@ -51,7 +51,8 @@ class Cache:
         return value
 
     def pop(self, key: Key[T]) -> T | None:
-        return self.entries.pop(key, None)
+        value: T | None = self.entries.pop(key, None)
+        return value
 
 
 class MessageCache(Cache):

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
-from toolbind.messages.types import AIMessage, Content, all_calls, parse_calls, text_of
+from toolbind.messages.calls import parse_calls
+from toolbind.messages.types import AIMessage, Content, UsageMetadata, all_calls, parts_of, text_of
 from toolbind.util.values import AUTO_ID, to_json
 
 
@@ -40,15 +41,17 @@ class AIMessageChunk(AIMessage):
             for part in tool_call_chunks
         ]
         self.chunk_position = chunk_position
-        if self.tool_calls or self.invalid_tool_calls:
-            self.tool_call_chunks = self.tool_call_chunks or whole_call_chunks(self)
-        else:
-            _read_call_chunks(self)
+        if not (self.tool_calls or self.invalid_tool_calls):
+            _parse_call_chunks(self)
+        elif not self.tool_call_chunks:
+            self.tool_call_chunks = whole_call_chunks(self)
 
     def __add__(self, other: AIMessageChunk | Sequence[AIMessageChunk]) -> AIMessageChunk:
         if isinstance(other, AIMessageChunk):
             return add_chunks([self, other])
-        return add_chunks([self, *other]) if isinstance(other, list | tuple) else NotImplemented
+        if isinstance(other, list | tuple):
+            return add_chunks([self, *other])
+        return NotImplemented
 
 
 def call_chunk(index: int | None, args: str | None, name: str | None = None, id: str | None = None) -> ToolCallChunk:
@@ -56,10 +59,14 @@ def call_chunk(index: int | None, args: str | None, name: str | None = None, id:
 
 
 def whole_call_chunks(message: AIMessage) -> list[ToolCallChunk]:
-    return [
-        call_chunk(index, to_json(args) if isinstance(args := call["args"], dict) else args, call["name"], call["id"])
-        for index, call in enumerate(all_calls(message))
-    ]
+    """Each of the message's calls as a single chunk."""
+    chunks = []
+    for index, call in enumerate(all_calls(message)):
+        args = call["args"]
+        if isinstance(args, dict):
+            args = to_json(args)
+        chunks.append(call_chunk(index, args, call["name"], call["id"]))
+    return chunks
 
 
 def live_chunk(text: str, id: str | None, calls: Sequence[ToolCallChunk] = ()) -> AIMessageChunk:
@@ -80,41 +87,45 @@ def live_chunk(text: str, id: str | None, calls: Sequence[ToolCallChunk] = ()) -
     return chunk
 
 
-class Streamed:
+class SentSoFar:
     """What a stream has sent so far, as far as its last chunk depends on it."""
 
     def __init__(self) -> None:
         self.texts: list[str] = []
-        self.extras: dict[str, list[str]] = {}
+        self.extras: dict[str, list[str]] = {}  # The pieces of each of `additional_kwargs`
         self.has_calls = False
 
     def __bool__(self) -> bool:
         return bool(self.texts or self.extras or self.has_calls)
 
     def add(self, chunk: AIMessageChunk) -> None:
-        self.has_calls = self.has_calls or bool(chunk.tool_call_chunks)
+        if chunk.tool_call_chunks:
+            self.has_calls = True
         for key, value in chunk.additional_kwargs.items():
             self.extras.setdefault(key, []).append(value)
 
     def last_chunk(self, reply: AIMessage) -> AIMessageChunk:
         """What must be added to the chunks so far to make their sum the whole reply."""
-        chunk = live_chunk("", reply.id, () if self.has_calls else whole_call_chunks(reply))
+        chunk = live_chunk("", reply.id)
+        if not self.has_calls:
+            chunk.tool_call_chunks = whole_call_chunks(reply)
         chunk.__dict__.update(reply.__dict__, chunk_position="last")
-        if sent := "".join(self.texts):
+        sent = "".join(self.texts)
+        if sent:
             text = text_of(reply.content)
             chunk.content = text[len(sent) :] if text.startswith(sent) else ""
-        chunk.additional_kwargs = {
-            key: value.removeprefix("".join(self.extras.get(key, ()))) if isinstance(value, str) else value
-            for key, value in reply.additional_kwargs.items()
-        }
+        chunk.additional_kwargs = {}
+        for key, value in reply.additional_kwargs.items():
+            if isinstance(value, str):
+                value = value.removeprefix("".join(self.extras.get(key, ())))
+            chunk.additional_kwargs[key] = value
         chunk.response_metadata = {"finish_reason": None, **reply.response_metadata}
         return chunk
 
 
 def add_chunks(chunks: Sequence[AIMessageChunk]) -> AIMessageChunk:
     """The sum of chunks, in time linear in their size."""
-    ids = [chunk.id for chunk in chunks if chunk.id]
-    total = live_chunk("", next((id for id in ids if not id.startswith(AUTO_ID)), ids[0] if ids else None))
+    total = live_chunk("", _best_id(chunks))
     total.content = _join_contents([chunk.content for chunk in chunks])
     total.tool_call_chunks = _join_call_chunks(chunks)
     for chunk in chunks:
@@ -123,19 +134,20 @@ def add_chunks(chunks: Sequence[AIMessageChunk]) -> AIMessageChunk:
             total.additional_kwargs = _merge(total.additional_kwargs, chunk.additional_kwargs)
         total.response_metadata.update(chunk.response_metadata)
         if chunk.usage_metadata:
-            total.usage_metadata = _merge(total.usage_metadata, chunk.usage_metadata)
+            total.usage_metadata = add_usage(total.usage_metadata, chunk.usage_metadata)
     last = chunks[-1]
     total.chunk_position = last.chunk_position
     if last.chunk_position == "last" and "finish_reason" in last.response_metadata:
-        total.tool_calls, total.invalid_tool_calls = list(last.tool_calls), list(last.invalid_tool_calls)
+        total.tool_calls = list(last.tool_calls)
+        total.invalid_tool_calls = list(last.invalid_tool_calls)
     elif any(chunk.tool_calls or chunk.invalid_tool_calls for chunk in chunks):  # Built by hand, not a live stream
-        _read_call_chunks(total)
+        _parse_call_chunks(total)
     return total
 
 
-def add_usage(left: Any, right: Any) -> Any:
-    """The sum of two `usage_metadata` values, either of which may be `None`."""
-    return _merge(left, right)
+def add_usage(left: UsageMetadata | None, right: UsageMetadata | None) -> UsageMetadata | None:
+    total: UsageMetadata | None = _merge(left, right)
+    return total
 
 
 def to_whole_message(chunk: AIMessageChunk) -> AIMessage:
@@ -143,40 +155,58 @@ def to_whole_message(chunk: AIMessageChunk) -> AIMessage:
     return AIMessage(**fields)
 
 
-def _read_call_chunks(chunk: AIMessageChunk) -> None:
-    parts = chunk.tool_call_chunks
-    chunk.tool_calls, chunk.invalid_tool_calls = parse_calls((part["name"], part["args"], part["id"]) for part in parts)
+def _best_id(chunks: Sequence[AIMessageChunk]) -> str | None:
+    """An id that the provider or the program gave, before one of ours."""
+    ids = [chunk.id for chunk in chunks if chunk.id]
+    given = [id for id in ids if not id.startswith(AUTO_ID)]
+    return next(iter(given or ids), None)
+
+
+def _parse_call_chunks(chunk: AIMessageChunk) -> None:
+    raw_calls = [(part["name"], part["args"], part["id"]) for part in chunk.tool_call_chunks]
+    chunk.tool_calls, chunk.invalid_tool_calls = parse_calls(raw_calls)
 
 
 def _join_contents(contents: list[Any]) -> Content:
     if all(isinstance(content, str) for content in contents):
         return "".join(contents)
-    return [part for content in contents if content for part in ([content] if isinstance(content, str) else content)]
+    return [part for content in contents if content for part in parts_of(content)]
 
 
 def _join_call_chunks(chunks: Sequence[AIMessageChunk]) -> list[ToolCallChunk]:
-    groups: list[list[ToolCallChunk]] = []
-    by_index: dict[int | None, list[ToolCallChunk]] = {}
-    for part in (part for chunk in chunks for part in chunk.tool_call_chunks):
-        group = None if part["index"] is None else by_index.get(part["index"])
-        if group is None or (part["id"] and group[0]["id"] and part["id"] != group[0]["id"]):
-            groups.append(group := [])
-            by_index[part["index"]] = group
-        group.append(part)
-    return [
-        call_chunk(
-            group[0]["index"],
-            "".join([part["args"] or "" for part in group]),
-            "".join([part["name"] or "" for part in group]) or None,
-            next((part["id"] for part in group if part["id"]), None),
-        )
-        for group in groups
-    ]
+    """Parts with one index belong to one call, until a part with another id starts the next."""
+    calls: list[list[ToolCallChunk]] = []
+    by_index: dict[int, list[ToolCallChunk]] = {}
+    for chunk in chunks:
+        for part in chunk.tool_call_chunks:
+            index = part["index"]
+            if index is None:
+                calls.append([part])
+            elif index in by_index and not _ids_differ(by_index[index][0], part):
+                by_index[index].append(part)
+            else:
+                by_index[index] = [part]
+                calls.append(by_index[index])
+    return [_join_parts(parts) for parts in calls]
+
+
+def _ids_differ(one: ToolCallChunk, other: ToolCallChunk) -> bool:
+    return bool(one["id"] and other["id"]) and one["id"] != other["id"]
+
+
+def _join_parts(parts: list[ToolCallChunk]) -> ToolCallChunk:
+    args = "".join([part["args"] or "" for part in parts])
+    name = "".join([part["name"] or "" for part in parts])
+    call_id = next((part["id"] for part in parts if part["id"]), None)
+    return call_chunk(parts[0]["index"], args, name or None, call_id)
 
 
 def _merge(left: Any, right: Any) -> Any:
+    """Texts and lists are joined, numbers are added, and dicts are merged key by key."""
     if isinstance(left, dict) and isinstance(right, dict):
         return {**left, **{key: _merge(left.get(key), value) for key, value in right.items()}}
     if type(left) is type(right) and type(left) in (str, list, int, float):
         return left + right
-    return left if right is None else right
+    if right is None:
+        return left
+    return right

@@ -1,41 +1,44 @@
-"""Messages as text for people."""
+"""A message as `pretty_print` shows it."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
-from toolbind.messages.types import AIMessage, BaseMessage
+from toolbind.messages.calls import AnyCall
 
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+WIDTH = 80
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that a model or a tool cannot drive the terminal."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def pretty(message: BaseMessage) -> str:
-    title = f" {message.type.title()} Message "
-    bar = "=" * ((80 - len(title)) // 2)
-    text = f"{bar}{title}{bar}{'=' * (len(title) % 2)}"
-    if message.name is not None:
-        text += f"\nName: {message.name}"
-    text += f"\n\n{message.content}"
-    if not isinstance(message, AIMessage):
+def pretty(
+    kind: str,
+    name: str | None,
+    content: object,
+    calls: Sequence[AnyCall] | None = None,
+    invalid_calls: Sequence[AnyCall] = (),
+) -> str:
+    """`calls` is `None` for a kind of message that cannot have any."""
+    text = f" {kind.title()} Message ".center(WIDTH, "=")
+    if name is not None:
+        text += f"\nName: {name}"
+    text += f"\n\n{content}"
+    if calls is None:
         return text
     lines = [text.strip()]
-    for heading, calls in (("Tool Calls:", message.tool_calls), ("Invalid Tool Calls:", message.invalid_tool_calls)):
-        if calls:
-            lines += [heading, *map(_pretty_call, calls)]
+    if calls:
+        lines += ["Tool Calls:", *map(_pretty_call, calls)]
+    if invalid_calls:
+        lines += ["Invalid Tool Calls:", *map(_pretty_call, invalid_calls)]
     return "\n".join(lines)
 
 
-def _pretty_call(call: Mapping[str, Any]) -> str:
+def _pretty_call(call: AnyCall) -> str:
     lines = [f"  {call['name']} ({call['id']})", f" Call ID: {call['id']}"]
     if call.get("error"):
-        lines.append(f"  Error: {call['error']}")
+        lines.append(f"  Error: {call.get('error')}")
+    lines.append("  Args:")
     args = call["args"]
-    shown = [f"{key}: {value}" for key, value in args.items()] if isinstance(args, dict) else [args] if args else []
-    return "\n".join([*lines, "  Args:", *(f"    {line}" for line in shown)])
+    if isinstance(args, dict):
+        lines += [f"    {key}: {value}" for key, value in args.items()]
+    elif args:
+        lines.append(f"    {args}")
+    return "\n".join(lines)

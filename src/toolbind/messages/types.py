@@ -4,34 +4,21 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Literal, NotRequired, Self, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NotRequired, Self, TypeAlias, TypedDict
 
-from toolbind.util.values import AUTO_ID, clone, new_id, strict_json, to_json
+from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, to_invalid_call, to_tool_call
+from toolbind.messages.display import pretty
+from toolbind.util.printable import printable
+from toolbind.util.values import AUTO_ID, clone, new_id, to_json
+
+if TYPE_CHECKING:
+    from pydantic_core import CoreSchema
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
-AUTO: Any = object()
+AUTO: Any = object()  # The default id. `None` would ask for no id at all
 
+# Text, or a list of parts: strings, and dicts such as {"type": "image_url", …}
 Content: TypeAlias = str | list[Any]
-
-
-class ToolCall(TypedDict):
-    """A whole call that a model asks for."""
-
-    name: str
-    args: dict[str, Any]
-    id: str | None
-    type: NotRequired[Literal["tool_call"]]
-
-
-class InvalidToolCall(TypedDict):
-    """A call that must not run. `args` is the text as it came, and `index` its place among all the reply's calls."""
-
-    name: str | None
-    args: str | None
-    id: str | None
-    error: str | None
-    index: NotRequired[int]
-    type: NotRequired[Literal["invalid_tool_call"]]
 
 
 class UsageMetadata(TypedDict):
@@ -54,10 +41,19 @@ class _Text(str):
 def text_of(content: Content) -> str:
     if isinstance(content, str):
         return content
-    return "".join(
-        part if isinstance(part, str) else part.get("text", "") if part.get("type") == "text" else ""
-        for part in content
-    )
+    texts = []
+    for part in content:
+        if isinstance(part, str):
+            texts.append(part)
+        elif part.get("type") == "text":
+            texts.append(part.get("text", ""))
+    return "".join(texts)
+
+
+def parts_of(content: Content) -> list[Any]:
+    if isinstance(content, str):
+        return [content]
+    return content
 
 
 class BaseMessage:
@@ -85,12 +81,16 @@ class BaseMessage:
     ) -> None:
         if not isinstance(content, str | list):
             raise TypeError(f"A message's content is a string or a list of parts, not {type(content).__name__}.")
+        if id is AUTO:
+            id = new_id()
+        elif id is not None:
+            id = str(id)
         self.__dict__ = {
             "content": content,
             "additional_kwargs": additional_kwargs or {},
             "response_metadata": response_metadata or {},
             "name": name,
-            "id": new_id() if id is AUTO else id if id is None else str(id),
+            "id": id,
         }
         if extra:
             extra.pop("type", None)
@@ -106,18 +106,24 @@ class BaseMessage:
     @property
     def content_blocks(self) -> list[dict[str, Any]]:
         """The content as typed parts, followed by any tool calls."""
-        parts = [self.content] if isinstance(self.content, str) else self.content
-        blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts if part]
+        blocks = []
+        for part in filter(None, parts_of(self.content)):
+            if isinstance(part, str):
+                part = {"type": "text", "text": part}
+            blocks.append(part)
         return blocks + [dict(call) for call in getattr(self, "tool_calls", ())]
 
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+    def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
+        fields = self.__dict__
+        if deep:
+            fields = copy.deepcopy(fields)
         duplicate = object.__new__(type(self))
-        duplicate.__dict__ = {**(copy.deepcopy(self.__dict__) if deep else self.__dict__), **(update or {})}
+        duplicate.__dict__ = {**fields, **(update or {})}
         return duplicate
 
-    def model_dump(self, *, exclude: Iterable[str] = (), exclude_none: bool = False, **_: Any) -> dict[str, Any]:
+    def model_dump(self, *, exclude: Iterable[str] = (), exclude_none: bool = False, **_: object) -> dict[str, Any]:
         fields = list(clone(self.__dict__).items())
-        fields.insert(3, ("type", self.type))
+        fields.insert(3, ("type", self.type))  # Where LangChain has it
         return {key: value for key, value in fields if key not in exclude and not (exclude_none and value is None)}
 
     @classmethod
@@ -128,44 +134,42 @@ class BaseMessage:
         return to_json(self.model_dump(**options))
 
     def pretty_repr(self, html: bool = False) -> str:
-        from toolbind.messages.display import pretty
-
-        return pretty(self)
+        if isinstance(self, AIMessage):
+            return pretty(self.type, self.name, self.content, self.tool_calls, self.invalid_tool_calls)
+        return pretty(self.type, self.name, self.content)
 
     def pretty_print(self) -> None:
-        from toolbind.messages.display import printable
-
         print(printable(self.pretty_repr()))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__  # Without the cache
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        mine, theirs = self.__dict__, other.__dict__
+        mine = self.__dict__
+        theirs = other.__dict__
+        # Ids that nobody chose do not tell two messages apart
         if (mine["id"] or "").startswith(AUTO_ID) and (theirs["id"] or "").startswith(AUTO_ID):
             return {**mine, "id": None} == {**theirs, "id": None}
         return mine == theirs
 
-    def _described(self) -> list[str]:
-        return [f"{key}={value!r}" for key, value in self.__dict__.items() if value is not None]
-
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(self._described())})"
+        return f"{type(self).__name__}({', '.join(_described_fields(self))})"
 
     def __str__(self) -> str:
-        return " ".join(self._described())
+        return " ".join(_described_fields(self))
 
     @classmethod
-    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> CoreSchema:
         """Lets messages be fields of a pydantic state."""
         from pydantic_core import core_schema
 
         from toolbind.messages.convert import to_message
 
-        def validate(value: Any) -> BaseMessage:
-            if not isinstance(message := to_message(value), cls):
+        def validate(value: object) -> BaseMessage:
+            message = to_message(value)
+            if not isinstance(message, cls):
                 raise ValueError(f"expected a {cls.__name__}")
             return message
 
@@ -213,14 +217,16 @@ class AIMessage(BaseMessage):
         self,
         content: Content | None = "",
         *,
-        tool_calls: Iterable[Mapping[str, Any]] = (),
-        invalid_tool_calls: Iterable[Mapping[str, Any]] = (),
+        tool_calls: Iterable[Mapping[str, object]] = (),
+        invalid_tool_calls: Iterable[Mapping[str, object]] = (),
         usage_metadata: UsageMetadata | None = None,
         **fields: Any,
     ) -> None:
-        super().__init__("" if content is None else content, **fields)
-        self.tool_calls = [_tool_call(call) for call in tool_calls or ()]
-        self.invalid_tool_calls = [_invalid_call(call) for call in invalid_tool_calls or ()]
+        if content is None:
+            content = ""
+        super().__init__(content, **fields)
+        self.tool_calls = [to_tool_call(call) for call in tool_calls or ()]
+        self.invalid_tool_calls = [to_invalid_call(call) for call in invalid_tool_calls or ()]
         self.usage_metadata = usage_metadata
 
 
@@ -234,21 +240,19 @@ class ToolMessage(BaseMessage):
 
     def __init__(
         self,
-        content: Any = "",
+        content: object = "",
         *,
-        tool_call_id: str,
-        artifact: Any = None,
+        tool_call_id: str | None,
+        artifact: object = None,
         status: Literal["success", "error"] = "success",
         **fields: Any,
     ) -> None:
-        super().__init__(content if isinstance(content, str | list) else str(content), **fields)
+        if not isinstance(content, str | list):
+            content = str(content)
+        super().__init__(content, **fields)
         self.tool_call_id = str(tool_call_id)
         self.artifact = artifact
         self.status = status
-
-    def _described(self) -> list[str]:
-        unremarkable = ("additional_kwargs={}", "response_metadata={}", "status='success'")
-        return [field for field in super()._described() if field not in unremarkable]
 
     @property
     def full_content(self) -> Content:
@@ -260,40 +264,17 @@ class ToolMessage(BaseMessage):
 AnyMessage: TypeAlias = AIMessage | HumanMessage | SystemMessage | ToolMessage | ChatMessage
 
 
-def _tool_call(call: Mapping[str, Any]) -> ToolCall:
-    if "name" not in call or not isinstance(call.get("args"), dict):
-        raise TypeError(f"A tool call needs a 'name' and a dict of 'args', but got {call!r:.200}.")
-    return {"name": call["name"], "args": call["args"], "id": call.get("id"), "type": "tool_call"}
-
-
-def _invalid_call(call: Mapping[str, Any]) -> InvalidToolCall:
-    blank = {"name": None, "args": None, "id": None, "error": None}
-    return {**blank, **call, "type": "invalid_tool_call"}  # type: ignore[typeddict-item]
-
-
-def parse_calls(raw: Iterable[tuple[str | None, Any, str | None]]) -> tuple[list[ToolCall], list[InvalidToolCall]]:
-    """Sort `(name, arguments, id)` into whole calls and the rest. Arguments are a dict or strict JSON for one."""
-    calls: list[ToolCall] = []
-    invalid: list[InvalidToolCall] = []
-    for index, (name, arguments, call_id) in enumerate(raw):
-        try:
-            args = strict_json(arguments) if isinstance(arguments, str) else arguments
-            if not isinstance(args, dict):
-                raise ValueError("the arguments are not a JSON object")
-            if not name:
-                raise ValueError("the call has no tool name")
-            calls.append({"name": name, "args": args, "id": call_id, "type": "tool_call"})
-        except ValueError as error:
-            text = arguments if arguments is None or isinstance(arguments, str) else to_json(arguments)
-            invalid.append(
-                _invalid_call({"name": name, "args": text, "id": call_id, "error": str(error), "index": index})
-            )
-    return calls, invalid
-
-
-def all_calls(message: AIMessage) -> list[ToolCall | InvalidToolCall]:
-    """Valid and invalid calls in the order the model wrote them. Each one needs a result in the next request."""
-    calls: list[ToolCall | InvalidToolCall] = list(message.tool_calls)
+def all_calls(message: AIMessage) -> list[AnyCall]:
+    """Whole and invalid calls, in the order the model wrote them. Each one needs a result in the next request."""
+    calls: list[AnyCall] = list(message.tool_calls)
     for call in message.invalid_tool_calls:
         calls.insert(call.get("index", len(calls)), call)
     return calls
+
+
+def _described_fields(message: BaseMessage) -> list[str]:
+    fields = [f"{name}={value!r}" for name, value in vars(message).items() if value is not None]
+    if isinstance(message, ToolMessage):
+        defaults = ("additional_kwargs={}", "response_metadata={}", "status='success'")
+        return [field for field in fields if field not in defaults]
+    return fields

@@ -18,13 +18,14 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ToolDefinitionError, ToolsUnsupportedError, did_you_mean
-from toolbind.messages.chunks import AIMessageChunk, Streamed, add_usage, live_chunk
-from toolbind.messages.history import to_history
+from toolbind.messages.chunks import AIMessageChunk, SentSoFar, add_usage, live_chunk
+from toolbind.messages.pairing import to_history
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.custom import ask_subclass
 from toolbind.models.loops import why_stuck, without_calls
-from toolbind.runtime.context import current_scope, ensure_config, merge_configs
-from toolbind.runtime.runnable import Config, Runnable, RunnableBinding
+from toolbind.runtime.config import Config, merge_configs
+from toolbind.runtime.runnable import Runnable, RunnableBinding
+from toolbind.runtime.scope import current_scope, ensure_config
 from toolbind.tool_modes import native
 from toolbind.tool_modes.turn import Server, ToolMode, Turn
 from toolbind.tools.convert import ToolSchemas, to_schemas
@@ -88,13 +89,13 @@ class BaseChatModel(Fields, Runnable[Any, AIMessage]):
 
         return structured_model(self, schema, include_raw=include_raw, **options)
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **options: Any) -> AIMessage:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **options: Any) -> AIMessage:
         reply: Any = None
         async for reply in self._reply(driver, input, config, options, as_chunks=False):  # noqa: B007
             pass
         return reply  # type: ignore[no-any-return]
 
-    def _iterate(self, driver: Driver, input: Any, config: Config, **options: Any) -> AsyncGenerator[Any, None]:
+    def __stream__(self, driver: Driver, input: Any, config: Config, **options: Any) -> AsyncGenerator[Any, None]:
         return self._reply(driver, input, config, options, as_chunks=True)
 
     async def _reply(
@@ -107,7 +108,7 @@ class BaseChatModel(Fields, Runnable[Any, AIMessage]):
         show = self._graph_stream(config)
         disabled = self.disable_streaming is True or (self.disable_streaming and options.get("tools"))
         stream = bool(options.pop("stream", self.streaming) or as_chunks or show) and not disabled
-        reply_id, streamed = new_id(), Streamed()
+        reply_id, streamed = new_id(), SentSoFar()
         async with aclosing(self._respond(driver, messages, options, stream)) as parts:
             async for part in parts:
                 if isinstance(part, str):

@@ -11,10 +11,10 @@ from typing import Any
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
 from toolbind.messages.chunks import AIMessageChunk, add_chunks, live_chunk, to_whole_message
-from toolbind.messages.convert import settled, to_message, to_role_dict
+from toolbind.messages.convert import to_message, to_role_dict, unchunked
 from toolbind.messages.types import AIMessage, BaseMessage, text_of
 from toolbind.runtime.observe import Exchange, observed
-from toolbind.runtime.runnable import parameters_of
+from toolbind.util.functions import parameters_of
 from toolbind.util.values import clone, to_json
 
 _END = object()
@@ -57,7 +57,7 @@ def reply_in(result: Any) -> AIMessage:
     if not getattr(result, "generations", None):
         raise ModelError(f"_generate must return a ChatResult with one generation, not {result!r:.100}.")
     generation = result.generations[0]
-    message = settled(to_message(generation.message))
+    message = unchunked(to_message(generation.message))
     reply = message if isinstance(message, AIMessage) else AIMessage(message.content)
     reply = reply.model_copy(update=clone(vars(reply)))
     reply.response_metadata = {**(generation.generation_info or {}), **reply.response_metadata}

@@ -13,7 +13,8 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError, StructuredOutputError, ToolArgumentsError
 from toolbind.messages.types import AIMessage, all_calls
 from toolbind.replies.repair import read_json
-from toolbind.runtime.runnable import Config, Runnable, RunnableBinding
+from toolbind.runtime.config import Config
+from toolbind.runtime.runnable import Runnable, RunnableBinding
 from toolbind.tools.coerce import fit_arguments
 from toolbind.tools.schema import Schema, describe, resolve, tidy, validator_for
 from toolbind.util.values import clone, to_json
@@ -210,7 +211,7 @@ class _Structured(Runnable[Any, Any]):
             for choice in (output.name, "auto"):
                 self.ways.append(model.bind_tools([output.as_tool], tool_choice=choice, **strictness, **options))
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
         raw = await self._ask(driver, input, config, kwargs)
         if not self.include_raw:
             return self.output.parse_reply(raw)

@@ -35,6 +35,7 @@ def observed() -> bool:
 
 @contextmanager
 def observing(observer: Observer) -> Iterator[None]:
+    """Tell the observer of all that happens inside the block."""
     token = _local.set((*_local.get(), observer))
     try:
         yield
@@ -52,25 +53,25 @@ class Activity:
     error: BaseException | None = None
 
     def start(self) -> Self:
-        self._observers = (*process_observers, *_local.get())
+        self.__observers = (*process_observers, *_local.get())
         self.started_at = time.time()
-        self._clock = time.perf_counter()
-        for observer in self._observers:
+        self.__clock = time.perf_counter()
+        for observer in self.__observers:
             observer.started(self)
         return self
 
     def finish(self, error: BaseException | None = None) -> None:
-        self.duration = time.perf_counter() - self._clock
+        self.duration = time.perf_counter() - self.__clock
         self.error = error
-        for observer in reversed(self._observers):
+        for observer in reversed(self.__observers):
             observer.finished(self)
 
     def __enter__(self) -> Self:
-        self._token = _enclosing.set(self)
+        self.__token = _enclosing.set(self)
         return self.start()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _enclosing.reset(self._token)
+        _enclosing.reset(self.__token)
         self.finish(error)
 
 

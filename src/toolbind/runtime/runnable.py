@@ -1,104 +1,119 @@
-"""`Runnable`: the methods that models, tools and graphs share, and the ways to combine them."""
+"""`Runnable`: the methods that models, tools and graphs share, and the ways to combine them.
+
+Users subclass `Runnable`, tools, models and middleware, and give their helpers any name that starts with one
+underscore. So these classes have no such names of their own. What toolbind's subclasses override is a dunder method,
+such as `__invoke__`, and the rest of their logic lives outside the class.
+"""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, cast, overload
+
+from typing_extensions import TypeVar
 
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, iterate, run
 from toolbind.control import GraphSignal, RetryPolicy
-from toolbind.runtime.context import RunnableConfig, current_scope, detached_scope, ensure_config, merge_configs
+from toolbind.runtime.config import Config, RunnableConfig, merge_configs
+from toolbind.runtime.scope import current_scope, detached_scope, ensure_config
+from toolbind.util.functions import parameters_of
 
-Input = TypeVar("Input")
-Output = TypeVar("Output")
-Config = RunnableConfig | None
-Configs = RunnableConfig | Sequence[RunnableConfig] | None
+if TYPE_CHECKING:
+    from pydantic_core import CoreSchema
+
+Input = TypeVar("Input", default=Any)
+Output = TypeVar("Output", default=Any)
+Other = TypeVar("Other")
+Configs: TypeAlias = RunnableConfig | Sequence[RunnableConfig] | None
+Stream: TypeAlias = AsyncGenerator[Any, None]
+
+
+class Invocable(Protocol):
+    """A runnable of ours, or of another library."""
+
+    @property
+    def invoke(self) -> Callable[..., Any]: ...
+
+
+RunnableLike: TypeAlias = Invocable | Callable[..., object] | Mapping[str, object]
 
 
 class Runnable(Generic[Input, Output]):
-    """Something to invoke. Your subclass overrides `invoke`; ours override `_invoke` and `_iterate`."""
+    """Something to invoke. Your subclass overrides `invoke`.
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
+    Ours override `__invoke__` and `__stream__`, which take a `Driver` and so serve sync and async callers alike.
+    """
+
+    async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: Any) -> Output:
         if type(self).invoke is Runnable.invoke:
             raise NotImplementedError(f"{type(self).__name__} must define invoke().")
-        return await driver.call(self.invoke, input, config, **kwargs)
+        output: Output = await driver.call(self.invoke, input, config, **kwargs)
+        return output
 
-    async def _iterate(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> AsyncGenerator[Any, None]:
+    async def __stream__(self, driver: Driver, input: Input, config: Config, **kwargs: Any) -> Stream:
         yield await driver.invoke(self, input, config, **kwargs)
 
-    async def _transform(self, driver: Driver, chunks: AsyncIterator[Any], config: Config) -> AsyncGenerator[Any, None]:
+    async def __transform__(self, driver: Driver, chunks: AsyncIterator[Any], config: Config) -> Stream:
         """Stream as a later step of a sequence. Most steps need their whole input first."""
-        whole = None
+        whole: Any = None
         async for chunk in chunks:
-            whole = chunk if whole is None or not hasattr(whole, "__add__") else whole + chunk
-        async with aclosing(self._iterate(driver, whole, config)) as stream:
+            if hasattr(whole, "__add__"):
+                whole = whole + chunk
+            else:
+                whole = chunk
+        async with aclosing(self.__stream__(driver, whole, config)) as stream:
             async for item in stream:
                 yield item
 
     def invoke(self, input: Input, config: Config = None, **kwargs: Any) -> Output:
-        return run(self._invoke(SYNC, input, config, **kwargs))  # type: ignore[no-any-return]
+        return run(self.__invoke__(SYNC, input, config, **kwargs))
 
     async def ainvoke(self, input: Input, config: Config = None, **kwargs: Any) -> Output:
-        return await self._invoke(ASYNC, input, config, **kwargs)  # type: ignore[no-any-return]
+        return await self.__invoke__(ASYNC, input, config, **kwargs)
 
-    def stream(self, input: Input, config: Config = None, **kwargs: Any) -> Iterator[Any]:
-        return iterate(self._iterate(SYNC, input, config, **kwargs))
+    def stream(self, input: Input, config: Config = None, **kwargs: Any) -> Iterator[Output]:
+        return iterate(self.__stream__(SYNC, input, config, **kwargs))
 
-    def astream(self, input: Input, config: Config = None, **kwargs: Any) -> AsyncGenerator[Any, None]:
-        return self._iterate(ASYNC, input, config, **kwargs)
+    def astream(self, input: Input, config: Config = None, **kwargs: Any) -> AsyncGenerator[Output, None]:
+        return self.__stream__(ASYNC, input, config, **kwargs)
 
     def batch(self, inputs: Sequence[Input], config: Configs = None, **kwargs: Any) -> list[Output]:
         """Invoke on all inputs at once, up to `max_concurrency`. `return_exceptions=True` lists errors as results."""
-        return run(self._batch(SYNC, list(inputs), config, **kwargs))  # type: ignore[no-any-return]
+        return run(_batch(SYNC, self, list(inputs), config, **kwargs))
 
     async def abatch(self, inputs: Sequence[Input], config: Configs = None, **kwargs: Any) -> list[Output]:
-        return await self._batch(ASYNC, list(inputs), config, **kwargs)
+        return await _batch(ASYNC, self, list(inputs), config, **kwargs)
 
-    async def _batch(
-        self, driver: Driver, inputs: list[Any], config: Configs, return_exceptions: bool = False, **kwargs: Any
-    ) -> list[Any]:
-        configs: list[Config] = list(config) if isinstance(config, Sequence) else [config] * len(inputs)
-        if len(configs) != len(inputs):
-            raise ValueError(f"batch got {len(inputs)} inputs but {len(configs)} configs.")
-
-        async def one(index: int) -> Any:
-            try:
-                return await driver.invoke(self, inputs[index], configs[index], **kwargs)
-            except Exception as error:
-                if return_exceptions and not isinstance(error, GraphSignal):
-                    return error
-                raise
-
-        limit = configs[0].get("max_concurrency") if configs and configs[0] else None
-        return await driver.map(one, range(len(inputs)), limit)
-
-    def __or__(self, other: Any) -> Runnable[Input, Any]:
+    @overload
+    def __or__(self, other: Runnable[Any, Other]) -> Runnable[Input, Other]: ...
+    @overload
+    def __or__(self, other: RunnableLike) -> Runnable[Input, Any]: ...
+    def __or__(self, other: RunnableLike) -> Runnable[Input, Any]:
         return RunnableSequence(self, other)
 
-    def __ror__(self, other: Any) -> Runnable[Any, Output]:
+    def __ror__(self, other: RunnableLike) -> Runnable[Any, Output]:
         return RunnableSequence(other, self)
 
     def get_name(self) -> str:
         return getattr(self, "name", None) or type(self).__name__
 
     @classmethod
-    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> CoreSchema:
         """Lets tools, models and graphs be fields of a pydantic model."""
         from pydantic_core import core_schema
 
         return core_schema.is_instance_schema(cls)
 
-    def pipe(self, *others: Any) -> Runnable[Input, Any]:
+    def pipe(self, *others: RunnableLike) -> Runnable[Input, Any]:
         return RunnableSequence(self, *others)
 
-    def bind(self, **kwargs: Any) -> Runnable[Input, Output]:
+    def bind(self, **kwargs: object) -> Runnable[Input, Output]:
         """The same runnable, called with these keyword arguments."""
         return RunnableBinding(self, kwargs)
 
-    def with_config(self, config: Config = None, **entries: Any) -> Runnable[Input, Output]:
-        return RunnableBinding(self, {}, merge_configs(config, entries))  # type: ignore[arg-type]
+    def with_config(self, config: Config = None, **entries: object) -> Runnable[Input, Output]:
+        return RunnableBinding(self, {}, merge_configs(config, entries))
 
     def with_retry(
         self,
@@ -107,17 +122,17 @@ class Runnable(Generic[Input, Output]):
         wait_exponential_jitter: bool = True,
         stop_after_attempt: int = 3,
     ) -> Runnable[Input, Output]:
-        pause = 1.0 if wait_exponential_jitter else 0.0
-        policy = RetryPolicy(pause, max_attempts=stop_after_attempt, retry_on=retry_if_exception_type)
-        return _Attempts([self] * stop_after_attempt, policy)
+        first_pause = 1.0 if wait_exponential_jitter else 0.0
+        policy = RetryPolicy(first_pause, max_attempts=stop_after_attempt, retry_on=retry_if_exception_type)
+        return RunnableAttempts([self] * stop_after_attempt, policy)
 
     def with_fallbacks(
-        self, fallbacks: Sequence[Runnable[Any, Any]], *, exceptions_to_handle: Any = (Exception,)
+        self, fallbacks: Sequence[Runnable], *, exceptions_to_handle: Sequence[type[Exception]] = (Exception,)
     ) -> Runnable[Input, Output]:
-        return _Attempts([self, *fallbacks], RetryPolicy(0.0, retry_on=exceptions_to_handle))
+        return RunnableAttempts([self, *fallbacks], RetryPolicy(0.0, retry_on=exceptions_to_handle))
 
 
-def to_runnable(value: Any) -> Runnable[Any, Any]:
+def to_runnable(value: object) -> Runnable:
     if isinstance(value, Runnable):
         return value
     if isinstance(value, Mapping):
@@ -129,24 +144,56 @@ def to_runnable(value: Any) -> Runnable[Any, Any]:
     raise TypeError(f"Expected a runnable, a function or a dict of them, not {type(value).__name__}.")
 
 
-def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function).parameters
-    except (TypeError, ValueError):  # Many built-ins have no signature
-        return {}
+def overrides_invoke(runnable: Runnable) -> bool:
+    """Whether a subclass has replaced `invoke`. If not, calling `__invoke__` does the same at less cost."""
+    return type(runnable).invoke is not Runnable.invoke
+
+
+def unbound(value: object) -> object:
+    """What `bind` or `with_config` has wrapped."""
+    while isinstance(value, RunnableBinding):
+        value = value.bound
+    return value
+
+
+async def _batch(
+    driver: Driver,
+    runnable: Runnable,
+    inputs: Sequence[object],
+    config: Configs,
+    return_exceptions: bool = False,
+    **kwargs: object,
+) -> list[Any]:
+    configs: Sequence[Config] = config if isinstance(config, Sequence) else [config] * len(inputs)
+    if len(configs) != len(inputs):
+        raise ValueError(f"batch got {len(inputs)} inputs but {len(configs)} configs.")
+
+    async def invoke_one(index: int) -> object:
+        try:
+            return await driver.invoke(runnable, inputs[index], configs[index], **kwargs)
+        except Exception as error:
+            if return_exceptions and not isinstance(error, GraphSignal):
+                return error
+            raise
+
+    limit = None
+    if configs and configs[0]:
+        limit = configs[0].get("max_concurrency")
+    return await driver.map(invoke_one, range(len(inputs)), limit)
 
 
 class RunnableLambda(Runnable[Input, Output]):
     """A function as a runnable. It gets the config if it has a parameter named `config`."""
 
     def __init__(
-        self, func: Callable[..., Any], afunc: Callable[..., Any] | None = None, name: str | None = None
+        self, func: Callable[..., Any], afunc: Callable[..., Awaitable[Any]] | None = None, name: str | None = None
     ) -> None:
-        self.func, self.afunc = func, afunc
+        self.func = func
+        self.afunc = afunc
         self.name = name or getattr(func, "__name__", None)
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
-        function = self.afunc if driver.is_async and self.afunc else self.func
+    async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: Any) -> Output:
+        function = driver.choose(self.func, self.afunc)
         if "config" in list(parameters_of(function))[1:]:
             kwargs["config"] = ensure_config(config)
         token = current_scope.set(current_scope.get() or detached_scope(config))  # What it invokes inherits the config
@@ -154,39 +201,45 @@ class RunnableLambda(Runnable[Input, Output]):
             result = await driver.call(function, input, **kwargs)
         finally:
             current_scope.reset(token)
-        return await driver.invoke(result, input, config) if isinstance(result, Runnable) else result
+        if isinstance(result, Runnable):
+            result = await driver.invoke(result, input, config)
+        return cast(Output, result)
 
 
 class RunnablePassthrough(Runnable[Input, Input]):
     """Gives its input back, as one entry of a dict of steps."""
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Input:
         return input
 
     @staticmethod
-    def assign(**steps: Any) -> Runnable[Any, Any]:
+    def assign(**steps: RunnableLike) -> Runnable[Mapping[str, object], dict[str, Any]]:
         """Adds these steps' outputs to a dict input."""
-        both: Runnable[Any, Any] = RunnableParallel(given=RunnablePassthrough(), added=steps)
+        both: Runnable = RunnableParallel(given=RunnablePassthrough(), added=steps)
         return both | (lambda parts: {**parts["given"], **parts["added"]})
 
 
 class RunnableSequence(Runnable[Input, Output]):
     """`a | b`: each step's output is the next one's input."""
 
-    def __init__(self, *steps: Any) -> None:
-        self.steps: list[Runnable[Any, Any]] = []
+    def __init__(self, *steps: RunnableLike) -> None:
+        self.steps: list[Runnable] = []
         for step in map(to_runnable, steps):
-            self.steps += step.steps if isinstance(step, RunnableSequence) else [step]
+            if isinstance(step, RunnableSequence):
+                self.steps += step.steps
+            else:
+                self.steps.append(step)
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
-        for step in self.steps:
-            input, kwargs = await driver.invoke(step, input, config, **kwargs), {}
-        return input
-
-    async def _iterate(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> AsyncGenerator[Any, None]:
-        streams = [self.steps[0]._iterate(driver, input, config, **kwargs)]
+    async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Output:
+        value: Output = await driver.invoke(self.steps[0], input, config, **kwargs)
         for step in self.steps[1:]:
-            streams.append(step._transform(driver, streams[-1], config))
+            value = await driver.invoke(step, value, config)
+        return value
+
+    async def __stream__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Stream:
+        streams = [self.steps[0].__stream__(driver, input, config, **kwargs)]
+        for step in self.steps[1:]:
+            streams.append(step.__transform__(driver, streams[-1], config))
         try:
             async for item in streams[-1]:
                 yield item
@@ -198,10 +251,10 @@ class RunnableSequence(Runnable[Input, Output]):
 class RunnableParallel(Runnable[Input, dict[str, Any]]):
     """A dict of runnables that all get the same input."""
 
-    def __init__(self, steps: Mapping[str, Any] | None = None, **named: Any) -> None:
+    def __init__(self, steps: Mapping[str, object] | None = None, **named: RunnableLike) -> None:
         self.steps = {key: to_runnable(step) for key, step in {**(steps or {}), **named}.items()}
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> dict[str, Any]:
         results = await driver.map(lambda step: driver.invoke(step, input, config), list(self.steps.values()))
         return dict(zip(self.steps, results, strict=True))
 
@@ -210,30 +263,35 @@ class RunnableBinding(Runnable[Input, Output]):
     """A runnable with fixed keyword arguments or config. Other attributes are those of the one it wraps."""
 
     def __init__(self, bound: Runnable[Input, Output], kwargs: dict[str, Any], config: Config = None) -> None:
-        self.bound, self.kwargs, self.config = bound, kwargs, config
+        self.bound = bound
+        self.kwargs = kwargs
+        self.config = config
 
-    def _configured(self, config: Config) -> Config:
-        return merge_configs(self.config, config) if self.config else config
+    def _merged(self, config: Config) -> Config:
+        if not self.config:
+            return config
+        return merge_configs(self.config, config)
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
-        return await driver.invoke(self.bound, input, self._configured(config), **{**self.kwargs, **kwargs})
+    async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Output:
+        output: Output = await driver.invoke(self.bound, input, self._merged(config), **{**self.kwargs, **kwargs})
+        return output
 
-    def _iterate(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> AsyncGenerator[Any, None]:
-        return self.bound._iterate(driver, input, self._configured(config), **{**self.kwargs, **kwargs})
+    def __stream__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Stream:
+        return self.bound.__stream__(driver, input, self._merged(config), **{**self.kwargs, **kwargs})
 
-    def _transform(self, driver: Driver, chunks: AsyncIterator[Any], config: Config) -> AsyncGenerator[Any, None]:
+    def __transform__(self, driver: Driver, chunks: AsyncIterator[Any], config: Config) -> Stream:
         if self.kwargs:
-            return super()._transform(driver, chunks, config)
-        return self.bound._transform(driver, chunks, self._configured(config))
+            return super().__transform__(driver, chunks, config)
+        return self.bound.__transform__(driver, chunks, self._merged(config))
 
-    def bind(self, **kwargs: Any) -> Runnable[Input, Output]:
+    def bind(self, **kwargs: object) -> Runnable[Input, Output]:
         return RunnableBinding(self.bound, {**self.kwargs, **kwargs}, self.config)
 
-    def with_config(self, config: Config = None, **entries: Any) -> Runnable[Input, Output]:
-        added = merge_configs(config, entries)  # type: ignore[arg-type]
+    def with_config(self, config: Config = None, **entries: object) -> Runnable[Input, Output]:
+        added = merge_configs(config, entries)
         return RunnableBinding(self.bound, self.kwargs, merge_configs(self.config, added))
 
-    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[Input, Output]:
+    def bind_tools(self, tools: Sequence[object], **options: object) -> Runnable[Input, Output]:
         inner = self.bound.bind_tools(tools, **options)  # type: ignore[attr-defined]
         if isinstance(inner, RunnableBinding):
             return RunnableBinding(inner.bound, {**self.kwargs, **inner.kwargs}, self.config)
@@ -248,37 +306,40 @@ class RunnableBinding(Runnable[Input, Output]):
         return f"RunnableBinding({self.bound!r}, {', '.join(self.kwargs)})"
 
 
-class _Attempts(Runnable[Input, Output]):
+class RunnableAttempts(Runnable[Input, Output]):
     """Tries runnables in turn until one succeeds. A stream is retried only before its first chunk."""
 
-    def __init__(self, attempts: Sequence[Runnable[Any, Any]], policy: RetryPolicy) -> None:
+    def __init__(self, attempts: Sequence[Runnable], policy: RetryPolicy) -> None:
         if not attempts:
             raise ValueError("stop_after_attempt must be at least 1.")
-        self.attempts, self.policy = attempts, policy
+        self.attempts = attempts
+        self.policy = policy
 
-    async def _recover(self, driver: Driver, errors: list[Exception]) -> None:
+    async def _wait_or_give_up(self, driver: Driver, errors: list[Exception]) -> None:
         if not self.policy.covers(errors[-1]):
             raise errors[-1]
-        if len(errors) == len(self.attempts):
-            raise errors[-1 if self.attempts[-1] is self.attempts[0] else 0]  # Of fallbacks, the first choice's error
-        await driver.sleep(self.policy.delay(len(errors)))
+        if len(errors) < len(self.attempts):
+            await driver.sleep(self.policy.delay(len(errors)))
+        elif self.attempts[-1] is self.attempts[0]:
+            raise errors[-1]
+        else:
+            raise errors[0]  # Of fallbacks, the first choice's error says the most
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Output:
         errors: list[Exception] = []
-        for attempt in self.attempts:
+        while True:
             try:
-                return await driver.invoke(attempt, input, config, **kwargs)
+                return cast(Output, await driver.invoke(self.attempts[len(errors)], input, config, **kwargs))
             except Exception as error:
                 errors.append(error)
-            await self._recover(driver, errors)
-        raise AssertionError("The last failure is raised")
+            await self._wait_or_give_up(driver, errors)
 
-    async def _iterate(self, driver: Driver, input: Any, config: Config, **kwargs: Any) -> AsyncGenerator[Any, None]:
+    async def __stream__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Stream:
         errors: list[Exception] = []
         for attempt in self.attempts:
             started = False
             try:
-                async with aclosing(attempt._iterate(driver, input, config, **kwargs)) as stream:
+                async with aclosing(attempt.__stream__(driver, input, config, **kwargs)) as stream:
                     async for item in stream:
                         started = True
                         yield item
@@ -287,8 +348,8 @@ class _Attempts(Runnable[Input, Output]):
                 if started:
                     raise
                 errors.append(error)
-            await self._recover(driver, errors)
+            await self._wait_or_give_up(driver, errors)
 
-    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[Input, Output]:
+    def bind_tools(self, tools: Sequence[object], **options: object) -> Runnable[Input, Output]:
         bound = {each: each.bind_tools(tools, **options) for each in set(self.attempts)}  # type: ignore[attr-defined]
-        return _Attempts([bound[each] for each in self.attempts], self.policy)
+        return RunnableAttempts([bound[each] for each in self.attempts], self.policy)

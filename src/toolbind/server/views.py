@@ -12,7 +12,7 @@ from toolbind.errors import StorageError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.journal.saver import BaseCheckpointSaver, ThreadInfo
 from toolbind.messages.types import HumanMessage
-from toolbind.runtime.context import RunnableConfig
+from toolbind.runtime.config import RunnableConfig
 
 MAX_LISTED = 1000
 MAX_TITLE = 100

@@ -65,7 +65,7 @@ class BaseStore(ABC):
     def _paths(self) -> Iterable[str]: ...
 
     async def _offload(self, work: Callable[[], T]) -> T:
-        return await Job.awaited(work)  # type: ignore[no-any-return]
+        return await Job.awaited(work)
 
     def put(
         self, namespace: Namespace, key: str, value: Mapping[str, Any] | None, index: Any = None, *, ttl: Any = None

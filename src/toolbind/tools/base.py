@@ -14,17 +14,20 @@ from toolbind.errors import (
     ToolException,
     ToolTimeoutError,
 )
-from toolbind.messages.history import error_result, refusal, unknown_outcome
-from toolbind.messages.types import ToolCall, ToolMessage
-from toolbind.runtime.context import Scope, current_scope, detached_scope, ensure_config
+from toolbind.messages.calls import ToolCall
+from toolbind.messages.tool_results import error_result, refusal, unknown_outcome
+from toolbind.messages.types import ToolMessage
+from toolbind.runtime.config import Config
 from toolbind.runtime.observe import ToolRun, observed
-from toolbind.runtime.runnable import Config, Runnable, parameters_of
+from toolbind.runtime.runnable import Runnable
+from toolbind.runtime.scope import Scope, current_scope, detached_scope, ensure_config
 from toolbind.tools.guard import CallScope, Guard, declined
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.results import MAX_RESULT_CHARS, note_edit, to_result
 from toolbind.tools.schema import Schema
 from toolbind.tools.signature import Signature, read_signature
 from toolbind.util.fields import Fields
+from toolbind.util.functions import parameters_of
 from toolbind.util.values import clone
 
 
@@ -69,7 +72,7 @@ class BaseTool(Fields, Runnable[Any, Any]):
     metadata: dict[str, Any] | None = None
     extras: dict[str, Any] | None = None
 
-    _shown: ClassVar[tuple[str, ...]] = ("name", "description")
+    __repr_fields__: ClassVar[tuple[str, ...]] = ("name", "description")
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(**fields)
@@ -128,7 +131,7 @@ class BaseTool(Fields, Runnable[Any, Any]):
     async def arun(self, tool_input: Any) -> Any:
         return await self.ainvoke(tool_input)
 
-    async def _invoke(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
+    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         """A tool call gives a `ToolMessage`. Plain arguments give the plain value, and their errors are raised."""
         if not self._is_call(input):
             return await self._apply(driver, input, config)

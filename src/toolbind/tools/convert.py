@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from toolbind.concurrency.drivers import is_async_callable
 from toolbind.errors import ToolDefinitionError, ToolException
 from toolbind.messages.cache import Cache
-from toolbind.runtime.runnable import parameters_of
 from toolbind.tools.base import BaseTool
 from toolbind.tools.function import StructuredTool
 from toolbind.tools.schema import tidy
 from toolbind.tools.signature import read_signature
+from toolbind.util.functions import is_async_callable, parameters_of
 from toolbind.util.values import clone, new_call_id
 
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
-from toolbind.concurrency.drivers import is_async_callable
 from toolbind.errors import ToolDefinitionError
 from toolbind.tools.base import BaseTool
 from toolbind.tools.docstrings import split_docstring
 from toolbind.tools.signature import Signature, read_signature
+from toolbind.util.functions import is_async_callable
 
 
 class ToolOptions(TypedDict, total=False):

@@ -21,9 +21,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import GraphInterrupt, Interrupt, ParentCommand
 from toolbind.errors import ApprovalRequiredError, ResumeError, StorageError, ToolArgumentsError
-from toolbind.messages.history import error_result, refusal, unknown_outcome
-from toolbind.messages.types import ToolCall, ToolMessage
-from toolbind.runtime.context import Ledger, RunningTask, Scope
+from toolbind.messages.calls import ToolCall
+from toolbind.messages.tool_results import error_result, refusal, unknown_outcome
+from toolbind.messages.types import ToolMessage
+from toolbind.runtime.ledger import Ledger
+from toolbind.runtime.scope import RunningTask, Scope
 from toolbind.util.values import canonical_json, digest, new_id, strict_json, to_json
 
 if TYPE_CHECKING:
@@ -98,7 +100,7 @@ class Guard:
         self.label = f"call:{tool.name}" if is_served else call_label(call)
         self.path = scope.claim(self.label) if scope else ""
         self.key = digest(scope.task.id + self.path if scope else new_id())
-        self.note: Note = (self.ledger and self.ledger.read(self.key)) or {}
+        self.note: Note = dict((self.ledger and self.ledger.read(self.key)) or {})
         self.attempt: int = self.note.get("attempt", 0) + 1
 
     def known_outcome(self) -> Any:

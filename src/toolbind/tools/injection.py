@@ -10,7 +10,8 @@ from typing import Annotated, Any, Generic, TypeAlias, Union, get_args, get_orig
 
 from typing_extensions import TypeVar
 
-from toolbind.runtime.context import RunnableConfig, Runtime, StreamWriter, discard
+from toolbind.runtime.config import RunnableConfig
+from toolbind.runtime.context import Runtime, StreamWriter, discard
 
 Context = TypeVar("Context", default=Any)
 State = TypeVar("State", default=Any)

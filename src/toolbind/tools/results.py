@@ -6,8 +6,9 @@ from enum import Enum
 from typing import Any
 
 from toolbind.control import Command
-from toolbind.messages.rounds import results_in
-from toolbind.messages.types import Content, ToolCall, ToolMessage, text_of
+from toolbind.messages.calls import ToolCall
+from toolbind.messages.tool_results import results_in
+from toolbind.messages.types import Content, ToolMessage, text_of
 from toolbind.util.values import to_json, to_plain
 
 MAX_RESULT_CHARS = 100_000

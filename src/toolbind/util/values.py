@@ -7,9 +7,11 @@ import json
 import math
 import os
 from hashlib import blake2b
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
-AUTO_ID = "tb_"
+T = TypeVar("T")
+
+AUTO_ID = "tb_"  # Starts every id that toolbind gave, and not a provider or the program
 
 _id_prefix = ""
 _id_counter = itertools.count()
@@ -43,13 +45,21 @@ def clone(value: Any) -> Any:
     """Copy nested dicts and lists, and share everything else."""
     kind = type(value)
     if kind is dict:
+        # The test saves a call for each string, and most values are strings
         return {key: item if type(item) is str else clone(item) for key, item in value.items()}
     if kind is list:
         return [clone(item) for item in value]
     return value
 
 
-def to_plain(value: Any) -> Any:
+def as_list(value: T | list[T]) -> list[T]:
+    """For an argument or a result that is one thing, or a list of them."""
+    if isinstance(value, list):
+        return value
+    return [value]
+
+
+def to_plain(value: object) -> object:
     """The `default=` of JSON meant for a model or a person: nothing is refused, and types are not kept."""
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump()
@@ -84,7 +94,9 @@ def _refuse_constant(name: str) -> NoReturn:
 
 def _finite(text: str) -> float:
     number = float(text)
-    return number if math.isfinite(number) else _refuse_constant(text[:40])
+    if not math.isfinite(number):
+        _refuse_constant(text[:40])
+    return number
 
 
 _strict = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_refuse_constant, parse_float=_finite)

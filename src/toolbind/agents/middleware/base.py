@@ -9,10 +9,10 @@ from typing import Annotated, Any, Generic, NotRequired, Self, TypeAlias
 from typing_extensions import TypedDict, TypeVar
 
 from toolbind.agents.wrapping import Hook, Wrapper, to_wrapper
-from toolbind.concurrency.drivers import is_async_callable
-from toolbind.messages.history import add_messages
+from toolbind.messages.reducer import add_messages
 from toolbind.messages.types import AnyMessage, BaseMessage, SystemMessage
 from toolbind.runtime.context import Runtime
+from toolbind.util.functions import is_async_callable
 
 Response = TypeVar("Response", default=Any)
 State = TypeVar("State", default=Any)

@@ -9,8 +9,8 @@ from toolbind.agents.tool_node import ToolNode
 from toolbind.concurrency.drivers import Driver
 from toolbind.engine.state import record_type
 from toolbind.errors import GraphDefinitionError, ToolbindError, did_you_mean
-from toolbind.messages.history import error_result, refusal
-from toolbind.messages.rounds import last_round, open_calls
+from toolbind.messages.pairing import last_round
+from toolbind.messages.tool_results import error_result, refusal
 from toolbind.messages.types import AIMessage
 
 
@@ -100,7 +100,7 @@ class ToolCallLimitMiddleware(_Limit):
 
     @hook_config(can_jump_to=["end"])
     async def _after_model(self, driver: Driver, state: Any, runtime: Any) -> Update:
-        counts, calls = self._counts(state), open_calls(*last_round(state["messages"]))
+        counts, calls = self._counts(state), last_round(state["messages"]).open_calls()
         counted = [call for call in calls if "error" not in call and self.tool_name in (None, call["name"])]
         blocked = [(call, limit) for call in counted if (limit := self._admit(counts))]
         if not blocked:

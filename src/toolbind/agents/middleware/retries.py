@@ -13,7 +13,7 @@ from toolbind.agents.wrapping import Step
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import RetryPolicy, is_transient
 from toolbind.errors import ModelError
-from toolbind.messages.history import error_result
+from toolbind.messages.tool_results import error_result
 from toolbind.messages.types import AIMessage
 
 Errors: TypeAlias = type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool]

@@ -9,7 +9,7 @@ from typing import Any, NotRequired, TypedDict
 from toolbind.agents.middleware.base import AgentMiddleware
 from toolbind.agents.tool_node import ToolCallRequest, ToolNode
 from toolbind.errors import GraphDefinitionError, did_you_mean
-from toolbind.runtime.context import get_runtime
+from toolbind.runtime.scope import get_runtime
 
 DECISIONS = ("approve", "edit", "reject", "respond")
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from toolbind.cli.target import add_graph_options, open_graph
 from toolbind.cli.temporal import add_temporal_options, temporal_settings
 from toolbind.errors import ToolbindError
-from toolbind.messages.display import printable
+from toolbind.util.printable import printable
 
 if TYPE_CHECKING:
     from toolbind.integrations.temporal.worker import GraphWorker

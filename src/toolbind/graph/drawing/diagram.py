@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from toolbind.control import END, START
 from toolbind.errors import require
-from toolbind.messages.display import printable
+from toolbind.util.printable import printable
 from toolbind.util.values import to_json
 
 _KEYWORDS = (

@@ -17,8 +17,8 @@ from urllib.parse import quote
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
 from toolbind.errors import ToolException
 from toolbind.integrations.jira.text import to_adf, to_jql, to_wiki
-from toolbind.messages.display import printable
 from toolbind.transport.endpoint import Endpoint, Response, TransportError
+from toolbind.util.printable import printable
 from toolbind.util.values import digest
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class Jira:
 
         Both texts are plain text. `labels` are added to the issue, and `fields` go to Jira as they are.
         """
-        return run(self._create(SYNC, summary, description, idempotency_key, **options))  # type: ignore[no-any-return]
+        return run(self._create(SYNC, summary, description, idempotency_key, **options))
 
     async def acreate_issue(
         self, summary: str, description: str = "", *, idempotency_key: str, **options: Unpack[IssueOptions]
@@ -102,7 +102,7 @@ class Jira:
 
     def find_issue(self, idempotency_key: str) -> Issue:
         """The issue that was created with this key. Raises `OutcomeUnknown` if it does not show up in time."""
-        return run(self._find(SYNC, _label(idempotency_key)))  # type: ignore[no-any-return]
+        return run(self._find(SYNC, _label(idempotency_key)))
 
     async def afind_issue(self, idempotency_key: str) -> Issue:
         return await self._find(ASYNC, _label(idempotency_key))

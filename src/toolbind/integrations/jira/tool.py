@@ -36,7 +36,7 @@ def issue_tool(jira: Jira, name: str, approval: Any) -> StructuredTool:
             summary: The issue's title, on one line.
             description: The details, as plain text.
         """
-        return run(perform(SYNC, summary, description, runtime))  # type: ignore[no-any-return]
+        return run(perform(SYNC, summary, description, runtime))
 
     async def acreate(summary: str, runtime: ToolRuntime, description: str = "") -> Issue:
         return await perform(ASYNC, summary, description, runtime)

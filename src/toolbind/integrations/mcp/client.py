@@ -20,9 +20,9 @@ from typing import Any, Self, TextIO, TypeVar
 from toolbind.concurrency.workers import background_loop, on_loop
 from toolbind.errors import ToolbindError, ToolDefinitionError, ToolException, did_you_mean, require
 from toolbind.integrations.mcp.config import Connection, read_connection, read_file
-from toolbind.messages.display import printable
 from toolbind.tools.base import BaseTool
 from toolbind.tools.function import StructuredTool
+from toolbind.util.printable import printable
 from toolbind.util.values import to_json
 
 T = TypeVar("T")
@@ -288,7 +288,7 @@ def _blocking(work: Coroutine[Any, Any, T]) -> T:
     if asyncio._get_running_loop() is background_loop():
         work.close()
         raise RuntimeError("A blocking MCP call inside an async node or tool would never end. Await the async form.")
-    return on_loop(background_loop(), work)  # type: ignore[no-any-return]
+    return on_loop(background_loop(), work)
 
 
 async def _end(tasks: list[asyncio.Task[None]]) -> None:

@@ -35,8 +35,8 @@ from toolbind.integrations.temporal.workflow import (
     workflow_id,
 )
 from toolbind.journal.saver import check_thread_id
-from toolbind.runtime.context import merge_configs
-from toolbind.runtime.runnable import Config, Runnable
+from toolbind.runtime.config import Config, merge_configs
+from toolbind.runtime.runnable import Runnable
 from toolbind.util.values import new_id
 
 CANCEL_SECONDS = 10.0
@@ -86,7 +86,7 @@ class TemporalClient(Runnable[Any, Any]):
 
     def cancel(self, thread_id: Any) -> bool:
         """Stop the thread's run, whichever process started it, and wait until it has. False if there was none."""
-        return on_background_loop(self.acancel(thread_id))  # type: ignore[no-any-return]
+        return on_background_loop(self.acancel(thread_id))
 
     async def acancel(self, thread_id: Any) -> bool:
         latest = self._client.get_workflow_handle(workflow_id(check_thread_id(thread_id)))
@@ -105,7 +105,7 @@ class TemporalClient(Runnable[Any, Any]):
             return False
         return True
 
-    async def _invoke(
+    async def __invoke__(
         self,
         driver: Driver,
         input: Any,
@@ -115,7 +115,7 @@ class TemporalClient(Runnable[Any, Any]):
         **options: Any,
     ) -> Any:
         if stream_mode != "values":
-            events = self._iterate(driver, input, config, stream_mode=stream_mode, version=version, **options)
+            events = self.__stream__(driver, input, config, stream_mode=stream_mode, version=version, **options)
             return [event async for event in events]
         async with self._running(driver, input, config, [], options) as run:
             if driver.is_async:
@@ -123,7 +123,7 @@ class TemporalClient(Runnable[Any, Any]):
             outcome = await self._outcome(driver, run, run.ended.result())
         return as_result(self.graph._program.output, outcome["output"], outcome["interrupts"], version)
 
-    async def _iterate(
+    async def __stream__(
         self,
         driver: Driver,
         input: Any,

@@ -10,9 +10,10 @@ from typing import Any
 
 from toolbind.concurrency.drivers import Driver, Outbox
 from toolbind.errors import ContextOverflowError, ModelError, ToolsUnsupportedError
+from toolbind.messages.calls import parse_calls
 from toolbind.messages.chunks import AIMessageChunk, add_chunks, call_chunk, live_chunk
 from toolbind.messages.convert import to_role_dict
-from toolbind.messages.types import AIMessage, BaseMessage, UsageMetadata, parse_calls, text_of
+from toolbind.messages.types import AIMessage, BaseMessage, UsageMetadata, text_of
 from toolbind.models.base import Parts
 from toolbind.models.local.engine import Engine, load
 from toolbind.models.served import ServedModel
@@ -40,8 +41,8 @@ class ChatLocal(ServedModel):
     threads: int | None = None
 
     _loaded: tuple[tuple[Any, ...], Engine] | None = None
-    _aliases = {"model_name": "model", "n_ctx": "num_ctx", "n_threads": "threads"}
-    _shown = ("model",)
+    __aliases__ = {"model_name": "model", "n_ctx": "num_ctx", "n_threads": "threads"}
+    __repr_fields__ = ("model",)
 
     def __init__(self, model: str | os.PathLike[str] | None = None, **fields: Any) -> None:
         if model is not None:
@@ -81,7 +82,8 @@ class ChatLocal(ServedModel):
         engine = await self._engine(driver)
         body = to_json(self._request(engine, messages, options)).encode(errors="replace")
         exchange = Exchange(provider="local", model=self.model, body=body).start() if observed() else None
-        outbox, reply = Outbox(), _Reply(self.model)
+        outbox: Outbox[Any] = Outbox()
+        reply = _Reply(self.model)
         work = partial(driver.call, engine.generate, body, outbox.put, lambda: outbox.abandoned)
         try:
             async with aclosing(driver.relay(work, outbox)) as events:

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from toolbind.errors import ModelConnectionError, ModelError, ModelNotFoundError, require
-from toolbind.messages.display import printable
+from toolbind.util.printable import printable
 from toolbind.util.values import digest
 
 _CONVERTED_AS = ("q4_0", "q8_0", "f16")

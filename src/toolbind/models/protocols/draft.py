@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from toolbind.messages.calls import InvalidToolCall, ToolCall, parse_calls
 from toolbind.messages.chunks import call_chunk, live_chunk
-from toolbind.messages.types import AIMessage, InvalidToolCall, ToolCall, UsageMetadata, parse_calls
+from toolbind.messages.types import AIMessage, UsageMetadata
 from toolbind.models.protocols.request import Request
 from toolbind.util.values import to_json
 

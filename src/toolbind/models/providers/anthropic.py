@@ -27,7 +27,7 @@ class ChatAnthropic(HttpModel):
 
     _provider = "anthropic"
     _sent = (*HttpModel._sent, "top_k", "thinking", "effort", "cache_control", "context_management")
-    _aliases = HttpModel._aliases | {
+    __aliases__ = HttpModel.__aliases__ | {
         "anthropic_api_key": "api_key",
         "anthropic_api_url": "base_url",
         "anthropic_proxy": "proxy",

@@ -13,7 +13,7 @@ from toolbind.errors import (
     RateLimitError,
     ToolsUnsupportedError,
 )
-from toolbind.messages.display import printable
+from toolbind.util.printable import printable
 from toolbind.util.values import to_json
 
 _STATUS_OF_TYPE = {"overloaded_error": 529, "api_error": 500, "server_error": 500, "rate_limit_error": 429}

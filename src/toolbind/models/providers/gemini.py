@@ -27,7 +27,7 @@ class ChatGoogleGenerativeAI(HttpModel):
 
     _provider = "google_genai"
     _sent = (*HttpModel._sent, *_OPTIONS.split())
-    _aliases = HttpModel._aliases | {
+    __aliases__ = HttpModel.__aliases__ | {
         "google_api_key": "api_key",
         "additional_headers": "default_headers",
         "reasoning_effort": "thinking_level",

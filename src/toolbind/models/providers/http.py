@@ -70,8 +70,8 @@ class HttpModel(ServedModel):
     verbose: bool = False
 
     _sent: ClassVar[tuple[str, ...]] = ("temperature", "max_tokens", "top_p", "stop", "extra_body")
-    _shown = ("model",)
-    _aliases: ClassVar[dict[str, str]] = {
+    __repr_fields__ = ("model",)
+    __aliases__: ClassVar[dict[str, str]] = {
         "model_name": "model",
         "request_timeout": "timeout",
         "stop_sequences": "stop",
@@ -211,7 +211,7 @@ class HttpModel(ServedModel):
         fields = vars(self)
         options = {name: fields[name] for name in self._sent if fields[name] is not None}
         for key, value in {**self.model_kwargs, **given}.items() if self.model_kwargs else given.items():
-            options[self._aliases.get(key, key)] = value
+            options[self.__aliases__.get(key, key)] = value
         if isinstance(options.get("stop"), str):
             options["stop"] = [options["stop"]]
         return options

@@ -48,7 +48,7 @@ class ChatOllama(HttpModel):
 
     _provider = "ollama"
     _sent = (*HttpModel._sent, *_OPTIONS.split())
-    _aliases = HttpModel._aliases | {"num_predict": "max_tokens", "think": "reasoning"}
+    __aliases__ = HttpModel.__aliases__ | {"num_predict": "max_tokens", "think": "reasoning"}
     _constrains_output = True
     _grown_context: int = 0  # It never shrinks, since each change makes Ollama load the model again
     _family: str | None = None

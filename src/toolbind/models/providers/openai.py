@@ -46,7 +46,7 @@ class ChatOpenAI(HttpModel):
     _sent = (*HttpModel._sent, "seed", "n", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs")
     _sent += ("top_logprobs", "reasoning_effort", "reasoning", "verbosity", "service_tier", "store", "include")
     _sent += ("truncation", "stream_usage")
-    _aliases = HttpModel._aliases | {
+    __aliases__ = HttpModel.__aliases__ | {
         "openai_api_key": "api_key",
         "openai_api_base": "base_url",
         "openai_organization": "organization",
@@ -150,7 +150,7 @@ class AzureChatOpenAI(ChatOpenAI):
     azure_ad_token_provider: Any = None
 
     _preset = "azure_openai"
-    _aliases = ChatOpenAI._aliases | {
+    __aliases__ = ChatOpenAI.__aliases__ | {
         "azure_endpoint": "base_url",
         "deployment_name": "azure_deployment",
         "openai_api_version": "api_version",

@@ -16,7 +16,8 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
-from toolbind.messages.types import AIMessage, ToolCall, text_of
+from toolbind.messages.calls import ToolCall
+from toolbind.messages.types import AIMessage, text_of
 from toolbind.tool_modes.prompted.history import History
 from toolbind.tool_modes.turn import Turn
 from toolbind.util.values import to_json

@@ -1,0 +1,133 @@
+"""Where in a run the current code stands, and what it can reach from there: the config, the store and the stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Protocol, cast
+
+from toolbind.messages.types import BaseMessage
+from toolbind.runtime.config import Config, RunnableConfig, merge_configs
+from toolbind.runtime.context import Context, Runtime, Store, StreamWriter, discard
+from toolbind.runtime.ledger import Ledger
+from toolbind.util.values import digest, new_id
+
+
+class RunningTask(Protocol):
+    """One node at work, as the layers below the engine see it."""
+
+    @property
+    def id(self) -> str:
+        """Stays the same when the task is resumed, also after `update_state`, and differs for every other."""
+
+    @property
+    def ns(self) -> str:
+        """Its namespace: a `node:id` for each graph around it, joined by "|"."""
+
+    @property
+    def config(self) -> RunnableConfig: ...
+
+    @property
+    def runtime(self) -> Runtime: ...
+
+    @property
+    def ledger(self) -> Ledger | None: ...
+
+    @property
+    def state(self) -> Any: ...
+
+    @property
+    def streams_tokens(self) -> bool: ...
+
+    def message_stream(self, config: RunnableConfig) -> Callable[[BaseMessage], None]: ...
+
+
+class Scope:
+    """A place in a task: its node, or one tool call in it.
+
+    A node that is resumed starts again from its first line, and must find its earlier questions, calls and subgraphs
+    in the journal. So each claims a path in its scope: a label, and how many with that label came before.
+    Each call has a scope of its own, so calls that run side by side cannot swap numbers.
+    """
+
+    __slots__ = ("config", "counts", "jump", "path", "task")
+
+    def __init__(self, task: RunningTask, path: str = "", config: Config = None) -> None:
+        self.task = task
+        self.path = path
+        self.config = config  # Where it differs from the task's
+        self.counts: dict[str, int] = {}
+        self.jump: str | None = None  # From a middleware hook to the router after it
+
+    def claim(self, label: str) -> str:
+        """The path of the next thing with this label. Paths are part of the stored format."""
+        count = self.counts.get(label, 0)
+        self.counts[label] = count + 1
+        return f"{self.path}/{label}#{count}"
+
+    def release(self, label: str) -> None:
+        """Give the last claim back, so that a retry gets the same path."""
+        self.counts[label] -= 1
+
+    def key_of(self, path: str) -> str:
+        """What the journal knows a claimed path by."""
+        return digest(self.task.id + path)
+
+
+current_scope: ContextVar[Scope | None] = ContextVar("toolbind_scope", default=None)
+
+
+class NoTask:
+    """Stands in for the task where a tool, a `ToolNode` or a lambda is invoked outside any graph."""
+
+    ns = ""
+    ledger = None
+    state = None
+    streams_tokens = False
+    runtime: Runtime = Runtime()
+
+    def __init__(self, config: RunnableConfig) -> None:
+        self.id = new_id()
+        self.config = config
+
+    def message_stream(self, config: RunnableConfig) -> Callable[[BaseMessage], None]:
+        return discard
+
+
+def detached_scope(config: Config) -> Scope:
+    return Scope(NoTask(merge_configs(None, config)))
+
+
+def require_scope(caller: str) -> Scope:
+    scope = current_scope.get()
+    if scope is None:
+        raise RuntimeError(f"{caller} works only inside a graph's node or tool, while the graph runs.")
+    return scope
+
+
+def ensure_config(config: Config = None) -> RunnableConfig:
+    """The given config on top of that of the surrounding run."""
+    scope = current_scope.get()
+    if scope is None:
+        return merge_configs(None, config)
+    return merge_configs(scope.config or scope.task.config, config)
+
+
+def get_config() -> RunnableConfig:
+    scope = require_scope("get_config()")
+    return scope.config or scope.task.config
+
+
+def get_runtime(context_schema: type[Context] | None = None) -> Runtime[Context]:
+    """The run's `Runtime`. `context_schema` only tells a type checker what its context is."""
+    return require_scope("get_runtime()").task.runtime
+
+
+def get_store() -> Store:
+    """The run's store. In a graph that was compiled without one, it is `None`."""
+    return cast(Store, require_scope("get_store()").task.runtime.store)
+
+
+def get_stream_writer() -> StreamWriter:
+    """A function that sends a value to the `custom` stream."""
+    return require_scope("get_stream_writer()").task.runtime.stream_writer
