@@ -51,8 +51,9 @@ _MODULES = {
     "engine.snapshots": "StateSnapshot PregelTask",
     "graph.builder": "StateGraph",
     "graph.compiled": "CompiledStateGraph",
-    "agents.tool_node": "ToolNode ToolCallRequest",
-    "agents.calls": "tools_condition",
+    "agents.tool_node": "ToolNode",
+    "agents.tool_hooks": "ToolCallRequest",
+    "agents.routing": "tools_condition",
     "agents.create": "create_agent",
     "agents.react": "create_react_agent",
     "agents.middleware.base": "AgentState AgentMiddleware ModelRequest ModelResponse before_model after_model "

@@ -1,6 +1,5 @@
 # The public surface, for type checkers.
 
-from toolbind.agents.calls import tools_condition as tools_condition
 from toolbind.agents.create import create_agent as create_agent
 from toolbind.agents.middleware.base import AgentMiddleware as AgentMiddleware
 from toolbind.agents.middleware.base import AgentState as AgentState
@@ -25,7 +24,8 @@ from toolbind.agents.middleware.review import HumanInTheLoopMiddleware as HumanI
 from toolbind.agents.middleware.review import InterruptOnConfig as InterruptOnConfig
 from toolbind.agents.middleware.summarization import SummarizationMiddleware as SummarizationMiddleware
 from toolbind.agents.react import create_react_agent as create_react_agent
-from toolbind.agents.tool_node import ToolCallRequest as ToolCallRequest
+from toolbind.agents.routing import tools_condition as tools_condition
+from toolbind.agents.tool_hooks import ToolCallRequest as ToolCallRequest
 from toolbind.agents.tool_node import ToolNode as ToolNode
 from toolbind.chains.prompts import ChatPromptTemplate as ChatPromptTemplate
 from toolbind.chains.prompts import MessagesPlaceholder as MessagesPlaceholder

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from toolbind.agents.calls import round_ends_the_run
 from toolbind.agents.hooks import HookNode, Route
 from toolbind.agents.middleware.base import AgentMiddleware, AgentState, to_system_message
 from toolbind.agents.model_node import ModelNode
+from toolbind.agents.routing import round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
 from toolbind.control import END, START
 from toolbind.engine.state import hints_of, record_type
@@ -48,10 +48,10 @@ def create_agent(
         if not isinstance(each, AgentMiddleware):
             raise GraphDefinitionError(f"{each!r} is not middleware. Pass an instance, or use a hook's decorator.")
     tool_node, offered = split_tools(tools, [tool for each in middleware for tool in each.tools])
-    tool_node._streams_each_result = True
-    tool_node._wrappers = [
+    tool_node.streams_each_result = True
+    tool_node.wrappers = [
         *filter(None, (each._wrapper("wrap_tool_call") for each in middleware)),
-        *tool_node._wrappers,
+        *tool_node.wrappers,
     ]
     for each in middleware:
         each._attach(tool_node)
@@ -79,7 +79,7 @@ def split_tools(tools: Any, more: Sequence[Any] = ()) -> tuple[ToolNode, list[An
     given = [*more, *(tools.tools if isinstance(tools, ToolNode) else check_tool_list(tools or []))]
     node = ToolNode([each for each in given if not isinstance(each, Mapping)])
     if isinstance(tools, ToolNode):
-        own = {"tools": node.tools, "tools_by_name": node.tools_by_name, "_reviews": {}}
+        own = {"tools": node.tools, "tools_by_name": node.tools_by_name, "reviews": {}}
         vars(node := copy.copy(tools)).update(own)
     return node, [*node.tools, *(each for each in given if isinstance(each, Mapping))]
 

@@ -6,11 +6,11 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from toolbind.agents.calls import round_ends_the_run
 from toolbind.agents.create import split_tools
 from toolbind.agents.hooks import Route
 from toolbind.agents.middleware.base import AgentState, to_system_message
 from toolbind.agents.model_node import to_model
+from toolbind.agents.routing import round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START
@@ -54,7 +54,7 @@ def create_react_agent(
     `model` may be a function of the state and the runtime. `response_format` costs one more request at the end.
     """
     tool_node, offered = split_tools(tools)
-    tool_node._streams_each_result = version == "v2"
+    tool_node.streams_each_result = version == "v2"
     state_schema = state_schema or AgentState
     if "messages" not in hints_of(state_schema):
         raise GraphDefinitionError("The state_schema of an agent needs the key 'messages'.")

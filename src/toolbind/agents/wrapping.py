@@ -12,10 +12,10 @@ from toolbind.util.functions import is_async_callable
 
 Step: TypeAlias = Callable[[Driver, Any], Work[Any]]
 Wrapper: TypeAlias = Callable[[Step, Driver, Any], Work[Any]]
-Hook: TypeAlias = Callable[..., Any] | None
+Hook: TypeAlias = Callable[..., Any]
 
 
-def to_wrapper(sync_hook: Hook, async_hook: Hook) -> Wrapper | None:
+def to_wrapper(sync_hook: Hook | None, async_hook: Hook | None) -> Wrapper | None:
     """A hook takes `(request, handler)`. It gets a handler of its own kind, whichever way the graph runs."""
     if is_async_callable(sync_hook):
         sync_hook, async_hook = None, async_hook or sync_hook

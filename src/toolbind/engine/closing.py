@@ -15,7 +15,7 @@ from toolbind.messages.pairing import Round, last_round
 from toolbind.messages.reducer import add_messages
 from toolbind.messages.tool_results import call_done, results_in
 from toolbind.messages.types import BaseMessage, ToolMessage
-from toolbind.tools.guard import Note, recorded_outcome
+from toolbind.tools.guard import CallNote, recorded_outcome
 
 
 def close_step(program: Program, thread: Thread, checkpoint: Checkpoint, values: Values, input: Any) -> Values:
@@ -36,7 +36,7 @@ def close_step(program: Program, thread: Thread, checkpoint: Checkpoint, values:
     return values
 
 
-def _notes_of(thread: Thread, tasks: list[PlannedTask]) -> dict[str, Note]:
+def _notes_of(thread: Thread, tasks: list[PlannedTask]) -> dict[str, CallNote]:
     """By call id, what is recorded of the calls in these tasks and their subgraphs."""
     ids, inside = {task.id for task in tasks}, tuple(f"{task.ns}|" for task in tasks)
     return {

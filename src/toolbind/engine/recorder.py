@@ -19,7 +19,7 @@ from toolbind.journal.thread import Checkpoint, Record, Thread
 from toolbind.journal.writer import Writer
 from toolbind.messages.cache import Key
 from toolbind.runtime.config import RunnableConfig
-from toolbind.tools.guard import call_label
+from toolbind.tools.keys import call_label
 
 if TYPE_CHECKING:
     from toolbind.engine.task import Task
@@ -185,8 +185,12 @@ def _essence(send: Target) -> str:
         return send
     items = [*send.arg.values(), send.arg] if isinstance(send.arg, dict) else [send.arg]
     items = [each for item in items for each in (item if isinstance(item, list) else [item])]
-    calls = [call_label(each) for each in items if isinstance(each, dict) and each.get("type") == "tool_call"]
-    return call_label({"name": send.node, "args": calls or send.arg})
+    calls = [
+        call_label(each["name"], each["args"])
+        for each in items
+        if isinstance(each, dict) and each.get("type") == "tool_call"
+    ]
+    return call_label(send.node, calls or send.arg)
 
 
 def _warn_of_shared_changes(changes: dict[str, Any], tasks: Sequence[Task], parent: Checkpoint | None) -> None:

@@ -11,6 +11,7 @@ from toolbind.engine.program import Program
 from toolbind.errors import AlreadyAnsweredError, ResumeError, ToolArgumentsError
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.runtime.approvals import is_review_answer, read_answers
+from toolbind.tools.definition import signature_of
 
 _ID = re.compile(r"[0-9a-f]{32}")
 
@@ -74,7 +75,7 @@ def _check_edit(program: Program, name: str, args: dict[str, Any]) -> None:
     tools = [found[name] for found in _tool_tables(program) if name in found]
     try:
         if len(tools) == 1:
-            tools[0]._signature.validate(args)
+            signature_of(tools[0]).validate(args)
     except ToolArgumentsError as error:
         raise ResumeError(f"The edited arguments for {name!r} are invalid: {error}") from None
 

@@ -5,7 +5,17 @@ from __future__ import annotations
 import os
 from types import TracebackType
 
-_PLUMBING = ("concurrency.", "runtime.runnable", "engine.", "graph.", "agents.", "tools.base", "models.base")
+_PLUMBING = (
+    "concurrency.",
+    "runtime.runnable",
+    "engine.",
+    "graph.",
+    "agents.",
+    "tools.base",
+    "tools.call",
+    "tools.nested",
+    "models.base",
+)
 _PREFIXES = tuple(f"toolbind.{name}" for name in _PLUMBING)
 
 

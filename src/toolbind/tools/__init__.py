@@ -1,1 +1,1 @@
-"""Tools: from a function to a schema, and from a call to a result."""
+"""Tools: from a function to a schema, and from a call to a result. Start with `call.py`."""

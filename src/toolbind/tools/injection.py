@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from types import UnionType
-from typing import Annotated, Any, Generic, TypeAlias, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Protocol, Union, get_args, get_origin
 
 from typing_extensions import TypeVar
 
+from toolbind.concurrency.drivers import ASYNC, Driver
+from toolbind.messages.types import ToolMessage
 from toolbind.runtime.config import RunnableConfig
-from toolbind.runtime.context import Runtime, StreamWriter, discard
+from toolbind.runtime.context import Context, Runtime, Store, StreamWriter, discard
 
-Context = TypeVar("Context", default=Any)
 State = TypeVar("State", default=Any)
+
+NO_TOOLS_TO_CALL = (
+    "call_tool works only in a wrap_tool_call hook, or in the body of a tool that an agent or a ToolNode gave a call."
+)
+
+
+class ToolCaller(Protocol):
+    def call(self, name: str, args: Mapping[str, object]) -> ToolMessage: ...
+
+    async def call_with(self, driver: Driver, name: str, args: Mapping[str, object]) -> ToolMessage: ...
 
 
 @dataclass(kw_only=True)
@@ -30,26 +40,47 @@ class ToolRuntime(Generic[Context, State]):
     config: RunnableConfig
     stream_writer: StreamWriter = discard
     tool_call_id: str | None = None
-    store: Any = None
+    store: Store | None = None
     tools: Sequence[Any] = field(default=(), repr=False)
     idempotency_key: str = ""
     attempt: int = 1
+
+    if TYPE_CHECKING:  # Set while the body runs. It is no field, so copies and comparisons leave it out
+        __caller__: ToolCaller = field(init=False)
+
+    def call_tool(self, name: str, args: Mapping[str, object]) -> ToolMessage:
+        """Call another of the agent's tools as the model would: through hooks, validation, approval and the journal.
+
+        If that call needs approval, the run pauses. On resume this tool starts again from its first line, and each
+        call that it had finished gives its recorded result.
+        """
+        return _caller_of(self).call(name, args)
+
+    async def acall_tool(self, name: str, args: Mapping[str, object]) -> ToolMessage:
+        return await _caller_of(self).call_with(ASYNC, name, args)
+
+
+def _caller_of(runtime: ToolRuntime) -> ToolCaller:
+    try:
+        return runtime.__caller__
+    except AttributeError:
+        raise RuntimeError(NO_TOOLS_TO_CALL) from None
 
 
 class InjectedToolArg:
     """`Annotated[T, InjectedToolArg]`: hidden from the model; your code adds it to the call's arguments."""
 
-    def value(self, runtime: ToolRuntime) -> Any:
+    def value(self, runtime: ToolRuntime) -> object:
         return None
 
 
 class InjectedToolCallId(InjectedToolArg):
-    def value(self, runtime: ToolRuntime) -> Any:
+    def value(self, runtime: ToolRuntime) -> object:
         return runtime.tool_call_id
 
 
 class InjectedStore(InjectedToolArg):
-    def value(self, runtime: ToolRuntime) -> Any:
+    def value(self, runtime: ToolRuntime) -> object:
         return runtime.store
 
 
@@ -59,42 +90,74 @@ class InjectedState(InjectedToolArg):
     def __init__(self, field: str | None = None) -> None:
         self.field = field
 
-    def value(self, runtime: ToolRuntime) -> Any:
-        if self.field is None or runtime.state is None:
-            return runtime.state
+    def value(self, runtime: ToolRuntime) -> object:
         state = runtime.state
-        return state.get(self.field) if isinstance(state, dict) else getattr(state, self.field, None)
+        if self.field is None or state is None:
+            return state
+        if isinstance(state, dict):
+            return state.get(self.field)
+        return getattr(state, self.field, None)
 
 
-Injector: TypeAlias = Callable[[ToolRuntime], Any]
+class _InjectedToolRuntime(InjectedToolArg):
+    def value(self, runtime: ToolRuntime) -> object:
+        return runtime
 
 
-def _counterpart(kind: Any) -> Any:
-    """Ours for one of LangChain's, so that its tools and half-migrated files work."""
-    if not getattr(kind, "__module__", "").startswith(("langchain", "langgraph")):
-        return None
-    ours = (InjectedToolArg, InjectedToolCallId, InjectedStore, InjectedState, ToolRuntime, RunnableConfig)
-    return next((own for own in ours if own.__name__ == getattr(kind, "__name__", None)), None)
+class _InjectedRuntime(InjectedToolArg):
+    def value(self, runtime: ToolRuntime) -> object:
+        return Runtime(context=runtime.context, store=runtime.store, stream_writer=runtime.stream_writer)
 
 
-def injector_for(hint: Any) -> Injector | None:
+class _InjectedConfig(InjectedToolArg):
+    def value(self, runtime: ToolRuntime) -> object:
+        return runtime.config
+
+
+_SHARED_WITH_LANGCHAIN = (
+    InjectedToolArg,
+    InjectedToolCallId,
+    InjectedStore,
+    InjectedState,
+    ToolRuntime,
+    RunnableConfig,
+)
+
+
+def injector_for(hint: object) -> InjectedToolArg | None:
+    """What fills in a parameter with this type hint, or `None` if the model does."""
     origin = get_origin(hint) or hint
     if origin is Annotated:
-        for marker in hint.__metadata__:
-            if own := _counterpart(marker if isinstance(marker, type) else type(marker)):
-                marker = own(getattr(marker, "field", None)) if own is InjectedState else own
-            if isinstance(marker, type) and issubclass(marker, InjectedToolArg):
-                marker = marker()
-            if isinstance(marker, InjectedToolArg):
-                return marker.value
-        return injector_for(get_args(hint)[0])
+        inner, *markers = get_args(hint)
+        return next(filter(None, map(_as_injector, markers)), None) or injector_for(inner)
     if origin in (Union, UnionType):
         return next(filter(None, map(injector_for, get_args(hint))), None)
-    origin = _counterpart(origin) or origin
+    origin = _our_counterpart(origin) or origin
     if origin is ToolRuntime:
-        return lambda runtime: runtime
+        return _InjectedToolRuntime()
     if origin is Runtime:
-        return lambda runtime: Runtime(
-            context=runtime.context, store=runtime.store, stream_writer=runtime.stream_writer
-        )
-    return attrgetter("config") if origin is RunnableConfig else None
+        return _InjectedRuntime()
+    if origin is RunnableConfig:
+        return _InjectedConfig()
+    return None
+
+
+def _as_injector(marker: object) -> InjectedToolArg | None:
+    """A marker in `Annotated` is a class or an instance, ours or LangChain's."""
+    ours = _our_counterpart(marker if isinstance(marker, type) else type(marker))
+    if ours is InjectedState:
+        return InjectedState(getattr(marker, "field", None))
+    marker = ours or marker
+    if isinstance(marker, type) and issubclass(marker, InjectedToolArg):
+        return marker()
+    if isinstance(marker, InjectedToolArg):
+        return marker
+    return None
+
+
+def _our_counterpart(kind: object) -> type | None:
+    """Our class for one of LangChain's, so that its tools and half-migrated files work."""
+    if not getattr(kind, "__module__", "").startswith(("langchain", "langgraph")):
+        return None
+    name = getattr(kind, "__name__", None)
+    return next((ours for ours in _SHARED_WITH_LANGCHAIN if ours.__name__ == name), None)

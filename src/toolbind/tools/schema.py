@@ -10,10 +10,12 @@ from types import UnionType
 from typing import TYPE_CHECKING, Any, NotRequired, Required, TypeAlias, Union, get_args, get_origin, get_type_hints
 
 if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
     from pydantic import TypeAdapter
 
 Schema: TypeAlias = dict[str, Any]
 
+# The keywords whose values are schemas: in a map by name, or directly
 _HOLD_A_MAP = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
 _HOLD_SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "contains"}
 _HOLD_SCHEMAS |= {"propertyNames", "if", "then", "else", "unevaluatedProperties", "unevaluatedItems"}
@@ -45,24 +47,30 @@ def describe(hint: Any) -> tuple[TypeAdapter[Any], Schema]:
     return adapter, schema
 
 
-def _add_notes(hint: Any, definitions: dict[str, Schema]) -> None:
+def _add_notes(hint: object, definitions: dict[str, Schema]) -> None:
+    """Each definition is taken out of `definitions` when it is visited, which ends a recursive type."""
     for argument in get_args(hint):
         _add_notes(argument, definitions)
-    if isinstance(hint, type) and (properties := definitions.pop(hint.__name__, {}).get("properties")):
-        with suppress(NameError):
-            for name, inner in get_type_hints(hint, include_extras=True).items():
-                if name in properties and (notes := _notes_in(inner)):
-                    properties[name].setdefault("description", notes[-1])
-                _add_notes(inner, definitions)
+    if not isinstance(hint, type):
+        return
+    properties = definitions.pop(hint.__name__, {}).get("properties")
+    if not properties:
+        return
+    with suppress(NameError):
+        for name, field_hint in get_type_hints(hint, include_extras=True).items():
+            notes = _notes_in(field_hint)
+            if notes and name in properties:
+                properties[name].setdefault("description", notes[-1])
+            _add_notes(field_hint, definitions)
 
 
-def _notes_in(hint: Any) -> list[str]:
+def _notes_in(hint: object) -> list[str]:
     if get_origin(hint) in (Required, NotRequired, Union, UnionType):
         return [note for inner in get_args(hint) for note in _notes_in(inner)]
     return [note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)]
 
 
-def validator_for(schema: Schema) -> Any:
+def validator_for(schema: Schema) -> Validator:
     """The validator of a raw JSON Schema."""
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
@@ -74,49 +82,52 @@ def validator_for(schema: Schema) -> Any:
 def map_subschemas(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     """A copy with `change` applied to each direct subschema. Data, such as a default or an enum, is left alone."""
 
-    def visit(value: Any) -> Any:
+    def visit(value: object) -> object:
         if isinstance(value, list):
             return [visit(item) for item in value]
-        return change(value) if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            return change(value)
+        return value
 
-    return {
-        key: {name: visit(item) for name, item in value.items()}
-        if key in _HOLD_A_MAP and isinstance(value, dict)
-        else visit(value)
-        if key in _HOLD_SCHEMAS
-        else value
-        for key, value in schema.items()
-    }
+    changed = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _HOLD_A_MAP and isinstance(value, dict):
+            changed[keyword] = {name: visit(item) for name, item in value.items()}
+        elif keyword in _HOLD_SCHEMAS:
+            changed[keyword] = visit(value)
+    return changed
 
 
 def resolve(reference: str, root: Schema) -> Schema | None:
     """The target of a local `$ref`. Remote ones are never fetched."""
     if reference != "#" and not reference.startswith("#/"):
         return None
-    target: Any = root
+    target = root
     for step in reference.split("/")[1:]:
-        target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
-    return target if isinstance(target, dict) else None
+        found = target.get(step.replace("~1", "/").replace("~0", "~"))
+        if not isinstance(found, dict):
+            return None
+        target = found
+    return target
 
 
 def tidy(root: Schema) -> Schema:
     """Drop titles and inline references. Recursive types keep theirs, under `$defs`."""
-    recursive: dict[str, Schema | None] = {}
+    recursive: list[str] = []
 
     def visit(schema: Schema, open_references: tuple[str, ...]) -> Schema:
         reference = schema.get("$ref", "")
         target = resolve(reference, root) if reference.startswith("#/$defs/") else None
-        if target is not None and reference in open_references:
-            recursive.setdefault(reference, None)
-        elif target is not None:
+        if target is not None and reference not in open_references:
             siblings = {key: value for key, value in schema.items() if key != "$ref"}
             return visit({**target, **siblings}, (*open_references, reference))
+        if target is not None and reference not in recursive:
+            recursive.append(reference)
         kept = {key: value for key, value in schema.items() if key not in ("title", "$defs", "discriminator")}
         return map_subschemas(kept, lambda child: visit(child, open_references))
 
     result = visit(root, ())
-    while missing := [reference for reference, schema in recursive.items() if schema is None]:
-        recursive[missing[0]] = visit(resolve(missing[0], root) or {}, tuple(recursive))
-    if recursive:
-        result["$defs"] = {reference.removeprefix("#/$defs/"): schema for reference, schema in recursive.items()}
+    for reference in recursive:  # Visiting one may find more, which join the list
+        definition = visit(resolve(reference, root) or {}, tuple(recursive))
+        result.setdefault("$defs", {})[reference.removeprefix("#/$defs/")] = definition
     return result

@@ -4,134 +4,215 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache, partial
-from typing import Annotated, Any, NotRequired, get_type_hints
+from inspect import Parameter
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypeAlias, get_type_hints
 
 from toolbind.errors import ToolArgumentsError, ToolDefinitionError
 from toolbind.tools.coerce import fit_arguments
 from toolbind.tools.docstrings import split_docstring
-from toolbind.tools.injection import Injector, injector_for
+from toolbind.tools.injection import InjectedState, InjectedToolArg, ToolRuntime, injector_for
 from toolbind.tools.schema import Schema, describe, tidy, validator_for
 from toolbind.util.values import clone, strict_json
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel, TypeAdapter
+
+Arguments: TypeAlias = dict[str, Any]
+
 MAX_REPORTED_PROBLEMS = 8
+LOCAL_NAMES = "__toolbind_locals__"  # On a function: the names that its postponed hints may refer to
+
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 @dataclass
 class Signature:
     schema: Schema
-    check: Callable[[dict[str, Any]], dict[str, Any]]
+    check: Callable[[Arguments], Arguments]  # The validator alone, which repairs nothing
     description: str = ""
-    injected: dict[str, Injector] = field(default_factory=dict)
-    injected_defaults: set[str] = field(default_factory=set)
-    positional: dict[str, Any] = field(default_factory=dict)
-    parameters: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # A function's: each type and default
+    injected: dict[str, InjectedToolArg] = field(default_factory=dict)
+    has_default: set[str] = field(default_factory=set)
+    positional: dict[str, object] = field(default_factory=dict)  # Positional-only parameters, with their defaults
+    parameters: dict[str, tuple[object, object]] = field(default_factory=dict)  # A function's: each type and default
 
-    def as_model(self, name: str) -> Any:
+    def validate(self, args: Arguments) -> Arguments:
+        """Real Python values for the body. Raises `ToolArgumentsError`."""
+        fitted, _repairs = fit_arguments(args, self.schema)
+        return self.check(fitted)
+
+    def validate_call(self, args: object) -> Arguments:
+        """Like `validate`, but leaves out the injected arguments that the program has added to the call by hand."""
+        if not isinstance(args, dict):
+            raise ToolArgumentsError("arguments: expected an object")
+        if self.injected:
+            args = {name: value for name, value in args.items() if name not in self.injected}
+        return self.validate(args)
+
+    def inject(self, tool_name: str, args: Mapping[str, object], runtime: ToolRuntime) -> Arguments:
+        """The injected arguments: those that the program has added to `args`, and the rest from the run."""
+        injected = {}
+        for name, injector in self.injected.items():
+            if name in args:
+                injected[name] = args[name]
+                continue
+            value = injector.value(runtime)
+            if value is None and name in self.has_default:
+                continue
+            is_empty_state_field = isinstance(injector, InjectedState) and runtime.state is not None
+            if value is None and not is_empty_state_field:
+                raise ValueError(
+                    f"The tool {tool_name!r} needs a value for its injected parameter {name!r}. "
+                    "Run it in a graph that has one, or add it to the arguments yourself."
+                )
+            injected[name] = value
+        return injected
+
+    def bind(self, body: Callable[..., object], arguments: Arguments) -> Callable[[], object]:
+        if not self.positional:
+            return partial(body, **arguments)
+        keywords = dict(arguments)
+        positional = [keywords.pop(name, default) for name, default in self.positional.items()]
+        return partial(body, *positional, **keywords)
+
+    def as_model(self, name: str) -> type[BaseModel]:
         """The parameters as a pydantic class, for programs that inspect a tool. Calls are not validated with it."""
         from pydantic import BaseModel, create_model
 
-        fields: dict[str, Any] = {k: v for k, v in self.parameters.items() if k[0] != "_" and not hasattr(BaseModel, k)}
-        model = create_model(name, __config__={"arbitrary_types_allowed": True, "defer_build": True}, **fields)
+        allowed: Arguments = {
+            key: definition
+            for key, definition in self.parameters.items()
+            if not key.startswith("_") and not hasattr(BaseModel, key)
+        }
+        model = create_model(name, __config__={"arbitrary_types_allowed": True, "defer_build": True}, **allowed)
         shown = {"title": name, "description": self.description, **self.schema}
-        model.model_json_schema = lambda *args, **kwargs: clone(shown)
+        model.model_json_schema = lambda *args, **kwargs: clone(shown)  # type: ignore[method-assign]
         return model
 
-    def validate(self, args: dict[str, Any]) -> dict[str, Any]:
-        """Real Python values for the body. Raises `ToolArgumentsError`."""
-        return self.check(fit_arguments(args, self.schema)[0])
 
-
-def read_signature(function: Callable[..., Any] | None, args_schema: Any, *, skip_first: bool = False) -> Signature:
+def read_signature(
+    function: Callable[..., object] | None, args_schema: object, *, skip_first: bool = False
+) -> Signature:
     """From a function's hints and docstring, or from an explicit `args_schema` if there is one."""
-    parameters = list(inspect.signature(function).parameters.values())[skip_first:] if function else []
-    source = _unwrapped(function)
-    hints = _hints(source, parameters)
-    injected = {name: injector for name, hint in hints.items() if (injector := injector_for(hint))}
+    if function is None:
+        return _from_schema(args_schema)
+    parameters = list(inspect.signature(function).parameters.values())
+    if skip_first:
+        del parameters[0]
+    source = _documented(function)
+    hints = _resolve_hints(source, parameters)
+    injected = _injectors_in(hints)
     if args_schema is None:
-        fixed = function.keywords if isinstance(function, partial) else ()
-        shown = [each for each in parameters if each.name not in injected and each.name not in fixed]
-        signature = _from_parameters(shown, hints)
-        named = [each for each in shown if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        signature.parameters = {p.name: (hints[p.name], ... if p.default is p.empty else p.default) for p in named}
+        hidden = set(injected)
+        if isinstance(function, partial):
+            hidden.update(function.keywords)
+        signature = _from_parameters([each for each in parameters if each.name not in hidden], hints)
     else:
-        signature = _from_raw_schema(args_schema) if isinstance(args_schema, dict) else _from_class(args_schema)
-    properties = signature.schema.get("properties", {})
-    description, described = split_docstring(inspect.getdoc(source) if function else "", {*properties, *injected})
-    for name, inner in properties.items():
-        if name in described and isinstance(inner, dict) and described[name] not in inner.get("description", ""):
-            inner["description"] = f"{described[name]} {inner.get('description', '')}".strip()
-    signature.description = description or signature.description
+        signature = _from_schema(args_schema)
+    _add_docstring(signature, inspect.getdoc(source), injected)
     signature.injected.update(injected)
-    signature.injected_defaults |= {each.name for each in parameters if each.default is not each.empty}
+    signature.has_default = {each.name for each in parameters if each.default is not each.empty}
     signature.positional = {each.name: each.default for each in parameters if each.kind is each.POSITIONAL_ONLY}
     return signature
 
 
-def _unwrapped(function: Any) -> Any:
+def _documented(function: Callable[..., object]) -> Callable[..., object]:
+    """What has the hints and the docstring: the function inside a `partial`, or an object's `__call__`."""
     while isinstance(function, partial):
         function = function.func
-    if function is None or inspect.isroutine(function):
+    if inspect.isroutine(function):
         return function
-    return function.__call__ if function.__call__.__doc__ else function
+    method: Callable[..., object] = function.__call__  # type: ignore[operator]
+    return method if method.__doc__ else function
 
 
-def _hints(function: Any, parameters: list[inspect.Parameter]) -> dict[str, Any]:
-    """Resolved one by one, so that a return type which exists only for type checkers does no harm."""
-    namespace = getattr(inspect.unwrap(function), "__globals__", None) or getattr(
-        inspect.getmodule(function), "__dict__", {}
-    )
+def _resolve_hints(function: Callable[..., object], parameters: list[Parameter]) -> dict[str, Any]:
+    """Only the parameters' hints are resolved, so a return type that exists only for type checkers does no harm."""
+    namespace = getattr(inspect.unwrap(function), "__globals__", None)
+    if not namespace:
+        namespace = getattr(inspect.getmodule(function), "__dict__", {})
     annotations = {each.name: Any if each.annotation is each.empty else each.annotation for each in parameters}
     holder = type("Hints", (), {"__annotations__": annotations})
-    return get_type_hints(holder, namespace, getattr(function, "__toolbind_locals__", {}), include_extras=True)
+    return get_type_hints(holder, namespace, getattr(function, LOCAL_NAMES, {}), include_extras=True)
 
 
-def _from_parameters(parameters: list[inspect.Parameter], hints: dict[str, Any]) -> Signature:
+def _injectors_in(hints: Mapping[str, object]) -> dict[str, InjectedToolArg]:
+    injectors = {name: injector_for(hint) for name, hint in hints.items()}
+    return {name: injector for name, injector in injectors.items() if injector}
+
+
+def _add_docstring(signature: Signature, docstring: str | None, injected: Iterable[str]) -> None:
+    properties = signature.schema.get("properties", {})
+    description, described = split_docstring(docstring, {*properties, *injected})
+    signature.description = description or signature.description
+    for name, schema in properties.items():
+        if name in described and isinstance(schema, dict):
+            present = schema.get("description", "")
+            if described[name] not in present:
+                schema["description"] = f"{described[name]} {present}".strip()
+
+
+def _from_parameters(parameters: list[Parameter], hints: dict[str, Any]) -> Signature:
     from pydantic import ConfigDict
     from pydantic.fields import FieldInfo
-    from pydantic_core import to_jsonable_python
     from typing_extensions import TypedDict
 
-    members: dict[str, Any] = {}
-    defaults: dict[str, Any] = {}
-    for each in parameters:
-        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-            continue
-        hint = hints[each.name]
+    named = [each for each in parameters if each.kind not in _VARIADIC]
+    members: dict[str, object] = {}
+    defaults: dict[str, object] = {}
+    for each in named:
         if isinstance(each.default, FieldInfo):
-            hint = Annotated[hint, each.default]
+            members[each.name] = Annotated[hints[each.name], each.default]
         elif each.default is not each.empty:
-            hint, defaults[each.name] = NotRequired[hint], each.default
-        members[each.name] = hint
+            members[each.name] = NotRequired[hints[each.name]]
+            defaults[each.name] = each.default
+        else:
+            members[each.name] = hints[each.name]
+    # Unlike a pydantic model, a TypedDict lets a parameter have any name
     arguments = TypedDict("Arguments", members)  # type: ignore[misc]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
     arguments.__pydantic_config__ = ConfigDict(extra="allow" if takes_any else "ignore")  # type: ignore[attr-defined]
     adapter, schema = describe(arguments)
     schema = tidy(schema)
-    for name, default in defaults.items():
-        with suppress(KeyError, ValueError):  # It has an alias, or JSON cannot hold it
-            schema["properties"][name]["default"] = strict_json(json.dumps(to_jsonable_python(default)))
+    _show_defaults(schema, defaults)
+
     mutable = {name: default for name, default in defaults.items() if type(default) in (list, dict)}
 
-    def check(args: dict[str, Any]) -> dict[str, Any]:
-        return {**clone(mutable), **_check_types(adapter, args)}  # Each call gets its own `= []`
+    def check(args: Arguments) -> Arguments:
+        values: Arguments = _check_types(adapter, args)
+        if mutable:
+            return {**clone(mutable), **values}  # Each call gets its own `= []`
+        return values
 
-    return Signature(schema, check if mutable else partial(_check_types, adapter))
+    declared = {each.name: (hints[each.name], ... if each.default is each.empty else each.default) for each in named}
+    return Signature(schema, check, parameters=declared)
+
+
+def _show_defaults(schema: Schema, defaults: Mapping[str, object]) -> None:
+    from pydantic_core import to_jsonable_python
+
+    for name, default in defaults.items():
+        with suppress(KeyError, ValueError):  # The parameter has an alias, or JSON cannot hold its default
+            schema["properties"][name]["default"] = strict_json(json.dumps(to_jsonable_python(default)))
+
+
+def _from_schema(args_schema: object) -> Signature:
+    if isinstance(args_schema, dict):
+        return _from_json_schema(args_schema)
+    return _from_class(args_schema)
 
 
 def _from_class(cls: Any) -> Signature:
-    hints = {
-        name: Annotated[info.annotation, None, *info.metadata]
-        for name, info in getattr(cls, "model_fields", {}).items()
-    }
-    injected = {name: injector for name, hint in hints.items() if (injector := injector_for(hint))}
+    model_fields = getattr(cls, "model_fields", {})
+    hints = {name: Annotated[info.annotation, None, *info.metadata] for name, info in model_fields.items()}
+    injected = _injectors_in(hints)
     if injected:
         from pydantic import create_model
 
-        optional: dict[str, Any] = dict.fromkeys(injected, (Any, None))
+        optional: Arguments = dict.fromkeys(injected, (Any, None))
         cls = create_model(cls.__name__, __base__=cls, __doc__=cls.__doc__, **optional)
     adapter, schema = describe(cls)
     schema = tidy(schema)
@@ -140,7 +221,7 @@ def _from_class(cls: Any) -> Signature:
     for name in injected:
         schema["properties"].pop(name, None)
 
-    def check(args: dict[str, Any]) -> dict[str, Any]:
+    def check(args: Arguments) -> Arguments:
         value = _check_types(adapter, args)
         if is_dataclass(value):
             return {each.name: getattr(value, each.name) for each in fields(value)}
@@ -149,31 +230,32 @@ def _from_class(cls: Any) -> Signature:
     return Signature(schema, check, schema.pop("description", ""), injected)
 
 
-def _check_types(adapter: Any, args: dict[str, Any]) -> Any:
+def _check_types(adapter: TypeAdapter[Any], args: Arguments) -> Any:
     try:
         # A body that changes its arguments must not change the history. A strict model would take no date as text.
         return adapter.validate_python(clone(args), strict=False)
     except ValueError as error:
         problems = [(each["loc"], each["msg"]) for each in error.errors()]  # type: ignore[attr-defined]
-        raise _refusal(problems) from None
+        raise _arguments_error(problems) from None
 
 
-def _from_raw_schema(raw: Schema) -> Signature:
-    schema = {"type": "object", **clone(raw)}
-    validator = cache(partial(validator_for, schema))
+def _from_json_schema(given: Schema) -> Signature:
+    schema = {"type": "object", **clone(given)}
+    validator = cache(partial(validator_for, schema))  # Built at the first call, since importing jsonschema is slow
 
-    def check(args: dict[str, Any]) -> dict[str, Any]:
+    def check(args: Arguments) -> Arguments:
         try:
             problems = [(each.absolute_path, each.message[:300]) for each in validator().iter_errors(args)]
         except Exception as error:
             raise ToolDefinitionError(f"The tool's JSON Schema cannot be used: {error!s:.300}") from None
         if problems:
-            raise _refusal(problems)
-        return clone(args)  # type: ignore[no-any-return]
+            raise _arguments_error(problems)
+        values: Arguments = clone(args)
+        return values
 
-    return Signature(schema, check, raw.get("description", ""))
+    return Signature(schema, check, given.get("description", ""))
 
 
-def _refusal(problems: list[tuple[Any, str]]) -> ToolArgumentsError:
-    lines = [f"{'.'.join(map(str, place)) or 'arguments'}: {text}" for place, text in problems[:MAX_REPORTED_PROBLEMS]]
-    return ToolArgumentsError("; ".join(lines))
+def _arguments_error(problems: Iterable[tuple[Iterable[object], str]]) -> ToolArgumentsError:
+    lines = [f"{'.'.join(map(str, place)) or 'arguments'}: {text}" for place, text in problems]
+    return ToolArgumentsError("; ".join(lines[:MAX_REPORTED_PROBLEMS]))

@@ -100,7 +100,7 @@ class AgentMiddleware(Generic[State, Context, Response]):
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         return handler(request)
 
-    def _hooks(self, name: str) -> tuple[Hook, Hook]:
+    def _hooks(self, name: str) -> tuple[Hook | None, Hook | None]:
         """The sync and the async form of a hook, where this middleware has them."""
         own = getattr(self, name)
         is_default = getattr(own, "__func__", None) is getattr(AgentMiddleware, name)

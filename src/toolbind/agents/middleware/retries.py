@@ -8,13 +8,15 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from toolbind.agents.middleware.base import AgentMiddleware, ModelRequest
 from toolbind.agents.middleware.limits import require_tool
 from toolbind.agents.model_node import to_model
-from toolbind.agents.tool_node import NEVER_HANDLED, ToolCallRequest, ToolNode
+from toolbind.agents.tool_hooks import ToolCallRequest
+from toolbind.agents.tool_node import ToolNode
 from toolbind.agents.wrapping import Step
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import RetryPolicy, is_transient
 from toolbind.errors import ModelError
 from toolbind.messages.tool_results import error_result
 from toolbind.messages.types import AIMessage
+from toolbind.tools.call import NEVER_HANDLED
 
 Errors: TypeAlias = type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool]
 OnFailure: TypeAlias = Literal["continue", "error", "return_message", "raise"] | Callable[[Exception], Any]

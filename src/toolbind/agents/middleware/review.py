@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NotRequired, TypedDict
 
 from toolbind.agents.middleware.base import AgentMiddleware
-from toolbind.agents.tool_node import ToolCallRequest, ToolNode
+from toolbind.agents.tool_node import ToolNode
 from toolbind.errors import GraphDefinitionError, did_you_mean
 from toolbind.runtime.scope import get_runtime
 
@@ -46,13 +46,12 @@ class HumanInTheLoopMiddleware(AgentMiddleware):
                 raise GraphDefinitionError(
                     f"interrupt_on[{name!r}] must be True, False or have allowed_decisions from {list(DECISIONS)}."
                 )
-            tool_node._reviews[name] = partial(self._review, settings)
+            tool_node.reviews[name] = partial(self._review, settings)
 
-    def _review(self, settings: InterruptOnConfig, request: ToolCallRequest) -> dict[str, Any]:
-        call = request.tool_call
+    def _review(self, settings: InterruptOnConfig, call: Any, state: object) -> dict[str, Any]:
         description = settings.get(
             "description", f"{self.description_prefix}\n\nTool: {call['name']}\nArgs: {call['args']}"
         )
         if callable(description):
-            description = description(call, request.state, get_runtime())
+            description = description(call, state, get_runtime())
         return {"description": description, "allowed_decisions": list(settings["allowed_decisions"])}

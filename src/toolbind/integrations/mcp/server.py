@@ -13,6 +13,7 @@ from toolbind import __version__
 from toolbind.errors import ApprovalRequiredError, did_you_mean
 from toolbind.messages.types import ToolMessage
 from toolbind.tools.base import BaseTool
+from toolbind.tools.definition import signature_of
 from toolbind.util.values import new_call_id, to_json
 
 
@@ -40,7 +41,7 @@ def build_server(name: str, tools: Sequence[BaseTool]) -> Server[Any]:
 
 
 async def _call(tool: BaseTool, args: dict[str, Any]) -> types.CallToolResult:
-    for hidden in args.keys() & tool._signature.injected.keys():  # Only the program may fill these in
+    for hidden in args.keys() & signature_of(tool).injected.keys():  # Only the program may fill these in
         return _error(f"this call was not run: {tool.name} has no argument {hidden!r}.")
     try:
         result = await tool.ainvoke({"type": "tool_call", "name": tool.name, "args": args, "id": new_call_id()})

@@ -1,0 +1,304 @@
+"""The one path for a tool call, from top to bottom:
+
+    1. resolve     find the tool, and refuse a call that is not whole
+    2. hooks       middleware may change, repeat or answer the call
+    3. validate    fit the arguments to the tool's schema
+    4. guard       ask the journal whether the body may run, and a person if the tool needs approval
+    5. run         call the body
+    6. record      store the outcome, so that the body never runs for this call again
+
+A `ToolNode` and `runtime.call_tool` enter at `run_call`. A program that invokes a tool itself has chosen the tool and
+has no hooks, so it enters at step 3. Nothing reaches a body by any other way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from toolbind.concurrency.drivers import Driver
+from toolbind.control import GraphInterrupt, GraphSignal
+from toolbind.errors import (
+    ApprovalRequiredError,
+    ResumeError,
+    StorageError,
+    ToolArgumentsError,
+    ToolException,
+    ToolTimeoutError,
+)
+from toolbind.messages.calls import AnyCall, ToolCall, is_whole
+from toolbind.messages.tool_results import error_result, refusal, unknown_outcome
+from toolbind.messages.types import ToolMessage
+from toolbind.runtime.config import Config
+from toolbind.runtime.observe import ToolRun, observed
+from toolbind.runtime.runnable import overrides_invoke
+from toolbind.runtime.scope import Scope, current_scope, detached_scope, ensure_config
+from toolbind.tools.approval import declined, needs_approval, seek_approval
+from toolbind.tools.definition import ToolDefinition, signature_of
+from toolbind.tools.guard import Guard, State
+from toolbind.tools.injection import ToolRuntime
+from toolbind.tools.keys import call_label, execution_label
+from toolbind.tools.nested import NestedCalls
+from toolbind.tools.results import Outcome, mention_edit, to_outcome
+from toolbind.tools.scope import CallScope, Hooks, scope_of_body
+from toolbind.tools.signature import Arguments
+from toolbind.tools.toolset import Review
+
+NEVER_HANDLED = (GraphSignal, StorageError, ResumeError, ApprovalRequiredError)  # The run's business, not the model's
+
+
+# 1. Resolve
+
+
+async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
+    """The outcome of a call, in the scope that its caller has claimed for it."""
+    if not is_whole(call):
+        return refusal(call)
+    pipeline = scope.pipeline
+    tool = pipeline.toolset.by_name.get(call["name"])
+    if tool is not None:
+        forged = signature_of(tool).injected.keys() & call["args"].keys()
+        if forged:  # Only the program fills in these parameters
+            return refusal(call, f"{min(forged)}: unknown argument")
+
+    token = current_scope.set(scope)
+    try:
+        if pipeline.hooks is None:
+            return await _hand_to_tool(scope, driver, call, tool, scope.state)
+        return await _through_hooks(driver, call, tool, scope, pipeline.hooks)
+    except NEVER_HANDLED:
+        raise
+    except Exception as error:
+        explanation = pipeline.explain(error)
+        if explanation is None:
+            raise
+        return error_result(call, explanation)
+    finally:
+        current_scope.reset(token)
+
+
+# 2. Hooks
+
+
+async def _through_hooks(
+    driver: Driver, call: ToolCall, tool: ToolDefinition | None, scope: CallScope, hooks: Hooks
+) -> Outcome:
+    """What the hooks make of a call is recorded too: they may have redacted its result, or performed it themselves."""
+    guard = Guard(scope, scope.path, call)
+    if guard.note:
+        return guard.report()
+    runtime = _runtime_for(scope, None, call["id"], guard.key)
+    nested = NestedCalls(driver, scope, run_call)
+    runtime.__caller__ = nested
+    outcome = await hooks(driver, call, tool, runtime, partial(_hand_to_tool, scope))
+    return await _record(driver, guard, nested.with_updates(outcome))
+
+
+async def _hand_to_tool(
+    scope: CallScope, driver: Driver, call: ToolCall, tool: ToolDefinition | None, state: object
+) -> Outcome:
+    if tool is None:  # Refused only now, since a hook may supply a tool that the node lacks
+        return refusal(call, scope.pipeline.toolset.why_not_found(call["name"]))
+    scope = scope.handing_to(tool, state)
+    if not overrides_invoke(tool):
+        return await _execute(driver, tool, call, scope, None)
+    # A subclass's own `invoke` comes first. Its `super().invoke` rejoins the path at `invoke_with_call`
+    token = current_scope.set(scope)
+    try:
+        outcome: Outcome = await driver.invoke(tool, {**call, "type": "tool_call"}, scope.config)
+        return outcome
+    finally:
+        current_scope.reset(token)
+
+
+# 3 to 6
+
+
+async def invoke_with_call(driver: Driver, tool: ToolDefinition, call: ToolCall, config: Config) -> Outcome:
+    return await _execute(driver, tool, call, current_scope.get() or detached_scope(config), config)
+
+
+async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: Scope, config: Config) -> Outcome:
+    call = {"name": tool.name, "args": call["args"], "id": call.get("id"), "type": "tool_call"}
+    label = _label_for(tool, call, scope)
+    path = scope.claim(label)
+    guard = Guard(scope, path, call)
+    # What is on record stands, even if the tool's schema has changed since
+    if not guard.may_run(idempotent=tool.idempotent):
+        return guard.report()
+
+    # 3. Validate
+    signature = signature_of(tool)
+    try:
+        values = signature.validate_call(call["args"])
+    except ToolArgumentsError as error:
+        return _invalid_arguments(tool, call, error)
+
+    # 4. Guard
+    runtime = _runtime_for(scope, config, call["id"], guard.key, guard.attempt)
+    try:
+        decision, values = await seek_approval(driver, guard, tool, values, runtime, _review_of(tool, scope))
+    except ToolException as error:  # The predicate or the preview turned the call down, so nobody is asked
+        return await _record(driver, guard, _tool_error(tool, call, error))
+    if decision["type"] in ("reject", "respond"):
+        return await _record(driver, guard, declined(call, decision))
+    arguments = values | signature.inject(tool.name, call["args"], runtime)
+    await guard.record(driver, State.STARTED, attempt=guard.attempt)
+
+    # 5. Run
+    body_scope = scope_of_body(scope, path, runtime.config)
+    nested = NestedCalls(driver, body_scope, run_call)
+    runtime.__caller__ = nested
+    try:
+        value = await _run_body(driver, tool, call, arguments, body_scope)
+        value = nested.as_own_value(value)
+        outcome = to_outcome(value, call, has_artifact=tool.response_format != "content", limit=tool.max_result_chars)
+    except ToolException as error:
+        outcome = _tool_error(tool, call, error)
+    except Exception as error:
+        if await guard.record_exception(driver, error) is State.FAILED:
+            scope.release(label)  # So that a retry is known as this same call
+        raise
+
+    # 6. Record
+    if decision["type"] == "edit":
+        mention_edit(outcome, decision["args"])
+    return await _record(driver, guard, nested.with_updates(outcome))
+
+
+async def invoke_with_arguments(driver: Driver, tool: ToolDefinition, args: Arguments, config: Config) -> object:
+    """Steps 3 to 5 for `tool.invoke({…})`. A plain value is not recorded, so nobody can be asked to approve it."""
+    scope = current_scope.get() or detached_scope(config)
+    call: ToolCall = {"name": tool.name, "args": args, "id": None}
+    path = scope.claim(_label_for(tool, call, scope))
+
+    signature = signature_of(tool)
+    try:
+        values = signature.validate_call(args)
+    except ToolArgumentsError as error:
+        if not tool.handle_validation_error:
+            raise ToolArgumentsError(f"Invalid arguments for {tool.name!r}: {error}") from None
+        return _handled(tool.handle_validation_error, error, str(error))
+
+    runtime = _runtime_for(scope, config, None, scope.key_of(path))
+    if _review_of(tool, scope) or await needs_approval(driver, tool, values, runtime):
+        raise ApprovalRequiredError(
+            f"The tool {tool.name!r} needs approval, so it did not run. "
+            "Invoke it with the whole tool call, in a graph or an agent that has a checkpointer. "
+            "From another tool, use runtime.call_tool(name, args)."
+        )
+
+    arguments = values | signature.inject(tool.name, args, runtime)
+    try:
+        value = await _run_body(driver, tool, call, arguments, scope_of_body(scope, path, runtime.config))
+    except ToolException as error:
+        if not tool.handle_tool_error:
+            raise
+        return _handled(tool.handle_tool_error, error, str(error))
+    if tool.response_format == "content":
+        return value
+    return value[0]  # type: ignore[index]
+
+
+# What the steps use
+
+
+def _label_for(tool: ToolDefinition, call: ToolCall, scope: Scope) -> str:
+    if isinstance(scope, CallScope) and scope.handed_to is tool:
+        return execution_label(tool.name)
+    return call_label(call["name"], call["args"])
+
+
+def _review_of(tool: ToolDefinition, scope: Scope) -> Review | None:
+    """A reviewed tool is also reviewed when a hook or another tool's body invokes it directly."""
+    if not isinstance(scope, CallScope):
+        return None
+    toolset = scope.pipeline.toolset
+    if scope.handed_to is tool or toolset.by_name.get(tool.name) is tool:
+        return toolset.reviews.get(tool.name)
+    return None
+
+
+def _runtime_for(scope: Scope, config: Config, call_id: str | None, key: str, attempt: int = 1) -> ToolRuntime:
+    task = scope.task
+    runtime = ToolRuntime(
+        state=task.state,
+        context=task.runtime.context,
+        config=ensure_config(config) if config else scope.config or task.config,
+        stream_writer=task.runtime.stream_writer,
+        tool_call_id=call_id,
+        store=task.runtime.store,
+        idempotency_key=key,
+        attempt=attempt,
+    )
+    if isinstance(scope, CallScope):
+        runtime.state = scope.state
+        runtime.tools = scope.pipeline.toolset.tools
+    return runtime
+
+
+async def _run_body(driver: Driver, tool: ToolDefinition, call: ToolCall, arguments: Arguments, scope: Scope) -> object:
+    body = signature_of(tool).bind(tool.__body__(driver.is_async), arguments)
+    token = current_scope.set(scope)
+    try:
+        if not observed():
+            return await _call_in_time(driver, tool, body)
+        with ToolRun(name=tool.name, args=call["args"], call_id=call["id"]) as activity:
+            activity.result = await _call_in_time(driver, tool, body)
+        return activity.result
+    except ExceptionGroup as group:
+        pause = _as_pause(group)
+        if pause is None:
+            raise
+        raise pause from None
+    finally:
+        current_scope.reset(token)
+
+
+async def _call_in_time(driver: Driver, tool: ToolDefinition, body: Callable[[], object]) -> object:
+    if tool.timeout is None:
+        return await driver.call(body)
+    finished, value = await driver.within(tool.timeout, body)
+    if not finished:
+        raise ToolTimeoutError(
+            f"Error: {tool.name} timed out after {tool.timeout:g} s. Its outcome is unknown: it may still finish."
+        )
+    return value
+
+
+def _as_pause(group: ExceptionGroup[Exception]) -> GraphInterrupt | None:
+    """A `TaskGroup` in the body wraps the pauses of its tasks, and they must not count as a failure."""
+    questions = {}
+    for error in group.exceptions:
+        pause = _as_pause(error) if isinstance(error, ExceptionGroup) else error
+        if not isinstance(pause, GraphInterrupt):
+            return None
+        questions.update({question.id: question for question in pause.interrupts})
+    return GraphInterrupt(list(questions.values()))
+
+
+async def _record(driver: Driver, guard: Guard, outcome: Outcome) -> Outcome:
+    await guard.record(driver, State.DONE, result=outcome)
+    return outcome
+
+
+def _invalid_arguments(tool: ToolDefinition, call: ToolCall, error: ToolArgumentsError) -> ToolMessage:
+    result = refusal(call, f"invalid arguments for {tool.name}: {error}")
+    result.content = _handled(tool.handle_validation_error, error, str(result.content))  # type: ignore[assignment]
+    return result
+
+
+def _tool_error(tool: ToolDefinition, call: ToolCall, error: ToolException) -> ToolMessage:
+    text = _handled(tool.handle_tool_error, error, str(error) or "The tool failed.")
+    if error.outcome_unknown:
+        return unknown_outcome(call, text)
+    return error_result(call, text)
+
+
+def _handled(handler: object, error: Exception, default: str) -> object:
+    """What a tool's `handle_tool_error` or `handle_validation_error` makes of the error."""
+    if isinstance(handler, str):
+        return handler
+    if callable(handler):
+        return handler(error)
+    return default

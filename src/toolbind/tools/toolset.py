@@ -1,0 +1,35 @@
+"""`ToolSet`: which tools a `ToolNode` has, and which of them a person must review."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from toolbind.errors import did_you_mean
+from toolbind.messages.calls import ToolCall
+from toolbind.tools.definition import ToolDefinition
+
+# From a call and the graph's state, what middleware adds to the question that asks for approval
+Review: TypeAlias = Callable[[ToolCall, object], Mapping[str, object]]
+
+
+class ToolSet(NamedTuple):
+    tools: Sequence[ToolDefinition]
+    by_name: Mapping[str, ToolDefinition]
+    reviews: Mapping[str, Review]
+
+    def may_need_approval(self, name: str | None) -> bool:
+        tool = self.by_name.get(name or "")
+        return tool is not None and (tool.approval is not False or name in self.reviews)
+
+    def why_not_found(self, name: str) -> str:
+        hint = did_you_mean(name, self.by_name) or f" The tools are: {', '.join(self.by_name) or 'none'}."
+        return f"there is no tool named {name!r}.{hint}"
+
+
+class ToolRunner:
+    """A node that sends each of its calls down the one path. So a call that it has no record of has not started."""
+
+    @abstractmethod
+    def __toolset__(self) -> ToolSet: ...
