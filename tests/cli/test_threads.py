@@ -91,7 +91,7 @@ def test_a_review_is_decided_whole(cli):
 
 def test_a_killed_run_goes_on_without_repeating_its_call(cli):
     cli.server.add(calls(("die", {})), text("Recovered"))
-    short_lease = "import toolbind.journal.saver as s, toolbind.cli as c; s.LEASE_SECONDS = 0.5; c.main()"
+    short_lease = "import toolbind.journal.backend as s, toolbind.cli as c; s.LEASE_SECONDS = 0.5; c.main()"
     assert cli.shell(f"{shlex.join([PROGRAM[0], '-c', short_lease])} run tools.py Go -t t").status not in (0, 1)
     assert cli("run", "tools.py", "-t", "t", "--resume").out == "Recovered\n"
     assert cli.effects == ["dying"] and "outcome unknown" in results(cli)[0]

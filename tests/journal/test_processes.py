@@ -53,7 +53,7 @@ def test_a_kill_at_every_record_boundary_repeats_no_effect_and_loses_no_result(a
     unknown = 0
     with open_saver(address) as saver, Server(always=plan) as server:
         for thread in threads:
-            notes = saver._load(thread).notes
+            notes = saver.journal.load(thread).notes
             recorded = {line[0] for line in effects(tmp_path, thread) if notes[line[2:]]["state"] == "done"}
             messages = finish(shop(saver, tmp_path, server.model()), thread)
             server.model().invoke(messages)  # The strict server accepts the whole history

@@ -49,14 +49,14 @@ def finish(agent, thread):
 
 def crash(address, folder, thread, fatal, when):
     saver, numbers = open_saver(address), itertools.count(1)
-    append = saver._append
+    append = saver.journal.backend.append
 
     def dying_append(*args):
         is_fatal = next(numbers) == int(fatal)
         stored = None if is_fatal and when == "before" else append(*args)
         return os.kill(os.getpid(), signal.SIGKILL) if is_fatal else stored
 
-    saver._append = dying_append
+    saver.journal.backend.append = dying_append
     finish(shop(saver, folder), thread)
 
 

@@ -13,10 +13,11 @@ from toolbind.agents.model_node import ModelNode
 from toolbind.agents.routing import round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
 from toolbind.control import END, START
+from toolbind.engine.program import NodeNames
 from toolbind.engine.state import hints_of, record_type
 from toolbind.errors import GraphDefinitionError
 from toolbind.graph.builder import StateGraph
-from toolbind.graph.compiled import CompiledStateGraph, NodeNames
+from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.messages.pairing import Round, last_round
 from toolbind.messages.types import SystemMessage
 from toolbind.tools.convert import check_tool_list

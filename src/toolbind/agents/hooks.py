@@ -10,7 +10,7 @@ from toolbind.agents.middleware.base import AgentMiddleware
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import InvalidUpdateError
 from toolbind.graph.actions import never_blocks
-from toolbind.graph.builder import StateGraph
+from toolbind.graph.builder import DrawnPaths, StateGraph
 from toolbind.runtime.config import Config
 from toolbind.runtime.runnable import Runnable
 from toolbind.runtime.scope import get_runtime, require_scope
@@ -30,7 +30,7 @@ class Route:
         if self.choose is None:
             graph.add_edge(source, self.ends[0])
         else:
-            graph._add_branch(source, never_blocks(self.choose), self.ends, is_strict=False)
+            graph.add_conditional_edges(source, never_blocks(self.choose), DrawnPaths(self.ends))
 
 
 class HookNode(Runnable[Any, Any]):

@@ -14,11 +14,12 @@ from toolbind.agents.routing import round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START
+from toolbind.engine.program import NodeNames
 from toolbind.engine.state import hints_of, record_type
 from toolbind.errors import GraphDefinitionError
 from toolbind.graph.actions import to_action
 from toolbind.graph.builder import StateGraph
-from toolbind.graph.compiled import CompiledStateGraph, NodeNames
+from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.pairing import Round, last_round
 from toolbind.messages.types import AIMessage, SystemMessage, all_calls
@@ -62,7 +63,7 @@ def create_react_agent(
     if response_format is not None:
         extra["structured_response"] = Any
     graph = StateGraph(state_schema, context_schema)
-    graph._shape(record_type("Private", extra))
+    graph.shapes.add(record_type("Private", extra))
     agent = _AgentNode(model, offered, prompt, name)
     graph.add_node("agent", agent)
     again, last, done = (
@@ -115,7 +116,7 @@ class _PreModelHook(Runnable[Any, Any]):
 
     async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         update = await self.action(driver, input)
-        if _task().run.values.get("llm_input_messages") and isinstance(update, dict | None):
+        if _task().step.values.get("llm_input_messages") and isinstance(update, dict | None):
             return {"llm_input_messages": None, **(update or {})}  # The last turn's must not be sent again
         return update
 
@@ -135,7 +136,7 @@ class _AgentNode(Runnable[Any, Any]):
 
     async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
         task = _task()
-        messages = task.run.values.get("llm_input_messages") or _messages(input)
+        messages = task.step.values.get("llm_input_messages") or _messages(input)
         if self.prompt:
             seen = {**input, "messages": messages} if isinstance(input, dict) else copy.copy(input)
             if not isinstance(seen, dict):
@@ -144,7 +145,7 @@ class _AgentNode(Runnable[Any, Any]):
         model = await self.chosen(driver, input, self.bound)
         reply = await driver.invoke(model, [*self.system, *convert_to_messages(messages)])
         reply.name = self.agent_name or reply.name
-        if task.run.last_step - task.step < 2 and all_calls(reply):
+        if task.step.remaining < 2 and all_calls(reply):
             reply = AIMessage(OUT_OF_STEPS, id=reply.id)
         return {"messages": [reply]}
 

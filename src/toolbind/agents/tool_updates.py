@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from toolbind.control import Command, Overwrite, Send
-from toolbind.engine.task import SeparateUpdates, as_targets
+from toolbind.engine.program import as_targets
+from toolbind.engine.task import SeparateUpdates
 from toolbind.messages.calls import AnyCall
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.pairing import last_round

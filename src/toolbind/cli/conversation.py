@@ -15,7 +15,7 @@ from toolbind.cli.target import command_line, open_graph
 from toolbind.cli.temporal import remote_graph
 from toolbind.control import Interrupt
 from toolbind.engine.snapshots import StateSnapshot
-from toolbind.engine.state import ROOT, _unwrap
+from toolbind.engine.state import ROOT, split_hint
 from toolbind.errors import ResumeError, ToolbindError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.messages.convert import to_message
@@ -36,8 +36,8 @@ class Conversation:
 
     def __init__(self, graph: CompiledStateGraph, args: argparse.Namespace, out: TextIO) -> None:
         self.args, self.out, self.runner = args, out, remote_graph(graph, args)
-        self.takes, self.gives = graph._program.input, graph._program.output
-        self.is_chat = "messages" in self.takes.keys or graph._program.channels.reducers.get(ROOT) is add_messages
+        self.takes, self.gives = graph.program.input, graph.program.output
+        self.is_chat = "messages" in self.takes.keys or graph.program.channels.reducers.get(ROOT) is add_messages
         self.thread_id = args.thread = args.thread or os.urandom(4).hex()
         self.config = {"configurable": {"thread_id": self.thread_id}}
 
@@ -56,7 +56,7 @@ class Conversation:
                 return {**given, **value} if given else value
         except ValueError:
             pass
-        if len(keys) == 1 and _unwrap(self.takes.hints[keys[0]])[0] is str:
+        if len(keys) == 1 and split_hint(self.takes.hints[keys[0]])[0] is str:
             return text if self.takes.is_root else {**given, keys[0]: text}
         wanted = "its state as JSON" if self.takes.is_root else f"a JSON object with any of: {', '.join(keys)}"
         raise ToolbindError(f"This graph takes no messages. Give it {wanted}.")

@@ -116,6 +116,14 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
     return loop
 
 
+def running_task() -> asyncio.Task[object] | None:
+    if running_loop() is None:
+        return None
+    import asyncio
+
+    return asyncio.current_task()
+
+
 def background_loop() -> asyncio.AbstractEventLoop:
     """A loop that lasts, since clients made by async functions are bound to the loop they first ran on."""
     import asyncio

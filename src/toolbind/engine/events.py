@@ -1,135 +1,133 @@
-"""What each stream mode shows. A mode that nobody asked for costs nothing."""
+"""What each stream mode shows, in LangGraph's shapes. A mode that nobody asked for costs nothing."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
 
-from toolbind.concurrency.drivers import Outbox
 from toolbind.control import INTERRUPT, START, Interrupt
-from toolbind.engine.snapshots import as_update, checkpoint_event
-from toolbind.engine.state import Values
+from toolbind.engine.context import RunContext
+from toolbind.engine.progress import Progress
+from toolbind.engine.snapshots import snapshot_of
+from toolbind.engine.state import ROOT, Values, Writes
+from toolbind.engine.stream import Mode
+from toolbind.engine.task import Task
 from toolbind.messages.types import BaseMessage
 from toolbind.util.values import new_id
 
-if TYPE_CHECKING:
-    from toolbind.engine.run import Run
-    from toolbind.engine.task import Task
 
-MODES = ("values", "updates", "messages", "custom", "tasks", "checkpoints", "debug")
-
-
-class StreamClosed(BaseException):
-    """Stops a model's stream or a subgraph, in a worker thread, once the caller has gone."""
+def ignore_known_messages(run: RunContext, values: Values) -> None:
+    """Messages that a run starts with are not news, even if a node returns them."""
+    if "messages" in run.broadcast.modes:
+        run.broadcast.mark_seen(_messages_in(values.values()))
 
 
-class Sink(Outbox[Any]):
-    """One caller's stream, which gets `(namespace, mode, data)`."""
-
-    def __init__(self, modes: Sequence[str], subgraphs: bool) -> None:
-        super().__init__()
-        self.modes, self.subgraphs = frozenset(modes), subgraphs
-        self.seen_messages: set[str | None] = set()
-        self.is_live = subgraphs or not self.modes.isdisjoint(("messages", "custom"))
+def show_values(run: RunContext, values: Values, interrupts: Sequence[Interrupt] = ()) -> None:
+    if "values" in run.broadcast.modes:
+        run.broadcast.emit("values", with_interrupts(run.program.channels.pick(values), tuple(interrupts)))
 
 
-class Events:
-    """Sends one graph's events to its own sink, and to those of the graphs above it that asked for subgraphs."""
-
-    def __init__(self, sinks: list[Sink], ns: str) -> None:
-        self.sinks = sinks
-        self.ns = tuple(ns.split("|")) if ns else ()
-        self.modes = frozenset().union(*[sink.modes for sink in sinks])
-
-    def emit(self, mode: str, data: Any) -> None:
-        for sink in self.sinks:
-            if mode in sink.modes:
-                sink.put((self.ns, mode, data))
-
-    def custom(self, data: Any) -> None:
-        self.emit("custom", data)
-
-    def values(self, run: Run, values: Values, interrupts: Sequence[Interrupt] = ()) -> None:
-        if "values" in self.modes:
-            shown = run.program.channels.pick(values)
-            if interrupts:
-                shown = {**(shown if isinstance(shown, dict) else {}), INTERRUPT: tuple(interrupts)}
-            self.emit("values", shown)
-
-    def paused(self, run: Run, interrupts: Sequence[Interrupt]) -> None:
-        self.emit("updates", {INTERRUPT: tuple(interrupts)})
-        if interrupts:
-            self.values(run, run.values, interrupts)
-
-    def checkpoint(self, run: Run) -> None:
-        if run.recorder and run.recorder.checkpoint and not self.modes.isdisjoint(("checkpoints", "debug")):
-            event = checkpoint_event(run.program, run.recorder.thread, run.recorder.checkpoint)
-            self._traced("checkpoints", "checkpoint", run.recorder.checkpoint.step, event)
-
-    def task_started(self, task: Task) -> None:
-        if task.node.name != START and not self.modes.isdisjoint(("tasks", "debug")):
-            event = {"id": task.id, "name": task.node.name, "input": task.read_input(), "triggers": task.triggers}
-            self._traced(
-                "tasks", "task", task.step, event | ({"metadata": task.run.metadata} if task.run.metadata else {})
-            )
-
-    def task_ended(self, task: Task, error: BaseException | None = None, cached: bool = False) -> None:
-        name = task.node.name
-        if "messages" in self.modes:
-            self._returned_messages(task, shown=name != START and not cached)
-        if name == START:
-            return
-        if "updates" in self.modes and task.writes is not None:
-            for writes in task.parts or [task.writes]:
-                self.emit("updates", {name: as_update(writes)} | ({"__metadata__": {"cached": True}} if cached else {}))
-        if not cached and not self.modes.isdisjoint(("tasks", "debug")):
-            asked = [
-                {"value": each.value, "id": each.id, "response_schema": each.response_schema}
-                for each in task.interrupts
-            ]
-            event = {
-                "id": task.id,
-                "name": name,
-                "error": error,
-                "result": dict(task.writes or ()),
-                "interrupts": asked,
-            }
-            self._traced("tasks", "task_result", task.step, event)
-
-    def _traced(self, mode: str, kind: str, step: int, event: dict[str, Any]) -> None:
-        self.emit(mode, event)
-        if "debug" in self.modes:
-            from datetime import UTC, datetime
-
-            self.emit(
-                "debug", {"step": step, "timestamp": datetime.now(UTC).isoformat(), "type": kind, "payload": event}
-            )
-
-    def model_message(self, metadata: dict[str, Any], may_stop: bool, message: BaseMessage) -> None:
-        for sink in self.sinks:
-            if sink.abandoned and may_stop:
-                raise StreamClosed
-            if "messages" in sink.modes:
-                sink.seen_messages.add(message.id)
-                sink.put((self.ns, "messages", (message, metadata)))
-
-    def already_known(self, values: Values) -> None:
-        """Messages that a run starts with are not news, even if a node returns them."""
-        for sink in self.sinks:
-            if "messages" in sink.modes:
-                sink.seen_messages.update(message.id for message in _messages_in(values.values()))
-
-    def _returned_messages(self, task: Task, shown: bool) -> None:
-        for message in _messages_in(value for _, value in task.writes or ()):
-            message.id = message.id or new_id()
-            for sink in self.sinks:
-                if shown and "messages" in sink.modes and message.id not in sink.seen_messages:
-                    sink.put((self.ns, "messages", (message, task.config["metadata"])))
-                sink.seen_messages.add(message.id)
+def with_interrupts(state: object, interrupts: Sequence[Interrupt]) -> object:
+    """A state that is not a dict has no place for the questions, and so gives way to them."""
+    if not interrupts:
+        return state
+    if isinstance(state, dict):
+        return {**state, INTERRUPT: interrupts}
+    return {INTERRUPT: interrupts}
 
 
-def _messages_in(values: Any) -> Iterator[BaseMessage]:
+def show_pause(run: RunContext, values: Values, interrupts: Sequence[Interrupt]) -> None:
+    run.broadcast.emit("updates", {INTERRUPT: tuple(interrupts)})
+    if interrupts:
+        show_values(run, values, interrupts)
+
+
+def show_checkpoint(progress: Progress) -> None:
+    run = progress.run
+    recorder = progress.recorder
+    if recorder is None or recorder.checkpoint is None or not _is_traced(run, "checkpoints"):
+        return
+    with recorder.thread.lock:
+        snapshot = snapshot_of(run.program, recorder.thread, recorder.checkpoint, live=False)
+    tasks = [
+        {"id": task.id, "name": task.name, "interrupts": task.interrupts, "state": task.state}
+        for task in snapshot.tasks
+    ]
+    event = {
+        "config": snapshot.config,
+        "parent_config": snapshot.parent_config,
+        "values": snapshot.values,
+        "metadata": snapshot.metadata,
+        "next": list(snapshot.next),
+        "tasks": tasks,
+    }
+    _trace(run, "checkpoints", "checkpoint", recorder.checkpoint.step, event)
+
+
+def show_task_start(task: Task) -> None:
+    if task.node.name == START or not _is_traced(task.run, "tasks"):
+        return
+    event = {"id": task.id, "name": task.node.name, "input": task.read_input(), "triggers": task.triggers}
+    if task.run.metadata:
+        event["metadata"] = task.run.metadata
+    _trace(task.run, "tasks", "task", task.step.number, event)
+
+
+def show_task_end(task: Task, error: BaseException | None = None, cached: bool = False) -> None:
+    """A `cached` task had finished before the run was resumed."""
+    broadcast = task.run.broadcast
+    name = task.node.name
+    if "messages" in broadcast.modes:
+        _show_returned_messages(task, are_new=name != START and not cached)
+    if name == START:
+        return
+    if "updates" in broadcast.modes and task.writes is not None:
+        for writes in task.separate_writes or [task.writes]:
+            update = {name: _as_update(writes)}
+            if cached:
+                update["__metadata__"] = {"cached": True}
+            broadcast.emit("updates", update)
+    if not cached and _is_traced(task.run, "tasks"):
+        asked = [
+            {"value": each.value, "id": each.id, "response_schema": each.response_schema} for each in task.interrupts
+        ]
+        event = {"id": task.id, "name": name, "error": error, "result": dict(task.writes or ()), "interrupts": asked}
+        _trace(task.run, "tasks", "task_result", task.step.number, event)
+
+
+def _show_returned_messages(task: Task, *, are_new: bool) -> None:
+    messages = _messages_in(value for _, value in task.writes or ())
+    for message in messages:
+        message.id = message.id or new_id()
+        if are_new:
+            task.run.broadcast.returned_message(task.config["metadata"], message)
+    task.run.broadcast.mark_seen(messages)
+
+
+def _as_update(writes: Writes) -> object:
+    update = dict(writes)
+    if ROOT in update:
+        return update[ROOT]
+    if len(update) < len(writes):  # A key was written twice
+        return [{key: value} for key, value in writes]
+    return update or None
+
+
+def _is_traced(run: RunContext, mode: Mode) -> bool:
+    return mode in run.broadcast.modes or "debug" in run.broadcast.modes
+
+
+def _trace(run: RunContext, mode: Mode, kind: str, step: int, event: object) -> None:
+    """The `debug` mode has the events of `tasks` and `checkpoints`, each with its step and its time."""
+    run.broadcast.emit(mode, event)
+    if "debug" in run.broadcast.modes:
+        from datetime import UTC, datetime
+
+        now = datetime.now(UTC).isoformat()
+        run.broadcast.emit("debug", {"step": step, "timestamp": now, "type": kind, "payload": event})
+
+
+def _messages_in(values: Iterable[object]) -> list[BaseMessage]:
+    items: list[object] = []
     for value in values:
-        for item in value if isinstance(value, list | tuple) else (value,):
-            if isinstance(item, BaseMessage) and item.type != "remove":
-                yield item
+        items += value if isinstance(value, list | tuple) else [value]
+    return [item for item in items if isinstance(item, BaseMessage) and item.type != "remove"]

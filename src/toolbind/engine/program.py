@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from toolbind.concurrency.drivers import Driver
+from toolbind.concurrency.drivers import Driver, Work
 from toolbind.control import END, START, RetryPolicy, Send
 from toolbind.engine.state import Channels, Shape
-from toolbind.errors import InvalidUpdateError, did_you_mean
+from toolbind.errors import GraphDefinitionError, InvalidUpdateError, did_you_mean
+from toolbind.journal.saver import BaseCheckpointSaver
+from toolbind.journal.types import remember_types
+from toolbind.messages.reducer import add_messages
+from toolbind.messages.types import BaseMessage
+from toolbind.runtime.config import Config
+from toolbind.runtime.context import Store
+from toolbind.runtime.runnable import unbound
+from toolbind.tools.toolset import ToolRunner, ToolSet
 
 Target: TypeAlias = str | Send
-Action: TypeAlias = Callable[[Driver, Any], Awaitable[Any]]
+Action: TypeAlias = Callable[[Driver, Any], Work[Any]]
+NodeNames: TypeAlias = Sequence[str] | str | None
+# For a subgraph, `None` shares its parent's saver, `True` also keeps its state from call to call, and `False` opts out
+Checkpointer: TypeAlias = BaseCheckpointSaver | bool | None
 
 
 @dataclass(slots=True)
@@ -22,7 +33,7 @@ class Branch:
     router: Action
     shape: Shape
     paths: dict[Any, str] | None
-    is_strict: bool  # False where the paths were only read from a type hint
+    is_strict: bool  # False where the paths serve only the drawing
 
 
 @dataclass(slots=True)
@@ -30,14 +41,24 @@ class Node:
     name: str
     action: Action
     shape: Shape
-    source: Any = None  # What the user gave
+    source: object = None  # What the user gave
     edges: list[str] = field(default_factory=list)
     branches: list[Branch] = field(default_factory=list)
     destinations: dict[str, str | None] = field(default_factory=dict)  # Of its Commands, for checks and drawings
     retry: Sequence[RetryPolicy] = ()
     defer: bool = False
-    metadata: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, object] = field(default_factory=dict)
     is_subgraph: bool = False
+
+    @property
+    def graph(self) -> Compiled | None:
+        source = unbound(self.source)
+        return source if isinstance(source, Compiled) else None
+
+    @property
+    def toolset(self) -> ToolSet | None:
+        source = unbound(self.source)
+        return source.__toolset__() if isinstance(source, ToolRunner) else None
 
 
 class Join(NamedTuple):
@@ -56,6 +77,27 @@ class Plan(NamedTuple):
 NO_PLAN = Plan([], {}, [])
 
 
+class Breakpoints(NamedTuple):
+    before: frozenset[str] = frozenset()
+    after: frozenset[str] = frozenset()
+
+    def overridden(self, nodes: Iterable[str], before: NodeNames, after: NodeNames) -> Breakpoints:
+        """With other nodes on each side for which any are named."""
+        known = set(nodes) - {START}
+        return Breakpoints(_checked_names(before, known) or self.before, _checked_names(after, known) or self.after)
+
+
+def _checked_names(names: NodeNames, known: set[str]) -> frozenset[str]:
+    if names == "*":
+        return frozenset(known)
+    if isinstance(names, str):
+        names = [names]
+    for name in names or ():
+        if name not in known:
+            raise GraphDefinitionError(f"Cannot interrupt at {name!r}, which is not a node.{did_you_mean(name, known)}")
+    return frozenset(names or ())
+
+
 @dataclass
 class Program:
     name: str
@@ -64,22 +106,43 @@ class Program:
     channels: Channels
     input: Shape
     output: Shape
-    context_schema: Any
+    context_schema: type | None
+    breakpoints: Breakpoints
+    _knows_types: bool = False
 
-    def check_target(self, target: Any, who: str) -> None:
+    def learn_types(self) -> None:
+        """Tell the journal of the classes in the state, before a thread is read."""
+        if not self._knows_types:
+            for node in self.nodes.values():
+                remember_types(node.shape.schema)
+            self._knows_types = True
+
+    def as_update(self, input: object) -> object:
+        """A graph that holds a conversation also takes a text, a message or a list of them as its input."""
+        if self.channels.reducers.get("messages") is not add_messages:
+            return input
+        if isinstance(input, list):
+            return {"messages": input}
+        if isinstance(input, str | tuple | BaseMessage):
+            return {"messages": [input]}
+        return input
+
+    def check_target(self, target: object, who: str) -> None:
+        if target == END:
+            return
         name = target.node if isinstance(target, Send) else target
-        if target != END and (not isinstance(name, str) or name not in self.nodes or name == START):
+        if not isinstance(name, str) or name not in self.nodes or name == START:
             known = [*self.nodes.keys() - {START}, END]
             raise InvalidUpdateError(f"{who} goes to {name!r}, which is not a node.{did_you_mean(name, known)}")
 
     def plan(self, before: Plan, finished: Iterable[tuple[str, Sequence[Target]]], *, ran: bool = True) -> Plan:
         """What follows the finished tasks, each a node's name and where it chose to go.
 
-        `ran` is false for `update_state`, which speaks for a node without running the planned tasks.
+        `ran` is false for `update_state`, which writes in a node's name without running the planned tasks.
         """
+        sources = set()
         names: set[str] = set()
         sends: list[Target] = []
-        sources = set()
         for source, targets in finished:
             sources.add(source)
             names.update(self.nodes[source].edges)
@@ -88,27 +151,50 @@ class Program:
                     sends.append(target)
                 else:
                     names.add(target)
+
         done = {task for task in before.tasks if isinstance(task, str)} if ran else set()
-        arrived = self._arrivals(before, sources, done, names) if self.joins else {}
+        arrived = {}
+        if self.joins:
+            arrived = self._arrivals(before, sources, done)
+            names.update(join.target for key, join in self.joins.items() if join.sources == set(arrived.get(key, ())))
         names.discard(END)
+
         deferred = {name for name in names if self.nodes[name].defer}.union(set(before.deferred) - done)
         due = names - deferred
         if not due:  # As in LangGraph, a `Send` does not hold a deferred node back
             due = deferred
         elif not ran:  # A deferred node whose turn had come keeps it
             due.update(name for name in before.deferred if name in before.tasks and name not in names)
-        return Plan(
-            [*sends, *(due if len(due) < 2 else filter(due.__contains__, self.nodes))], arrived, sorted(deferred)
-        )
+        return Plan([*sends, *self._in_declared_order(due)], arrived, sorted(deferred))
 
-    def _arrivals(self, before: Plan, sources: set[str], done: set[str], names: set[str]) -> dict[str, list[str]]:
+    def _arrivals(self, before: Plan, sources: set[str], done: set[str]) -> dict[str, list[str]]:
         arrived = {}
         for key, join in self.joins.items():
             seen = set(before.arrived.get(key, ()))
-            if seen == join.sources and join.target in done:
+            if seen == join.sources and join.target in done:  # The join has fired, and starts over
                 seen.clear()
-            if seen := seen | (sources & join.sources):
+            seen |= sources & join.sources
+            if seen:
                 arrived[key] = sorted(seen)
-            if seen == join.sources:
-                names.add(join.target)
         return arrived
+
+    def _in_declared_order(self, names: set[str]) -> Iterable[str]:
+        if len(names) < 2:
+            return names
+        return [name for name in self.nodes if name in names]
+
+
+class Compiled:
+    """What a `Run` needs of a graph. Programs may set all of it but `program` after they compile."""
+
+    def __init__(self, program: Program, checkpointer: Checkpointer, store: Store | None) -> None:
+        self.program = program
+        self.checkpointer = checkpointer
+        self.store = store
+        self.config: Config = None
+
+
+def as_targets(goto: Target | Iterable[Target] | None) -> list[Target]:
+    if isinstance(goto, str | Send):
+        return [goto]
+    return list(goto or ())

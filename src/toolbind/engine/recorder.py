@@ -2,200 +2,277 @@
 
 from __future__ import annotations
 
-import re
 import time
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver
-from toolbind.control import Send
+from toolbind.control import Interrupt, Send
 from toolbind.engine.program import NO_PLAN, Plan, Program, Target
-from toolbind.engine.snapshots import send_numbers, slot_of, stored_values
+from toolbind.engine.snapshots import stored_values
 from toolbind.engine.state import Values, Writes
+from toolbind.engine.task_ids import send_numbers, slot_of
 from toolbind.errors import StorageError
-from toolbind.journal.changes import ABSENT, Conversation, change_between, imprint
-from toolbind.journal.thread import Checkpoint, Record, Thread
+from toolbind.journal.changes import ABSENT, Conversation, Fingerprint, Version, change_between, fingerprint
+from toolbind.journal.records import (
+    AmendRecord,
+    Change,
+    CheckpointRecord,
+    Metadata,
+    ResultRecord,
+    Slot,
+    StopRecord,
+    StoredTask,
+    StoredWrite,
+)
+from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.writer import Writer
 from toolbind.messages.cache import Key
-from toolbind.runtime.config import RunnableConfig
 from toolbind.tools.keys import call_label
+from toolbind.util.values import as_list
 
-if TYPE_CHECKING:
-    from toolbind.engine.task import Task
-
-_LAST_SAVED: Key[tuple[object, dict[str, Any]]] = Key("last saved")
-_NOT_METADATA = re.compile(r"^__|^checkpoint_|^langgraph_|key|token|secret|password|auth|credential", re.IGNORECASE)
+MAX_ERROR_CHARS = 2000
 
 
-def metadata_in(config: RunnableConfig) -> dict[str, Any]:
-    """What of a config is kept with checkpoints and shown in streams: plain values not named like a secret."""
-    entries = {**config["configurable"], **config["metadata"]}.items()
-    return {k: v for k, v in entries if type(v) in (str, int, float, bool) and not _NOT_METADATA.search(k)}
+class _Saved(NamedTuple):
+    versions: dict[str, Version]
+    fingerprints: dict[str, Fingerprint]
 
 
-def plan_at(thread: Thread, checkpoint: Checkpoint | None) -> Plan:
-    if checkpoint is None:
-        return NO_PLAN
-    record = checkpoint.record
-    return Plan(decode_targets(thread, checkpoint.tasks), record.get("joins", {}), record.get("deferred", []))
+_LAST_SAVED: Key[_Saved] = Key("last saved")
 
 
-def decode_targets(thread: Thread, targets: list[Any]) -> list[Target]:
+def decode_targets(thread: Thread, targets: list[StoredTask]) -> list[Target]:
     return [each if isinstance(each, str) else Send(each[0], thread.codec.decode(each[1])) for each in targets]
 
 
 class Recorder:
-    """Records the steps of one namespace."""
+    """Records the steps of one namespace. `checkpoint` is the latest one, which the next continues."""
 
-    def __init__(self, writer: Writer, ns: str, checkpoint: Checkpoint | None, metadata: dict[str, Any]) -> None:
-        self.writer, self.thread, self.codec = writer, writer.thread, writer.thread.codec
-        self.ns, self.checkpoint = ns, checkpoint
-        self.metadata = {key: value for key, value in metadata.items() if key != "thread_id"}
-        self.imprints: dict[str, Any] = {}
+    def __init__(self, writer: Writer, ns: str, checkpoint: Checkpoint | None, metadata: Metadata) -> None:
+        self.writer = writer
+        self.thread = writer.thread
+        self.checkpoint = checkpoint
+        self._codec = writer.thread.codec
+        self._ns = ns
+        self._metadata = {key: value for key, value in metadata.items() if key != "thread_id"}
+        self._fingerprints: dict[str, Fingerprint] = {}  # Of the state at `checkpoint`
+
+    @property
+    def is_at_head(self) -> bool:
+        """False if the run goes on from an earlier checkpoint than the newest."""
+        return self.checkpoint is self.thread.heads.get(self._ns)
+
+    # Loading
+
+    def load_plan(self) -> Plan:
+        if self.checkpoint is None:
+            return NO_PLAN
+        record = self.checkpoint.record
+        tasks = decode_targets(self.thread, self.checkpoint.tasks)
+        return Plan(tasks, record.get("joins", {}), record.get("deferred", []))
 
     def load_values(self, program: Program) -> Values:
-        """The last run's messages are used again if unchanged, with all that encoders have cached on them."""
         if self.checkpoint is None:
             return {}
         with self.thread.lock:
-            versions, imprints = self.thread.cache.get(_LAST_SAVED) or (None, {})
-            self.imprints = {
-                key: old
-                for key, old in (imprints if versions is self.checkpoint.versions else {}).items()
-                if isinstance(old, Conversation) and old.prefix.is_unchanged_in(old.messages)
-            }
-            reused = {key: old.messages.copy() for key, old in self.imprints.items()}
-            values = stored_values(program, self.thread, self.checkpoint, skip=reused)
-            self.imprints |= {key: imprint(value, self.codec) for key, value in values.items()}
-        return values | reused
+            conversations = self._unchanged_conversations(self.checkpoint)
+            values = stored_values(program, self.thread, self.checkpoint, skip=conversations)
+            self._fingerprints = {key: fingerprint(value, self._codec) for key, value in values.items()}
+        for key, conversation in conversations.items():
+            values[key] = conversation.messages.copy()
+            self._fingerprints[key] = conversation
+        return values
+
+    def _unchanged_conversations(self, checkpoint: Checkpoint) -> dict[str, Conversation]:
+        """The last run's own message objects serve again, with all that encoders have cached on them."""
+        saved = self.thread.cache.get(_LAST_SAVED)
+        if saved is None or saved.versions is not checkpoint.versions:
+            return {}
+        return {
+            key: known
+            for key, known in saved.fingerprints.items()
+            if isinstance(known, Conversation) and known.prefix.is_unchanged_in(known.messages)
+        }
+
+    # Checkpoints
+
+    async def save_step(self, driver: Driver, values: Values, plan: Plan, task_writes: Sequence[Writes]) -> None:
+        """The state after a step, whose tasks each made one of these lists of writes, and what comes next."""
+        await self._save(driver, values, plan, {"at": 0}, task_writes)
 
     async def save_input(self, driver: Driver, values: Values, plan: Plan, caller: str | None = None) -> None:
-        await self.save(driver, values, plan, (), {"by": "input", **({"caller": caller} if caller else {})})
+        record: CheckpointRecord = {"at": 0, "by": "input"}
+        if caller:
+            record["caller"] = caller
+        await self._save(driver, values, plan, record)
 
-    async def save_branch(
-        self, driver: Driver, values: Values, plan: Plan, mark: Record, ends: str | None = None
+    async def save_fork(self, driver: Driver, values: Values, plan: Plan) -> None:
+        await self._save_in_mid_step(driver, values, plan, {"at": 0, "by": "fork"}, None)
+
+    async def save_update(self, driver: Driver, values: Values, plan: Plan, node: str, ends: str | None) -> None:
+        """`ends` names a node whose waiting task the update has finished, so that its next one is new work."""
+        await self._save_in_mid_step(driver, values, plan, {"at": 0, "by": "update", "node": node}, ends)
+
+    async def _save_in_mid_step(
+        self, driver: Driver, values: Values, plan: Plan, record: CheckpointRecord, ends: str | None
     ) -> None:
-        """Append an update or a fork. After the newest checkpoint, a task that stays planned goes on where it was.
-
-        `ends` names a node whose waiting task the update has finished, so that its next one is new work.
-        """
+        """After the newest checkpoint, a task that stays planned keeps its id and its questions."""
         before = self.checkpoint
-        if before is None or before is not self.thread.heads[self.ns]:
-            return await self.save(driver, values, plan, (), mark)
-        planned, numbers = decode_targets(self.thread, before.tasks), send_numbers(before.tasks)
-        free: dict[str, list[int]] = {}
-        for index, target in enumerate(planned):
-            if target != ends:
-                free.setdefault(_essence(target), []).append(index)
-        earlier = [found.pop(0) if (found := free.get(_essence(target))) else None for target in plan.tasks]
-        slots = [
-            f"{self.thread.seq}.{index}" if old is None else slot_of(before, old, numbers[old])
-            for index, old in enumerate(earlier)
-        ]
-        await self.save(driver, values, plan, (), {**mark, "scope": before.scope, "slots": slots})
-        for index, old in enumerate(earlier):
-            if old in before.stops and old not in before.results and before.stops[old]["interrupts"]:
-                await self._about(driver, "stop", {"i": index, "interrupts": before.stops[old]["interrupts"]}.copy)
-        return None
+        if before is None or not self.is_at_head:
+            await self._save(driver, values, plan, record)
+            return
+        former_indexes = _match_tasks(decode_targets(self.thread, before.tasks), plan.tasks, ends)
+        numbers = send_numbers(before.tasks)
+        slots: list[Slot] = []
+        for index, former in enumerate(former_indexes):
+            if former is None:
+                slots.append(f"{self.thread.seq}.{index}")
+            else:
+                slots.append(slot_of(before, former, numbers[former]))
+        await self._save(driver, values, plan, {**record, "scope": before.scope, "slots": slots})
+        for index, former in enumerate(former_indexes):
+            if former is not None and former not in before.results and before.stored_interrupts(former):
+                stop = StopRecord(t="stop", c=self._seq, i=index, interrupts=before.stored_interrupts(former))
+                await self.writer.append(driver, stop.copy)
 
-    async def save(self, driver: Driver, values: Values, plan: Plan, tasks: Sequence[Task], extra: Record) -> None:
-        """Append a checkpoint: the state after these tasks, and what comes next."""
+    async def _save(
+        self, driver: Driver, values: Values, plan: Plan, record: CheckpointRecord, task_writes: Sequence[Writes] = ()
+    ) -> None:
+        seq = await self.writer.append(driver, partial(self._fill_in, record, values, plan, task_writes))
+        self.checkpoint = self.thread.checkpoints[seq]
+        if not self._ns:
+            self.thread.cache.set(_LAST_SAVED, _Saved(self.checkpoint.versions, self._fingerprints))
 
-        def build() -> Record:
-            thread, parent = self.thread, self.checkpoint
-            record: Record = {"at": int(time.time() * 1000) - thread.created_ms, **extra}
-            if self.ns:
-                record["ns"] = self.ns
-            if parent is not thread.heads.get(self.ns):
-                record["p"] = parent and parent.seq
-            if self.metadata != (parent.metadata if parent else {}):
-                record["m"] = self.metadata
-            if len(tasks) == 1:
-                record["w"] = self._encode_writes(tasks[0].writes or [], values)
-            if changes := self._changes(values):
-                record["d"] = changes
-            if len(tasks) > 1:
-                _warn_of_shared_changes(changes, tasks, parent)
-            for key, value in (("n", self._encode(plan.tasks)), ("joins", plan.arrived), ("deferred", plan.deferred)):
-                if value:
-                    record[key] = value
-            return record
+    def _fill_in(
+        self, record: CheckpointRecord, values: Values, plan: Plan, task_writes: Sequence[Writes]
+    ) -> CheckpointRecord:
+        parent = self.checkpoint
+        record["at"] = int(time.time() * 1000) - self.thread.created_ms
+        if self._ns:
+            record["ns"] = self._ns
+        if not self.is_at_head:
+            record["p"] = parent.seq if parent else None
+        if self._metadata != (parent.metadata if parent else {}):
+            record["m"] = self._metadata
+        if len(task_writes) == 1:  # A task with siblings has a record of its own
+            record["w"] = self._encode_writes(task_writes[0], values)
+        changes = self._changes(values)
+        if changes:
+            record["d"] = changes
+        if len(task_writes) > 1 and parent:
+            _warn_of_changes_in_place(changes, task_writes, parent)
+        if plan.tasks:
+            record["n"] = self._encode_targets(plan.tasks)
+        if plan.arrived:
+            record["joins"] = plan.arrived
+        if plan.deferred:
+            record["deferred"] = plan.deferred
+        return record
 
-        self.checkpoint = saved = self.thread.checkpoints[await self.writer.append(driver, build)]
-        if not self.ns:
-            self.thread.cache.set(_LAST_SAVED, (saved.versions, self.imprints))
+    # What becomes of the latest checkpoint's tasks
 
-    async def save_result(self, driver: Driver, task: Task) -> None:
+    @property
+    def _seq(self) -> int:
+        assert self.checkpoint is not None
+        return self.checkpoint.seq
+
+    async def save_result(self, driver: Driver, index: int, writes: Writes, targets: Sequence[Target]) -> None:
         """Record a task that has siblings, so that it does not run again if one of them stops the step."""
-        await self._about(
-            driver,
-            "result",
-            lambda: {"i": task.index, "w": self._encode_writes(task.writes or [], {}), "g": self._encode(task.targets)},
-        )
 
-    async def save_pause(self, driver: Driver, task: Task) -> None:
-        asked = list(task.interrupts)
-        await self._about(driver, "stop", lambda: {"i": task.index, "interrupts": self.codec.encode(asked)})
+        def build() -> ResultRecord:
+            stored_writes = self._encode_writes(writes, {})
+            return {"t": "result", "c": self._seq, "i": index, "w": stored_writes, "g": self._encode_targets(targets)}
 
-    async def save_error(self, driver: Driver, task: Task, error: BaseException | None) -> None:
-        # Its open questions stay open: an error must not make a pending approval unanswerable
-        earlier = self.checkpoint.stops.get(task.index, {}) if self.checkpoint else {}
-        fields = {"i": task.index, "interrupts": earlier.get("interrupts", [])}
-        await self._about(driver, "stop", lambda: fields | ({"error": repr(error)[:2000]} if error else {}))
+        await self.writer.append(driver, build)
+
+    async def save_pause(self, driver: Driver, index: int, interrupts: Sequence[Interrupt]) -> None:
+        def build() -> StopRecord:
+            return {"t": "stop", "c": self._seq, "i": index, "interrupts": self._codec.encode(list(interrupts))}
+
+        await self.writer.append(driver, build)
+
+    async def save_error(self, driver: Driver, index: int, error: BaseException | None) -> None:
+        """`None` clears the error. The task's questions stay: an error must not make an approval unanswerable."""
+        assert self.checkpoint is not None
+        stop = StopRecord(t="stop", c=self._seq, i=index, interrupts=self.checkpoint.stored_interrupts(index))
+        if error:
+            stop["error"] = repr(error)[:MAX_ERROR_CHARS]
+        await self.writer.append(driver, stop.copy)
 
     async def amend(self, driver: Driver, values: Values, added: list[Target]) -> None:
-        await self._about(driver, "amend", lambda: {"d": self._changes(values), "n": self._encode(added)})
+        def build() -> AmendRecord:
+            return {"t": "amend", "c": self._seq, "d": self._changes(values), "n": self._encode_targets(added)}
 
-    async def _about(self, driver: Driver, kind: str, fields: Any) -> None:
-        assert self.checkpoint is not None
-        seq = self.checkpoint.seq
-        await self.writer.append(driver, lambda: {"t": kind, "c": seq, **fields()})
+        await self.writer.append(driver, build)
 
-    def _encode(self, targets: Sequence[Target]) -> list[Any]:
-        return [each if isinstance(each, str) else [each.node, self.codec.encode(each.arg)] for each in targets]
+    # Encoding, under the thread's lock
 
-    def _encode_writes(self, writes: Writes, new_values: Values) -> list[Any]:
-        """A write that became the key's new value is stored as the bare key."""
-        return [
-            [key] if new_values.get(key, ABSENT) is value else [key, self._change(key, value)[0]]
-            for key, value in writes
-        ]
+    def _encode_targets(self, targets: Sequence[Target]) -> list[StoredTask]:
+        return [each if isinstance(each, str) else [each.node, self._codec.encode(each.arg)] for each in targets]
 
-    def _changes(self, values: Values) -> dict[str, Any]:
-        changes, imprints = {}, {}
+    def _encode_writes(self, writes: Writes, new_values: Values) -> list[StoredWrite]:
+        stored: list[StoredWrite] = []
+        for key, value in writes:
+            if new_values.get(key, ABSENT) is value:  # The checkpoint has it already, as the key's new value
+                stored.append([key])
+                continue
+            old = self._fingerprints.get(key, ABSENT)
+            try:
+                stored.append([key, change_between(old, fingerprint(value, self._codec, old), value, self._codec)])
+            except StorageError as error:
+                raise _naming_the_key(key, error) from None
+        return stored
+
+    def _changes(self, values: Values) -> dict[str, Change]:
+        changes = {}
+        fingerprints = {}
         for key, value in values.items():
-            change, imprints[key] = self._change(key, value, if_different=True)
-            if change is not None:
-                changes[key] = change
-        self.imprints = imprints
+            old = self._fingerprints.get(key, ABSENT)
+            try:
+                new = fingerprint(value, self._codec, old)
+                if new != old:
+                    changes[key] = change_between(old, new, value, self._codec)
+            except StorageError as error:
+                raise _naming_the_key(key, error) from None
+            fingerprints[key] = new
+        self._fingerprints = fingerprints
         return changes
 
-    def _change(self, key: str, value: Any, if_different: bool = False) -> tuple[Any, Any]:
-        try:
-            new = imprint(value, self.codec, old := self.imprints.get(key, ABSENT))
-            return (None if if_different and old == new else change_between(old, new, value, self.codec)), new
-        except StorageError as error:
-            raise StorageError(f"In the state key {key!r}: {error}") from None
+
+def _naming_the_key(key: str, error: StorageError) -> StorageError:
+    return StorageError(f"In the state key {key!r}: {error}")
 
 
-def _essence(send: Target) -> str:
+def _match_tasks(former: list[Target], present: list[Target], ends: str | None) -> list[int | None]:
+    """For each present task, the index of the former task that it continues."""
+    unmatched: dict[str, list[int]] = {}
+    for index, target in enumerate(former):
+        if target != ends:
+            unmatched.setdefault(_label_of(target), []).append(index)
+    matches: list[int | None] = []
+    for target in present:
+        candidates = unmatched.get(_label_of(target))
+        matches.append(candidates.pop(0) if candidates else None)
+    return matches
+
+
+def _label_of(target: Target) -> str:
     """Where a `Send` carries tool calls, they alone count: the state that goes with them may have been edited."""
-    if isinstance(send, str):
-        return send
-    items = [*send.arg.values(), send.arg] if isinstance(send.arg, dict) else [send.arg]
-    items = [each for item in items for each in (item if isinstance(item, list) else [item])]
-    calls = [
-        call_label(each["name"], each["args"])
-        for each in items
-        if isinstance(each, dict) and each.get("type") == "tool_call"
-    ]
-    return call_label(send.node, calls or send.arg)
+    if isinstance(target, str):
+        return target
+    places = [*target.arg.values(), target.arg] if isinstance(target.arg, dict) else [target.arg]
+    items = [item for place in places for item in as_list(place)]
+    calls = [item for item in items if isinstance(item, dict) and item.get("type") == "tool_call"]
+    labels = [call_label(call["name"], call["args"]) for call in calls]
+    return call_label(target.node, labels or target.arg)
 
 
-def _warn_of_shared_changes(changes: dict[str, Any], tasks: Sequence[Task], parent: Checkpoint | None) -> None:
-    written = {key for task in tasks for key, _ in task.writes or ()}
-    for key in (changes.keys() - written) & (parent.versions.keys() if parent else set()):
+def _warn_of_changes_in_place(changes: dict[str, Change], task_writes: Sequence[Writes], parent: Checkpoint) -> None:
+    written = {key for writes in task_writes for key, _ in writes}
+    for key in (changes.keys() - written) & parent.versions.keys():
         warnings.warn(
             f"A node changed the state key {key!r} in place while others ran beside it. The change is stored now, "
             "but would be lost if the step were interrupted. Return it as an update instead.",

@@ -1,204 +1,127 @@
-"""The step machine.
-
-A run is a series of steps. All tasks of a step read the same state and run side by side. When the last has
-finished, their writes are applied in a fixed order, the next step is planned, and a checkpoint is recorded.
-If one pauses or fails, the step stays open: its finished tasks are on record, and only the others run on resume.
-The input is the argument of a first task, START.
-
-`steps` is the only loop. It is an async generator that waits through its driver, so it serves `invoke`, `stream`
-and their async forms. Between steps it yields what the stream's consumer is due, and waits to be asked for more.
-"""
+"""`Run`: one call of one graph. `invoke`, `stream` and the workers all run a graph through this, and only this."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import AsyncGenerator, Collection
-from contextlib import aclosing, suppress
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any
 
-from toolbind.concurrency.drivers import MAX_CONCURRENCY, Driver, isolated
-from toolbind.control import START, GraphInterrupt, GraphSignal, Interrupt
-from toolbind.engine.events import Events, Sink, StreamClosed
-from toolbind.engine.program import NO_PLAN, Node, Program
-from toolbind.engine.recorder import Recorder, metadata_in
-from toolbind.engine.snapshots import origin_of, write_order
+from toolbind.concurrency.drivers import Driver
+from toolbind.control import Command, GraphInterrupt, Interrupt
+from toolbind.engine import events
+from toolbind.engine.options import RunOptions
+from toolbind.engine.placement import place
+from toolbind.engine.program import Compiled
+from toolbind.engine.progress import Progress
+from toolbind.engine.resume import apply_command
+from toolbind.engine.start import Start, start_in_caller, start_on_thread, take_input
 from toolbind.engine.state import Values
-from toolbind.engine.task import Task
-from toolbind.errors import GraphDefinitionError, GraphRecursionError, StorageError
-from toolbind.runtime.config import RunnableConfig
-from toolbind.runtime.context import Runtime
-from toolbind.runtime.ledger import Ledger
-from toolbind.runtime.observe import GraphRun
-
-RECURSION_LIMIT = 10_007
-
-
-@dataclass
-class Breakpoints:
-    before: Collection[str] = ()
-    after: Collection[str] = ()
+from toolbind.engine.steps import Ending, StepMachine
+from toolbind.engine.stream import Event
+from toolbind.engine.tracebacks import without_plumbing
+from toolbind.journal.journal import check_thread_id
+from toolbind.journal.saver import BaseCheckpointSaver
+from toolbind.journal.writer import Writer
+from toolbind.runtime.observe import GraphRun, observed
 
 
 class Run:
-    """One call of one graph. `engine.start` sets it up."""
+    """Iterate `execute` to its end, and then read `output`, `interrupts` and `was_stopped`."""
 
-    parent: Task | None = None
-    recorder: Recorder | None = None
-    ledger: Ledger | None = None
-    activity: GraphRun | None = None
-    sink: Sink | None = None
-    events: Events
-    runtime: Runtime[Any]
-    ns = ""
-    identity = ""  # Tells the tasks of a run without a journal from all others
-    is_resuming = is_over = is_in_tool = False
-    pauses_caller = False  # True for a subgraph, and for a graph that only lends its saver to a caller that has none
-
-    def __init__(self, program: Program, config: RunnableConfig, breakpoints: Breakpoints) -> None:
-        self.program, self.config, self.breakpoints = program, config, breakpoints
-        self.metadata = metadata_in(config)
-        self.values: Values = program.channels.start()
-        self.plan = NO_PLAN
-        self.step = -1
-        self.last_step = 0
-        self.tasks: list[Task] = []
+    def __init__(self, graph: Compiled, options: RunOptions) -> None:
+        program = graph.program
+        self.breakpoints = program.breakpoints
+        if options.interrupt_before or options.interrupt_after:
+            self.breakpoints = self.breakpoints.overridden(
+                program.nodes, options.interrupt_before, options.interrupt_after
+            )
         self.interrupts: list[Interrupt] = []
-
-    def node(self, name: str) -> Node:
-        if name not in self.program.nodes:
-            raise GraphDefinitionError(f"The thread is waiting to run the node {name!r}, which this graph lacks.")
-        return self.program.nodes[name]
-
-    @property
-    def origin(self) -> str:
-        """What this step's task ids derive from."""
-        if self.recorder and self.recorder.checkpoint:
-            return origin_of(self.recorder.thread, self.recorder.checkpoint)
-        return f"{self.identity}/{self.step}"
+        self.was_stopped = False
+        self._values: Values = {}
+        self._options = options
+        self._checkpointer = graph.checkpointer
+        self._context, self._caller, self._pauses_caller = place(graph, options)
+        if graph.checkpointer or self._context.ledger:
+            program.learn_types()
 
     @property
-    def root(self) -> Run:
-        return self.parent.run.root if self.parent else self
+    def output(self) -> Any:
+        return self._context.program.output.pick(self._values)
 
-    def is_unwanted(self) -> bool:
-        """Whether the caller has gone. A tool's body is never cut short for that, since its outcome would be lost."""
-        root = self.root
-        return not self.is_in_tool and (root.is_over or (root.sink is not None and root.sink.abandoned))
-
-    def open_step(self) -> None:
-        self.tasks, sends = [], 0
-        for index, target in enumerate(self.plan.tasks):
-            is_send = not isinstance(target, str) and target.node != START
-            self.tasks.append(Task(self, index, target, sends if is_send else None))
-            sends += is_send
-
-    async def steps(self, driver: Driver) -> AsyncGenerator[Any, None]:
-        """Run until the graph ends or pauses. The events of the last step stay in the sink."""
-        sink, before, after = self.sink, self.breakpoints.before, self.breakpoints.after
-        while self.tasks:
-            if before and not self.is_resuming and any(task.node.name in before for task in self.tasks):
-                self._pause()
-                return
-            pending = [task for task in self.tasks if task.writes is None]
-            if self.events.modes:
-                self._announce(pending)
-                while sink and sink.items:
-                    yield sink.items.popleft()
-            if self.parent and self.is_unwanted():
-                raise StreamClosed
-            if sink and (sink.is_live or len(pending) > 1) and self.tasks[0].node.name != START:
-                async with aclosing(driver.relay(partial(self._step, driver, pending), sink)) as events:
-                    async for event in events:
-                        yield event
-            else:
-                await self._step(driver, pending)
-            if any(task.writes is None for task in self.tasks):
-                self._pause([asked for task in self.tasks for asked in task.interrupts])
-                return
-            if after and any(task.node.name in after for task in self.tasks):
-                self._pause()
-                return
-            if self.step > self.last_step:
-                raise GraphRecursionError(
-                    f"The graph used up its recursion_limit of {self.config.get('recursion_limit', RECURSION_LIMIT)} "
-                    "steps without ending. Look for a loop with no way out, or raise the limit in the config."
-                )
-            self.is_resuming = False
-            self.open_step()
-
-    def _announce(self, pending: list[Task]) -> None:
-        for task in pending:
-            self.events.task_started(task)
-        for task in self.tasks if len(pending) < len(self.tasks) else ():
-            if task.writes is not None:
-                self.events.task_ended(task, cached=True)
-
-    async def _step(self, driver: Driver, pending: list[Task]) -> None:
-        writer = self.recorder.writer if self.recorder and self.sink and not self.parent else None
-        if writer:
-            writer.idle_since = None
-            writer.check_held()
+    async def execute(self, driver: Driver, input: object) -> AsyncGenerator[Event, None]:
+        """Run on new input, on a `Command`, or with `None` from where the thread stands. Yields the sink's events."""
+        context = self._context
+        writer = None
+        failure = None
+        if observed():
+            thread_id = context.config["configurable"].get("thread_id")
+            context.activity = GraphRun(name=context.program.name, thread_id=thread_id and str(thread_id)).start()
         try:
-            if len(pending) == 1:
-                await isolated(self._perform(driver, pending[0]))
-            elif pending:
-                limit = self.config.get("max_concurrency") or MAX_CONCURRENCY
-                await driver.each(partial(self._perform, driver), pending, limit)
-            if all(task.writes is not None for task in pending):
-                await self._close_step(driver)
-        finally:
-            if writer:
-                writer.idle_since = time.monotonic()
-
-    async def _perform(self, driver: Driver, task: Task) -> None:
-        recorder, has_siblings = self.recorder, len(self.tasks) > 1
-        try:
-            await task.perform(driver)
-        except GraphSignal:
-            raise
+            writer = await self._open_writer(driver)
+            reader = writer.register_stream_reader() if writer and context.sink else None
+            progress, input = await self._find_start(driver, writer, input)
+            machine = StepMachine(progress, self.breakpoints, self._options.should_stop, reader)
+            await self._open_first_step(driver, machine, progress, input)
+            async with aclosing(machine.run(driver)) as step_events:
+                async for event in step_events:
+                    yield event
+            self._conclude(machine, progress)
         except Exception as error:
-            error.add_note(f"In the node {task.node.name!r} of the graph {self.program.name!r}.")
-            if recorder:
-                with suppress(StorageError):
-                    await recorder.save_error(driver, task, error)
-            self.events.task_ended(task, error)
-            raise
-        if recorder and task.writes is None:
-            await recorder.save_pause(driver, task)
-        elif recorder and has_siblings:
-            await recorder.save_result(driver, task)
-        if self.events.modes and (has_siblings or task.writes is None):
-            self.events.task_ended(task)
+            failure = without_plumbing(error)
+        finally:
+            context.is_over = True
+            if writer:
+                await writer.close(driver)
+            if context.activity:
+                context.activity.finish(failure)
+        # The thread is free before the last events, so that whoever sees a pause can resume at once
+        while context.sink and context.sink.items:
+            yield context.sink.items.popleft()
+        if failure:
+            raise failure
 
-    async def _close_step(self, driver: Driver) -> None:
-        tasks, is_lone = self.tasks, len(self.tasks) == 1
-        if not is_lone:
-            tasks = sorted(tasks, key=lambda task: write_order(task.target))
-        self.values = (tasks[0].values_after if is_lone else None) or self._with_writes(tasks)
-        self.plan = self.program.plan(self.plan, [(task.node.name, task.targets) for task in tasks])
-        self.step += 1
-        if self.recorder:
-            await self.recorder.save(driver, self.values, self.plan, tasks, {})
-            if self.is_resuming and self.parent is None:
-                self.recorder.writer.spare_answer.clear()
-        if self.events.modes:
-            if is_lone:  # Only now, so that an update which has been seen is also on record
-                self.events.task_ended(tasks[0])
-            if any(task.writes for task in tasks):
-                self.events.values(self, self.values)
-            self.events.checkpoint(self)
+    async def _open_writer(self, driver: Driver) -> Writer | None:
+        """The writer that this run must close. A subgraph has none: it writes through its caller's."""
+        if self._caller or not self._checkpointer:
+            return None
+        if not isinstance(self._checkpointer, BaseCheckpointSaver):
+            raise ValueError("checkpointer=True is for subgraphs. Give a graph that runs on its own a saver.")
+        journal = self._checkpointer.journal
+        if self._options.lease:
+            return await journal.borrow_writer(driver, self._options.lease, self._options.run_id)
+        thread_id = check_thread_id(self._context.config["configurable"].get("thread_id"))
+        return await journal.open_writer(driver, thread_id, self._checkpointer.lock_timeout)
 
-    def _with_writes(self, tasks: list[Task]) -> Values:
-        return self.program.channels.apply(self.values, [write for task in tasks for write in task.writes or ()])
+    async def _find_start(self, driver: Driver, writer: Writer | None, input: object) -> Start:
+        if writer:
+            return await start_on_thread(driver, self._context, writer, input)
+        if self._caller and self._caller.step.writer and self._checkpointer is not False:
+            return start_in_caller(self._context, self._caller, self._caller.step.writer, input)
+        return Start(Progress(self._context), input)
 
-    def _pause(self, interrupts: list[Interrupt] | None = None) -> None:
-        self.interrupts = interrupts or []
-        if self.parent is None or interrupts:
-            self.events.paused(self, self.interrupts)
-        if self.pauses_caller:
+    async def _open_first_step(self, driver: Driver, machine: StepMachine, progress: Progress, input: object) -> None:
+        events.ignore_known_messages(self._context, progress.values)
+        if input is None or isinstance(input, Command):
+            await apply_command(driver, progress, input)
+            await machine.reopen_step(driver)
+            events.show_values(self._context, progress.values)
+        else:
+            await take_input(driver, progress, input)
+            machine.open_step()
+        events.show_checkpoint(progress)
+
+    def _conclude(self, machine: StepMachine, progress: Progress) -> None:
+        self._values = progress.values
+        self.was_stopped = machine.ending is Ending.STOPPED
+        if machine.ending in (Ending.FINISHED, Ending.STOPPED):
+            return
+        self.interrupts = machine.interrupts
+        if self._caller is None or self.interrupts:  # A subgraph's breakpoint is shown once, by the top graph
+            events.show_pause(self._context, progress.values, self.interrupts)
+        if self._pauses_caller:
             raise GraphInterrupt(self.interrupts)
-        if interrupts is not None and any(task.writes for task in self.tasks):
-            self.values = self._with_writes(sorted(self.tasks, key=lambda task: write_order(task.target)))
-            self.events.values(self, self.values)
+        if machine.ending is Ending.QUESTIONS:
+            values = machine.values_so_far()
+            if values is not None:
+                self._values = values
+                events.show_values(self._context, values)

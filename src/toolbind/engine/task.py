@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, Command, GraphInterrupt, Interrupt, ParentCommand, Send
-from toolbind.engine.program import Branch, Node, Target
-from toolbind.engine.snapshots import slot_of, task_id, task_path
+from toolbind.engine.context import RunContext, Step
+from toolbind.engine.program import Branch, Target, as_targets
 from toolbind.engine.state import Values, Writes
-from toolbind.errors import InvalidUpdateError, did_you_mean
+from toolbind.engine.task_ids import slot_of, task_id, task_ns, task_path
+from toolbind.errors import GraphDefinitionError, InvalidUpdateError, did_you_mean
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.context import Runtime
@@ -20,89 +21,107 @@ from toolbind.runtime.ledger import Ledger, RunLedger
 from toolbind.runtime.observe import NodeRun
 from toolbind.runtime.scope import Scope, current_scope, require_scope
 
-if TYPE_CHECKING:
-    from toolbind.engine.run import Run
 
-
-class SeparateUpdates(list[Any]):
+class SeparateUpdates(list[object]):
     """Several updates from one node, which the `updates` stream shows one by one."""
 
 
 class Task:
-    """The engine's side of `runtime.RunningTask`. What few nodes use is built on demand."""
+    """The engine's `RunningTask`. A step may have thousands, so what few nodes use is built on demand."""
 
-    state: Any = None
-    writes: Writes | None = None  # Set once the task has finished
-    targets: Sequence[Target] = ()
-    parts: list[Writes] | None = None
-    values_after: Values | None = None  # The state with its own writes, if a router needed it
-    interrupts: Sequence[Interrupt] = ()
+    state: Any = None  # What the node was given
     failures = 0
+    interrupts: Sequence[Interrupt] = ()  # Set if the task has paused
+    writes: Writes | None = None  # Set once the task has finished
+    targets: Sequence[Target] = ()  # Where its commands and routers go
+    separate_writes: list[Writes] | None = None
+    values_after: Values | None = None  # The state with its own writes, if a router needed it
     _id = ""
     _config: RunnableConfig | None = None
 
-    def __init__(self, run: Run, index: int, target: Target, send_number: int | None = None) -> None:
-        self.run, self.index, self.target, self.send_number = run, index, target, send_number
-        self.node: Node = run.node(target if isinstance(target, str) else target.node)
-        self.step, self.origin, self.checkpoint = (
-            run.step,
-            run.origin,
-            run.recorder.checkpoint if run.recorder else None,
-        )
-        self.ledger: Ledger | None = run.ledger or (RunLedger() if self.node.retry else None)
+    def __init__(self, run: RunContext, step: Step, index: int, target: Target, send_number: int | None = None) -> None:
+        name = target if isinstance(target, str) else target.node
+        if name not in run.program.nodes:
+            raise GraphDefinitionError(f"The thread is waiting to run the node {name!r}, which this graph lacks.")
+        self.node = run.program.nodes[name]
+        self.run = run
+        self.step = step
+        self.index = index
+        self.target = target
+        self.send_number = send_number
+        self.ledger: Ledger | None = step.writer or run.ledger
+        if self.ledger is None and self.node.retry:
+            self.ledger = RunLedger()
+
+    # What code inside the node sees
 
     @property
     def id(self) -> str:
         if not self._id:
-            self._id = task_id(self.origin, self.node.name, slot_of(self.checkpoint, self.index, self.send_number))
+            slot = slot_of(self.step.checkpoint, self.index, self.send_number)
+            self._id = task_id(self.step.origin, self.node.name, slot)
         return self._id
 
     @property
     def ns(self) -> str:
-        own = f"{self.node.name}:{self.id}"
-        return f"{self.run.ns}|{own}" if self.run.ns else own
+        return task_ns(self.run.ns, self.node.name, self.id)
 
     @property
     def triggers(self) -> tuple[str, ...]:
-        return (f"branch:to:{self.node.name}",) if self.send_number is None else ("__pregel_push",)
+        if self.send_number is None:
+            return (f"branch:to:{self.node.name}",)
+        return ("__pregel_push",)
 
     @property
     def config(self) -> RunnableConfig:
         if self._config is None:
-            base, ns = self.run.config, self.ns
-            metadata = {**self.run.metadata, **base["metadata"], **self.node.metadata}
-            metadata |= {"langgraph_step": self.step, "langgraph_node": self.node.name}
-            metadata |= {
-                "langgraph_triggers": self.triggers,
-                "langgraph_path": task_path(self.node.name, self.send_number),
-            }
-            metadata |= {"langgraph_checkpoint_ns": ns, "checkpoint_ns": ns}
-            configurable = {**base["configurable"], "checkpoint_ns": ns, "checkpoint_id": None}
-            self._config = {**base, "metadata": metadata, "configurable": configurable}
+            self._config = self._build_config()
         return self._config
 
+    def _build_config(self) -> RunnableConfig:
+        base = self.run.config
+        ns = self.ns
+        metadata = {
+            **self.run.metadata,
+            **base["metadata"],
+            **self.node.metadata,
+            "langgraph_step": self.step.number,
+            "langgraph_node": self.node.name,
+            "langgraph_triggers": self.triggers,
+            "langgraph_path": task_path(self.node.name, self.send_number),
+            "langgraph_checkpoint_ns": ns,
+            "checkpoint_ns": ns,
+        }
+        configurable = {**base["configurable"], "checkpoint_ns": ns, "checkpoint_id": None}
+        return {**base, "metadata": metadata, "configurable": configurable}
+
     @property
-    def runtime(self) -> Runtime[Any]:
+    def runtime(self) -> Runtime:
         return self.run.runtime
 
     @property
     def streams_tokens(self) -> bool:
-        return "messages" in self.run.events.modes
+        return "messages" in self.run.broadcast.modes
 
     def message_stream(self, config: RunnableConfig) -> Callable[[BaseMessage], None]:
-        metadata = config["metadata"] | ({"tags": config["tags"]} if config["tags"] else {})
+        metadata = dict(config["metadata"])
+        if config["tags"]:
+            metadata["tags"] = config["tags"]
         is_in_tool = self.run.is_in_tool or bool(require_scope("A model's stream").path)
-        return partial(self.run.events.model_message, metadata, not is_in_tool)
+        return partial(self.run.broadcast.model_message, metadata, not is_in_tool)
 
-    def read_input(self) -> Any:
-        if isinstance(self.target, str):
-            return self.node.shape.view(self.run.values, self.run.last_step - self.step)
-        return self.target.arg
-
-    def state_after(self, output: Any) -> Any:
+    def state_after(self, output: object) -> object:
         """The node's view of the state if it were to return this."""
-        values = self.run.program.channels.apply(self.run.values, self.read_output(output)[0])
-        return self.node.shape.view(values, self.run.last_step - self.step)
+        writes, _ = self._read_output(output)
+        values = self.run.program.channels.apply(self.step.values, writes)
+        return self.node.shape.view(values, self.step.remaining)
+
+    # Running it
+
+    def read_input(self) -> object:
+        if isinstance(self.target, str):
+            return self.node.shape.view(self.step.values, self.step.remaining)
+        return self.target.arg
 
     async def perform(self, driver: Driver) -> None:
         """Run the node, with its retries. Afterwards either `writes` is set, or the task is paused."""
@@ -111,7 +130,7 @@ class Task:
             try:
                 if self.run.activity is None or self.node.name == START:
                     return await self._attempt(driver)
-                with NodeRun(name=self.node.name, step=self.step, parent=self.run.activity):
+                with NodeRun(name=self.node.name, step=self.step.number, parent=self.run.activity):
                     return await self._attempt(driver)
             except GraphInterrupt as pause:
                 self.interrupts = pause.interrupts
@@ -131,43 +150,54 @@ class Task:
             output = await self.node.action(driver, self.state)
         except ParentCommand as signal:
             output = signal.command
-        await self.conclude(driver, output)
+        await self.finish_with(driver, output)
 
-    async def conclude(self, driver: Driver, output: Any) -> None:
-        writes, targets = self.read_output(output)
+    async def finish_with(self, driver: Driver, output: object) -> None:
+        """Take `output` as what the node returned, and ask its routers where to go."""
+        writes, targets = self._read_output(output)
         if self.node.branches:
-            self.values_after = self.run.program.channels.apply(self.run.values, writes)
+            self.values_after = self.run.program.channels.apply(self.step.values, writes)
             for branch in self.node.branches:
-                view = branch.shape.view(self.values_after, self.run.last_step - self.step)
+                view = branch.shape.view(self.values_after, self.step.remaining)
                 targets += self._follow(branch, await branch.router(driver, view))
-        self.writes, self.targets = writes, targets
+        self.writes = writes
+        self.targets = targets
 
-    def read_output(self, output: Any) -> tuple[Writes, list[Target]]:
-        program, name = self.run.program, self.node.name
-        is_many = isinstance(output, SeparateUpdates) or (
-            isinstance(output, list | tuple) and any(isinstance(item, Command) for item in output)
-        )
-        parts, targets = [], []
-        for item in output if is_many else (output,):
-            if isinstance(item, Command):
-                if item.graph == Command.PARENT:
-                    raise self._to_parent(item)
-                targets += as_targets(item.goto)
-                item = item.update
-            parts.append(program.channels.writes_in(item, f"The update from node {name!r}", self.node.is_subgraph))
+    def finish_as_recorded(self, writes: Writes, targets: list[Target]) -> None:
+        self.writes = writes
+        self.targets = targets
+
+    def _read_output(self, output: object) -> tuple[Writes, list[Target]]:
+        program = self.run.program
+        name = self.node.name
+        separate_writes = []
+        writes: Writes = []
+        targets = []
+        for update in _updates_in(output):
+            if isinstance(update, Command):
+                if update.graph == Command.PARENT:
+                    raise self._to_parent(update)
+                targets += as_targets(update.goto)
+                update = update.update
+            # A subgraph may return keys that its parent lacks
+            own = program.channels.writes_in(update, f"The update from node {name!r}", self.node.is_subgraph)
+            separate_writes.append(own)
+            writes += own
         for target in targets:
             program.check_target(target, f"A Command from node {name!r}")
-        self.parts = parts if isinstance(output, SeparateUpdates) else None
-        return ([write for part in parts for write in part] if is_many else parts[0]), targets
+        self.separate_writes = separate_writes if isinstance(output, SeparateUpdates) else None
+        return writes, targets
 
-    def _to_parent(self, command: Command[Any]) -> Exception:
+    def _to_parent(self, command: Command) -> Exception:
         if self.run.parent is None:
             return InvalidUpdateError(f"Node {self.node.name!r} sent a Command to the parent graph, but there is none.")
         return ParentCommand(replace(command, graph=None))
 
     def _follow(self, branch: Branch, chosen: Any) -> list[Target]:
+        if not isinstance(chosen, list | tuple):
+            chosen = (chosen,)
         targets = []
-        for choice in chosen if isinstance(chosen, list | tuple) else (chosen,):
+        for choice in chosen:
             if branch.paths is not None and branch.is_strict and not isinstance(choice, Send):
                 if choice not in branch.paths and choice != END:
                     raise InvalidUpdateError(
@@ -180,5 +210,17 @@ class Task:
         return targets
 
 
-def as_targets(goto: Any) -> list[Target]:
-    return [goto] if isinstance(goto, str | Send) else list(goto or ())
+def current_task() -> Task:
+    """For toolbind's own nodes, which need more of their task than `RunningTask` shows."""
+    task = require_scope("An agent's node").task
+    assert isinstance(task, Task)
+    return task
+
+
+def _updates_in(output: object) -> Sequence[object]:
+    """A list is several updates if it has a command in it. Otherwise it is one, for a state that is a list."""
+    if isinstance(output, SeparateUpdates):
+        return output
+    if isinstance(output, list | tuple) and any(isinstance(item, Command) for item in output):
+        return output
+    return (output,)

@@ -23,11 +23,14 @@ def without_plumbing(error: Exception) -> Exception:
     """The frame that raised always stays, so a fault of ours still shows where it is."""
     if os.environ.get("TOOLBIND_FULL_TRACEBACK"):
         return error
-    kept, entry = [], error.__traceback__
+    kept = []
+    entry = error.__traceback__
     while entry is not None:
-        if entry.tb_next is None or not entry.tb_frame.f_globals.get("__name__", "").startswith(_PREFIXES):
+        module = entry.tb_frame.f_globals.get("__name__", "")
+        if entry.tb_next is None or not module.startswith(_PREFIXES):
             kept.append(entry)
         entry = entry.tb_next
-    for each in reversed(kept):
-        entry = TracebackType(entry, each.tb_frame, each.tb_lasti, each.tb_lineno)
-    return error.with_traceback(entry)
+    traceback = None
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return error.with_traceback(traceback)

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command
 from toolbind.engine.program import Action
 from toolbind.engine.state import hints_of
 from toolbind.errors import GraphDefinitionError
-from toolbind.runtime.runnable import Runnable, to_runnable
+from toolbind.runtime.runnable import Invocable, Runnable, overrides_invoke, to_runnable
 from toolbind.runtime.scope import get_config, get_runtime, get_store, get_stream_writer
 from toolbind.util.functions import is_async_callable, parameters_of
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+NodeLike: TypeAlias = Invocable | Callable[..., object]
 
-_INJECTED: dict[str, Callable[[], Any]] = {
+_NEVER_BLOCKS = "__never_blocks__"
+_INJECTED: dict[str, Callable[[], object]] = {
     "config": get_config,
     "runtime": get_runtime,
     "store": get_store,
@@ -27,32 +29,42 @@ _INJECTED: dict[str, Callable[[], Any]] = {
 
 def never_blocks(function: Function) -> Function:
     """Marks a function of ours as too quick to be worth a worker thread in an async run."""
-    function._never_blocks = True  # type: ignore[attr-defined]
+    setattr(function, _NEVER_BLOCKS, True)
     return function
 
 
-def to_action(source: Any, who: str) -> Action:
-    if isinstance(source, Runnable) and type(source).invoke is Runnable.invoke:
+def to_action(source: object, who: str) -> Action:
+    if isinstance(source, Runnable) and not overrides_invoke(source):
         return lambda driver, state: source.__invoke__(driver, state, None)
     if hasattr(source, "invoke"):
         runnable = to_runnable(source)
         return lambda driver, state: driver.invoke(runnable, state)
-    if not callable(source):
-        hint = " Compile it first." if hasattr(source, "compile") else ""
-        raise GraphDefinitionError(f"{who} must be a function or a runnable, not {type(source).__name__}.{hint}")
-    wanted = {name: _INJECTED[name] for name in _injected_names(source)}
-    is_async, is_quick = is_async_callable(source), getattr(source, "_never_blocks", False)
+    if callable(source):
+        return _function_as_action(source)
+    hint = " Compile it first." if hasattr(source, "compile") else ""
+    raise GraphDefinitionError(f"{who} must be a function or a runnable, not {type(source).__name__}.{hint}")
 
-    async def act(driver: Driver, state: Any) -> Any:
-        extras = {name: get() for name, get in wanted.items()} if wanted else wanted
+
+def _function_as_action(function: Callable[..., Any]) -> Action:
+    injected = _injected_names(function)
+    is_async = is_async_callable(function)
+    is_quick = getattr(function, _NEVER_BLOCKS, False)
+
+    async def act(driver: Driver, state: object) -> object:
+        extras = {}
+        for name in injected:
+            extras[name] = _INJECTED[name]()
         if is_async and driver.is_async:
-            return await source(state, **extras)
-        return source(state, **extras) if is_quick else await driver.call(source, state, **extras)
+            return await function(state, **extras)
+        if is_quick:
+            return function(state, **extras)
+        return await driver.call(function, state, **extras)
 
     return act
 
 
-def _injected_names(function: Callable[..., Any]) -> list[str]:
+def _injected_names(function: Callable[..., object]) -> list[str]:
+    """A parameter that a `partial` has bound, or that has a real default, is the program's own."""
     parameters = list(parameters_of(function).values())[1:]
     bound = getattr(function, "keywords", {})
     return [
@@ -62,7 +74,7 @@ def _injected_names(function: Callable[..., Any]) -> list[str]:
     ]
 
 
-def _hints(source: Any) -> dict[str, Any]:
+def _hints(source: object) -> dict[str, object]:
     if hasattr(source, "invoke") or not callable(source):
         return {}
     try:
@@ -71,19 +83,24 @@ def _hints(source: Any) -> dict[str, Any]:
         return {}  # Hints are a courtesy here, and may name types that only a type checker sees
 
 
-def declared_input(source: Any) -> Any:
+def declared_input(source: object) -> object:
     """The schema that a function's first parameter is annotated with, if it is one."""
     hints = _hints(source)
-    hint = hints.get(next(iter(parameters_of(source)), "")) if hints else None
+    if not hints or not callable(source):
+        return None
+    hint = hints.get(next(iter(parameters_of(source)), ""))
     return hint if hints_of(hint) else None
 
 
-def declared_routes(router: Any) -> list[str] | None:
+def declared_routes(router: object) -> list[str] | None:
+    """The names in a return type of `Literal[…]`."""
     returned = _hints(router).get("return")
-    return list(get_args(returned)) if get_origin(returned) is Literal else None
+    if get_origin(returned) is not Literal:
+        return None
+    return list(get_args(returned))
 
 
-def declared_destinations(source: Any) -> list[str]:
+def declared_destinations(source: object) -> list[str]:
     """The names in a return type of `Command[Literal[…]]`."""
     returned = _hints(source).get("return")
     commands = [each for each in (returned, *get_args(returned)) if get_origin(each) is Command]

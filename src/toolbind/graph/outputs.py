@@ -4,50 +4,71 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Generic, NotRequired, TypeAlias, TypedDict
+
+from typing_extensions import TypeVar
 
 from toolbind.control import INTERRUPT, Interrupt
-from toolbind.engine.events import MODES
+from toolbind.engine.events import with_interrupts
 from toolbind.engine.state import Shape
+from toolbind.engine.stream import MODES, Event, Mode, Namespace
 from toolbind.errors import did_you_mean
 
-StreamMode: TypeAlias = str | Sequence[str] | None
+Value = TypeVar("Value", default=Any)
+StreamMode: TypeAlias = Mode | Sequence[Mode] | None
 
 
 @dataclass(frozen=True)
-class GraphOutput:
+class GraphOutput(Generic[Value]):
     """What `invoke(version="v2")` returns."""
 
-    value: Any
+    value: Value
     interrupts: tuple[Interrupt, ...] = ()
 
 
-def as_result(shape: Shape, output: Any, interrupts: list[Interrupt], version: str) -> Any:
-    if version == "v2":
-        return GraphOutput(output if shape.is_dict else shape.schema(**output), tuple(interrupts))
-    return {**(output if isinstance(output, dict) else {}), INTERRUPT: interrupts} if interrupts else output
+class StreamPart(TypedDict):
+    """What `stream(version="v2")` yields."""
+
+    type: Mode
+    ns: Namespace
+    data: Any
+    interrupts: NotRequired[tuple[Interrupt, ...]]
+
+
+def as_result(shape: Shape, output: Any, interrupts: list[Interrupt], version: str) -> object:
+    if version != "v2":
+        return with_interrupts(output, interrupts)
+    if not shape.is_dict:
+        output = shape.schema(**output)
+    return GraphOutput(output, tuple(interrupts))
 
 
 class StreamFormat:
-    """The modes that a caller asked for, and how it wants each `(namespace, mode, data)`."""
+    """The modes that a caller asked for, and how it wants each event."""
 
     def __init__(self, stream_mode: StreamMode, subgraphs: bool, version: str) -> None:
-        self.is_single, self.subgraphs, self.version = isinstance(stream_mode, str | None), subgraphs, version
-        self.modes = [stream_mode or "updates"] if isinstance(stream_mode, str | None) else list(stream_mode)
-        for mode in set(self.modes) - set(MODES):
-            raise ValueError(f"stream_mode {mode!r} is not one of {', '.join(MODES)}.{did_you_mean(mode, MODES)}")
+        self.subgraphs = subgraphs
+        self.version = version
+        self.is_single = isinstance(stream_mode, str | None)
+        self.modes: list[Mode] = [stream_mode or "updates"] if isinstance(stream_mode, str | None) else [*stream_mode]
+        for mode in self.modes:
+            if mode not in MODES:
+                raise ValueError(f"stream_mode {mode!r} is not one of {', '.join(MODES)}.{did_you_mean(mode, MODES)}")
 
-    def show(self, event: Any) -> Any:
+    def show(self, event: Event) -> object:
+        ns, mode, data = event
         if self.version == "v2":
-            return _as_part(*event)
+            return _as_part(ns, mode, data)
         if self.subgraphs:
-            return (event[0], event[2]) if self.is_single else event
-        return event[2] if self.is_single else event[1:]
+            return (ns, data) if self.is_single else event
+        return data if self.is_single else (mode, data)
 
 
-def _as_part(ns: tuple[str, ...], mode: str, data: Any) -> dict[str, Any]:
-    part = {"type": mode, "ns": ns, "data": data}
-    if mode == "values":
-        part["data"] = data = dict(data) if isinstance(data, dict) else data
-        part["interrupts"] = data.pop(INTERRUPT, ()) if isinstance(data, dict) else ()
-    return part
+def _as_part(ns: Namespace, mode: Mode, data: object) -> StreamPart:
+    if mode != "values":
+        return {"type": mode, "ns": ns, "data": data}
+    interrupts = ()
+    if isinstance(data, dict):
+        data = dict(data)
+        interrupts = data.pop(INTERRUPT, ())
+    return {"type": mode, "ns": ns, "data": data, "interrupts": interrupts}

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 from toolbind.concurrency.drivers import SYNC, run
 from toolbind.errors import StorageError, ThreadBusyError
-from toolbind.journal.saver import BaseCheckpointSaver, check_thread_id
+from toolbind.journal.journal import check_thread_id
+from toolbind.journal.leases import Lease
+from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.thread import Thread
 
 
@@ -22,7 +24,8 @@ def copy_threads(
         thread_ids = [each.thread_id for each in reversed(source.list_threads())]  # Oldest first keeps their order
     faults = []
     for thread_id in map(check_thread_id, thread_ids):
-        if fault := _copy(source, dest, thread_id):
+        fault = _copy(source, dest, thread_id)
+        if fault:
             faults.append(f"{thread_id!r}: {fault}")
         else:
             yield thread_id
@@ -34,22 +37,21 @@ def _copy(source: BaseCheckpointSaver, dest: BaseCheckpointSaver, thread_id: str
     """Why the thread was not copied, if it was not. Trouble with the destination is raised, as it concerns all."""
     try:
         with _holding(source, thread_id):  # So that no run is caught halfway
-            records = source._read(thread_id, 0)
-        fold = Thread(thread_id)
-        for record in records:
-            fold.add_stored(record)
+            records = source.journal.backend.read(thread_id, 0)
+        Thread(thread_id).catch_up(records)  # Refuses a damaged thread
     except StorageError as error:
         return str(error)
     if not records:
         return "There is no such thread."
     try:
-        with _holding(dest, thread_id) as owner:
-            present = dest._read(thread_id, 0)
+        with _holding(dest, thread_id) as lease:
+            present = dest.journal.backend.read(thread_id, 0)
             if any(ours != theirs for ours, theirs in zip(records, present, strict=False)):
                 return "The destination has a different thread with this id."
-            if missing := records[len(present) :]:
-                dest._append(thread_id, owner, len(present) + 1, missing, True)
-                if dest._read(thread_id, 0) != records:
+            missing = records[len(present) :]
+            if missing:
+                dest.journal.backend.append(thread_id, lease.owner, len(present) + 1, missing, flush=True)
+                if dest.journal.backend.read(thread_id, 0) != records:
                     return "What was read back differs from what was sent."
     except ThreadBusyError as error:
         return str(error)
@@ -57,9 +59,9 @@ def _copy(source: BaseCheckpointSaver, dest: BaseCheckpointSaver, thread_id: str
 
 
 @contextmanager
-def _holding(saver: BaseCheckpointSaver, thread_id: str) -> Iterator[str]:
-    owner = run(saver._take(SYNC, thread_id))
+def _holding(saver: BaseCheckpointSaver, thread_id: str) -> Iterator[Lease]:
+    lease = run(saver.journal.leases.take(SYNC, thread_id, saver.lock_timeout))
     try:
-        yield owner
+        yield lease
     finally:
-        saver._give_back(thread_id, owner)
+        saver.journal.leases.release(lease)

@@ -1,4 +1,4 @@
-"""What a thread's records add up to. docs/storage.md describes each record.
+"""What a thread's records add up to.
 
 Values stay encoded here, so that no reader shares a mutable object with a run.
 """
@@ -6,37 +6,54 @@ Values stay encoded here, so that no reader shares a mutable object with a run.
 from __future__ import annotations
 
 import threading
-from collections.abc import Container
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, cast
 
+from toolbind.control import Interrupt
 from toolbind.errors import StorageError
 from toolbind.journal.changes import Version, value_at
 from toolbind.journal.codec import Codec
+from toolbind.journal.records import (
+    FORMAT,
+    AmendRecord,
+    Change,
+    CheckpointRecord,
+    Encoded,
+    Metadata,
+    NoteRecord,
+    Record,
+    ResultRecord,
+    StopRecord,
+    StoredTask,
+    kind_of,
+    name_of_task,
+)
 from toolbind.messages.cache import Cache
 
-FORMAT = 1
 
-Record: TypeAlias = dict[str, Any]
+class TaskResult(NamedTuple):
+    writes: list[tuple[str, Version]]
+    targets: list[StoredTask]
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Checkpoint:
     """The state between two steps, and what is known of the tasks of the next."""
 
-    seq: int
+    seq: int  # The number of its record
     parent: Checkpoint | None
-    record: Record
+    record: CheckpointRecord
     step: int
     steps_run: int  # Like `step`, without the checkpoints that no task led to
     versions: dict[str, Version]
-    tasks: list[Any]  # A node's name, or [name, argument] for a `Send`
-    metadata: dict[str, Any]
+    tasks: list[StoredTask]
+    metadata: Metadata
     caller: str | None  # In a subgraph: the call from the parent graph that this run serves
     scope: int  # The checkpoint whose tasks these continue: itself, unless `update_state` or a fork came between
-    results: dict[int, tuple[list[tuple[str, Version]], list[Any]]] = field(default_factory=dict)
-    stops: dict[int, Record] = field(default_factory=dict)
+    results: dict[int, TaskResult] = field(default_factory=dict)  # By the task's index
+    stops: dict[int, StopRecord] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -44,7 +61,11 @@ class Checkpoint:
 
     @property
     def ns(self) -> str:
-        return self.record.get("ns", "")  # type: ignore[no-any-return]
+        return self.record.get("ns", "")
+
+    @property
+    def source(self) -> str:
+        return self.record.get("by", "loop")
 
     @property
     def first(self) -> Checkpoint:
@@ -55,121 +76,176 @@ class Checkpoint:
         return checkpoint
 
     @property
-    def source(self) -> str:
-        return self.record.get("by", "loop")  # type: ignore[no-any-return]
+    def task_names(self) -> list[str]:
+        return [name_of_task(task) for task in self.tasks]
+
+    def error_of(self, index: int) -> str | None:
+        """Why the task's last attempt failed, if it has not finished since."""
+        if index in self.results or index not in self.stops:
+            return None
+        return self.stops[index].get("error")
+
+    def stored_interrupts(self, index: int) -> list[Encoded]:
+        if index not in self.stops:
+            return []
+        return self.stops[index].get("interrupts", [])
 
 
 class Thread:
-    """The fold of one thread's records. Hold `lock` to read or extend it."""
+    """One thread's records, added up. Hold `lock` to read or extend it."""
 
     def __init__(self, thread_id: str) -> None:
         self.id = thread_id
         self.lock = threading.RLock()
-        self.seq = 0
+        self.seq = 0  # The number of the last record
         self.epoch = ""  # Tells this thread from a deleted one that had the same id
         self.created_ms = 0
-        self.spoiled = False  # A write failed, so this fold may be ahead of the database
+        self.is_stale = False  # This copy may differ from the database, so the journal must load a new one
         self.codec = Codec()
-        self.checkpoints: dict[int, Checkpoint] = {}
-        self.heads: dict[str, Checkpoint] = {}
         self.cache = Cache()
-        self.answers: dict[str, Any] = {}
-        self.notes: dict[str, Any] = {}
-        self.last_calls: dict[str, int] = {}  # By subgraph namespace, the record of its latest tool call
+        self.checkpoints: dict[int, Checkpoint] = {}
+        self.heads: dict[str, Checkpoint] = {}  # The newest checkpoint of each namespace. The top graph's is ""
+        self.answers: dict[str, Encoded] = {}
+        self.notes: dict[str, dict[str, Encoded]] = {}
+        self._last_calls: dict[str, int] = {}  # By subgraph namespace, the record of its latest tool call
 
-    def add_stored(self, record: Record) -> None:
-        """Fold in a record that was read from storage."""
+    # Adding records
+
+    def catch_up(self, records: Sequence[Record]) -> None:
+        """Add what `Backend.read` gave: the thread's first record, and those that this copy lacks."""
+        if self.seq:
+            if not records or records[0].get("epoch") != self.epoch:  # It was deleted, and perhaps begun again
+                self.is_stale = True
+            records = records[1:]
+        if self.is_stale:
+            return
+        self.is_stale = True  # Stays so if a record is damaged
         try:
-            self.codec.add_stored(record.get("v", ()))
-            self.add(record)
+            for record in records:
+                self.codec.add_stored(record.get("v", ()))
+                self.add(record)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise StorageError(f"A record of the thread {self.id!r} is damaged: {error!r}") from None
+        self.is_stale = False
 
     def add(self, record: Record) -> None:
         self.seq += 1
-        match record.get("t", "checkpoint"):
+        match kind_of(record):
             case "checkpoint":
-                self._add_checkpoint(record)
+                self._add_checkpoint(cast(CheckpointRecord, record))
             case "result":
-                checkpoint = self.checkpoints[record["c"]]
-                writes = [(key, (change, checkpoint.versions.get(key))) for key, change in record["w"]]
-                checkpoint.results[record["i"]] = (writes, record["g"])
+                self._add_result(cast(ResultRecord, record))
             case "stop":
-                self.checkpoints[record["c"]].stops[record["i"]] = record
+                self.checkpoints[record["c"]].stops[record["i"]] = cast(StopRecord, record)
             case "amend":
-                checkpoint = self.checkpoints[record["c"]]
-                checkpoint.versions = _changed(checkpoint.versions, record["d"])
-                checkpoint.tasks = checkpoint.tasks + record["n"]
+                self._amend(cast(AmendRecord, record))
             case "answers":
                 self.answers.update(record["answers"])
             case "retract":
                 self.answers.pop(record["id"], None)
             case "note":
-                self.notes[record["key"]] = self.notes.get(record["key"], {}) | record["note"]
-                ns = self.codec.decode(record["note"].get("ns", ""))
-                while ns := ns.rpartition("|")[0]:
-                    self.last_calls[ns] = self.seq
+                self._add_note(cast(NoteRecord, record))
             case "thread" if record["format"] <= FORMAT:
-                self.epoch, self.created_ms = record["epoch"], record["at"]
+                self.epoch = record["epoch"]
+                self.created_ms = record["at"]
             case _:
                 raise StorageError(
                     f"The thread {self.id!r} was written by a newer toolbind (this one reads format {FORMAT}). "
                     "Upgrade to open it. Nothing was changed."
                 )
 
-    def _add_checkpoint(self, record: Record) -> None:
+    def _add_checkpoint(self, record: CheckpointRecord) -> None:
         ns = record.get("ns", "")
-        parent = record["p"] and self.checkpoints[record["p"]] if "p" in record else self.heads.get(ns)
-        before = parent.versions if parent else {}
+        parent = self.heads.get(ns)
+        if "p" in record:
+            parent = self.checkpoints[record["p"]] if record["p"] else None
+        before = parent or _BEFORE_THE_FIRST
+        step = before.step + 1
+        if parent is None and record.get("by") == "update":
+            step = 0
+        versions = before.versions
+        if "d" in record:
+            versions = _with_changes(versions, record["d"])
         checkpoint = Checkpoint(
             self.seq,
             parent,
             record,
-            parent.step + 1 if parent else 0 if record.get("by") == "update" else -1,
-            (parent.steps_run if parent else 0) + ("by" not in record),
-            _changed(before, record["d"]) if "d" in record else before,
+            step,
+            before.steps_run + ("by" not in record),
+            versions,
             record.get("n", []),
-            record.get("m", parent.metadata if parent else {}),
-            record.get("caller", parent and parent.caller),
+            record.get("m", before.metadata),
+            record.get("caller", before.caller),
             record.get("scope", self.seq),
         )
         if parent and "w" in record:  # A lone task's result travels with the checkpoint that it led to
-            writes = [
-                (key, (change[0], before.get(key)) if change else checkpoint.versions[key])
-                for key, *change in record["w"]
-            ]
-            parent.results[0] = (writes, [])
-        self.checkpoints[self.seq] = self.heads[ns] = checkpoint
+            writes = []
+            for write in record["w"]:
+                key = write[0]
+                if len(write) == 1:
+                    writes.append((key, versions[key]))
+                else:
+                    writes.append((key, (write[1], parent.versions.get(key))))
+            parent.results[0] = TaskResult(writes, [])
+        self.checkpoints[self.seq] = checkpoint
+        self.heads[ns] = checkpoint
 
-    def find(self, ns: str, checkpoint_id: Any) -> Checkpoint | None:
+    def _add_result(self, record: ResultRecord) -> None:
+        checkpoint = self.checkpoints[record["c"]]
+        writes = [(key, (change, checkpoint.versions.get(key))) for key, change in record["w"]]
+        checkpoint.results[record["i"]] = TaskResult(writes, record["g"])
+
+    def _amend(self, record: AmendRecord) -> None:
+        checkpoint = self.checkpoints[record["c"]]
+        checkpoint.versions = _with_changes(checkpoint.versions, record["d"])
+        checkpoint.tasks = checkpoint.tasks + record["n"]
+
+    def _add_note(self, record: NoteRecord) -> None:
+        self.notes[record["key"]] = self.notes.get(record["key"], {}) | record["note"]
+        task_ns = self.codec.decode(record["note"].get("ns", ""))
+        ns = task_ns.rpartition("|")[0]
+        while ns:  # The call counts for its own subgraph, and for each one around that
+            self._last_calls[ns] = self.seq
+            ns = ns.rpartition("|")[0]
+
+    # Reading
+
+    def find(self, ns: str, checkpoint_id: object) -> Checkpoint | None:
         """The checkpoint with this id, or without one the newest in the namespace."""
         if not checkpoint_id:
             return self.heads.get(ns)
-        found = self.checkpoints.get(int(checkpoint_id)) if str(checkpoint_id).isdecimal() else None
+        digits = str(checkpoint_id)
+        found = self.checkpoints.get(int(digits)) if digits.isdecimal() else None
         if found is None or found.ns != ns:
             raise ValueError(f"The thread {self.id!r} has no checkpoint {checkpoint_id!r}.")
         return found
 
     def has_called_tools(self, checkpoint: Checkpoint) -> bool:
-        """Whether the run of a subgraph's checkpoint has, itself or in a subgraph of its own."""
-        return self.last_calls.get(checkpoint.ns, 0) > checkpoint.first.seq
+        """Whether the run of a subgraph's checkpoint has called a tool, itself or in a subgraph of its own."""
+        return self._last_calls.get(checkpoint.ns, 0) > checkpoint.first.seq
 
-    def values(self, versions: dict[str, Version], lenient: bool = False) -> dict[str, Any]:
+    def values(self, versions: Mapping[str, Version], lenient: bool = False) -> dict[str, Any]:
+        """If `lenient`, an object of an unknown class comes back as its fields."""
         decode = partial(self.codec.decode, lenient=lenient)
         return {key: value_at(version, decode) for key, version in versions.items()}
 
     def writes(self, checkpoint: Checkpoint, index: int, keys: Container[str]) -> list[tuple[str, Any]]:
-        writes = checkpoint.results[index][0]
+        """What a finished task wrote to any of these keys."""
+        writes = checkpoint.results[index].writes
         return [(key, value_at(version, self.codec.decode)) for key, version in writes if key in keys]
 
-    def interrupts(self, checkpoint: Checkpoint, index: int, lenient: bool = False) -> list[Any]:
-        return self.codec.decode(checkpoint.stops.get(index, {}).get("interrupts", []), lenient)  # type: ignore[no-any-return]
+    def interrupts(self, checkpoint: Checkpoint, index: int, lenient: bool = False) -> list[Interrupt]:
+        interrupts: list[Interrupt] = self.codec.decode(checkpoint.stored_interrupts(index), lenient)
+        return interrupts
 
-    def unanswered(self, checkpoint: Checkpoint, lenient: bool = False) -> list[Any]:
+    def unanswered(self, checkpoint: Checkpoint, lenient: bool = False) -> list[Interrupt]:
         """The questions that this checkpoint's tasks wait on."""
-        waiting = [index for index in sorted(checkpoint.stops) if index not in checkpoint.results]
-        asked = [each for index in waiting for each in self.interrupts(checkpoint, index, lenient)]
-        return [each for each in asked if any(part.id not in self.answers for part in each.parts or [each])]
+        waiting = []
+        for index in sorted(checkpoint.stops.keys() - checkpoint.results.keys()):
+            for question in self.interrupts(checkpoint, index, lenient):
+                if any(part.id not in self.answers for part in question.parts or [question]):
+                    waiting.append(question)
+        return waiting
 
     def time_of(self, checkpoint: Checkpoint) -> str:
         from datetime import UTC, datetime
@@ -178,11 +254,13 @@ class Thread:
         return moment.isoformat(timespec="microseconds")
 
 
-def name_of_task(task: Any) -> str:
-    return task if isinstance(task, str) else task[0]
+# Stands in for the parent of a namespace's first checkpoint, which is step -1
+_BEFORE_THE_FIRST = Checkpoint(
+    seq=0, parent=None, record={"at": 0}, step=-2, steps_run=0, versions={}, tasks=[], metadata={}, caller=None, scope=0
+)
 
 
-def _changed(versions: dict[str, Version], changes: dict[str, Any]) -> dict[str, Version]:
+def _with_changes(versions: dict[str, Version], changes: dict[str, Change]) -> dict[str, Version]:
     result = versions.copy()
     for key, change in changes.items():
         result[key] = (change, versions.get(key))

@@ -17,21 +17,20 @@ from weakref import WeakKeyDictionary
 
 from toolbind.concurrency.drivers import SYNC, run
 from toolbind.control import GraphInterrupt, GraphSignal
-from toolbind.engine.snapshots import lasting_ns
-from toolbind.engine.task import Task
 from toolbind.errors import StorageError
 from toolbind.journal.codec import Codec
+from toolbind.journal.records import Record
 from toolbind.journal.saver import BaseCheckpointSaver
-from toolbind.journal.thread import Record
 from toolbind.journal.writer import Writer
-from toolbind.messages.types import ToolMessage, all_calls
+from toolbind.messages.types import AIMessage, ToolMessage, UsageMetadata, all_calls
 from toolbind.runtime.observe import Activity, Exchange, Observer, ToolRun
-from toolbind.runtime.scope import current_scope
+from toolbind.runtime.scope import current_scope, node_names_in
 from toolbind.util.values import to_json
 
 MAX_SUMMARY = 4000
 
-_STARTED, _ENDED = "timeline/", "timeline-end/"
+_STARTED = "timeline/"
+_ENDED = "timeline-end/"
 _PIECE = re.compile(r".{1,128}[^}\\.]{0,1024}.?", re.DOTALL)  # Ends with an object, an escape or a sentence
 _PRIVATE_IN_URL = re.compile(r"(?<=//)[^/]*@|\?.*")
 
@@ -40,7 +39,7 @@ _PRIVATE_IN_URL = re.compile(r"(?<=//)[^/]*@|\?.*")
 class _Entry:
     writer: Writer
     id: int = 0
-    ending: dict[str, Any] = field(default_factory=dict)
+    ending: dict[str, object] = field(default_factory=dict)
 
 
 class Timeline(Observer):
@@ -53,23 +52,25 @@ class Timeline(Observer):
 
     def started(self, activity: Activity) -> None:
         scope = current_scope.get()
-        if not (isinstance(activity, Exchange | ToolRun) and scope and isinstance(task := scope.task, Task)):
+        if scope is None or not isinstance(activity, Exchange | ToolRun):
             return
-        if not isinstance(writer := task.ledger, Writer) or writer.closed:
+        writer = scope.task.ledger
+        if not isinstance(writer, Writer) or writer.closed:
             return
-        entry, codec = _Entry(writer), writer.thread.codec
+        entry = _Entry(writer)
+        codec = writer.thread.codec
 
         def build() -> Record:
             entry.id = writer.thread.seq + 1
             note = {
                 "run": self._first_ids.setdefault(writer, entry.id),
-                "node": lasting_ns(task.ns).replace("|", ":"),
+                "node": ":".join(node_names_in(scope.task.ns)),
                 "started_at": round(activity.started_at, 3),
                 **_beginning(activity, codec),
             }
             return {"t": "note", "key": f"{_STARTED}{entry.id}", "note": codec.encode(note)}
 
-        run(writer.append(SYNC, build))
+        writer.append_now(build)
         self._entries[activity] = entry
 
     def finished(self, activity: Activity) -> None:
@@ -82,7 +83,8 @@ class Timeline(Observer):
                 self._unread.setdefault(activity.parent, []).append(activity)
 
     def _end(self, activity: Exchange | ToolRun) -> None:
-        entry, ending = self._entries[activity], _ending(activity)
+        entry = self._entries[activity]
+        ending = _ending(activity)
         if "reply" in entry.ending:  # The text stays as the model wrote it
             ending |= {"reply": entry.ending["reply"]}
         if ending != entry.ending:
@@ -93,22 +95,24 @@ class Timeline(Observer):
 
 def read_timeline(saver: BaseCheckpointSaver, thread_id: str, *, running: bool = False) -> list[dict[str, Any]]:
     """The thread's calls, oldest first. One that never ended is "running" in the live run, and else "unknown"."""
-    thread = saver._load(thread_id)
+    thread = saver.journal.load(thread_id)
     with thread.lock:
         ids = [int(key.removeprefix(_STARTED)) for key in thread.notes if key.startswith(_STARTED)]
         notes = [{"id": id, **thread.notes[f"{_STARTED}{id}"], **thread.notes.get(f"{_ENDED}{id}", {})} for id in ids]
         entries: list[dict[str, Any]] = thread.codec.decode(notes)
     for entry in entries:
         entry.pop("request", None)
-        entry.setdefault("outcome", "running" if running and entry["run"] == entries[-1]["run"] else "unknown")
+        is_live = running and entry["run"] == entries[-1]["run"]
+        entry.setdefault("outcome", "running" if is_live else "unknown")
     return entries
 
 
 def read_request(saver: BaseCheckpointSaver, thread_id: str, entry_id: int) -> bytes | None:
     """The exact bytes that a model call sent, or `None` if there is no such call."""
-    thread = saver._load(thread_id)
+    thread = saver.journal.load(thread_id)
     with thread.lock:
-        if (request := thread.notes.get(f"{_STARTED}{entry_id}", {}).get("request")) is None:
+        request = thread.notes.get(f"{_STARTED}{entry_id}", {}).get("request")
+        if request is None:
             return None
         depth, *positions = request
         for _ in range(depth):
@@ -118,10 +122,10 @@ def read_request(saver: BaseCheckpointSaver, thread_id: str, entry_id: int) -> b
 
 def _store_request(body: bytes, codec: Codec) -> list[int]:
     """The depth of the tree of pieces, and the position of its root."""
-    positions = [codec._string_position(piece) for piece in _PIECE.findall(body.decode("utf-8", "surrogateescape"))]
+    positions = [codec.string_position(piece) for piece in _PIECE.findall(body.decode("utf-8", "surrogateescape"))]
     depth = 0
     while len(positions) > 1:
-        positions = [codec._string_position(" ".join(map(str, group))) for group in _groups(positions)]
+        positions = [codec.string_position(" ".join(map(str, group))) for group in _groups(positions)]
         depth += 1
     return [depth, *positions]
 
@@ -131,14 +135,15 @@ def _groups(positions: list[int]) -> Iterator[list[int]]:
     group: list[int] = []
     for position in positions:
         group.append(position)
-        if len(group) > 1 and (position * 2654435761 % 2**32 < 2**29 or len(group) == 64):
+        is_boundary = position * 2654435761 % 2**32 < 2**29  # A multiplicative hash that picks one position in eight
+        if len(group) > 1 and (is_boundary or len(group) == 64):
             yield group
             group = []
     if group:
         yield group
 
 
-def _beginning(activity: Exchange | ToolRun, codec: Codec) -> dict[str, Any]:
+def _beginning(activity: Exchange | ToolRun, codec: Codec) -> dict[str, object]:
     if isinstance(activity, ToolRun):
         return {"kind": "tool", "name": activity.name, "call_id": activity.call_id, "args": _summary(activity.args)}
     return {
@@ -151,35 +156,53 @@ def _beginning(activity: Exchange | ToolRun, codec: Codec) -> dict[str, Any]:
     }
 
 
-def _ending(activity: Exchange | ToolRun) -> dict[str, Any]:
-    error = activity.error
-    ending: dict[str, Any] = {"outcome": "done", "duration": round(activity.duration, 4)}
-    if isinstance(error, GraphSignal):
-        ending["outcome"] = "paused" if isinstance(error, GraphInterrupt) else "done"
-    elif isinstance(error, Exception):
-        ending |= {"outcome": "failed", "error": _summary(f"{type(error).__name__}: {error}")}
-    elif error is not None:
-        ending["outcome"] = "cancelled"
-    elif isinstance(activity, ToolRun):
-        result = activity.result
-        ending["result"] = _summary(result.content if isinstance(result, ToolMessage) else result)
-        if isinstance(result, ToolMessage) and result.status == "error":
-            ending["outcome"] = "failed"
-    elif reply := activity.message:
-        calls: list[Any] = all_calls(reply)
-        ending |= {
-            "reply": _summary(str(reply.text)),
-            "calls": [{"name": c["name"], "args": _summary(c["args"]), "error": c.get("error")} for c in calls],
-            "repairs": list(reply.response_metadata.get("repairs", ())),
-            "finish_reason": reply.response_metadata.get("finish_reason"),
-            "usage": activity.usage and dict(activity.usage),
-        }
+def _ending(activity: Exchange | ToolRun) -> dict[str, object]:
+    ending: dict[str, object] = {"outcome": "done", "duration": round(activity.duration, 4)}
+    if activity.error is not None:
+        return ending | _ending_in_error(activity.error)
+    if isinstance(activity, ToolRun):
+        return ending | _ending_in_result(activity.result)
+    if activity.message:
+        return ending | _ending_in_reply(activity.message, activity.usage)
     return ending
 
 
-def _summary(value: Any) -> str:
+def _ending_in_error(error: BaseException) -> dict[str, object]:
+    if isinstance(error, GraphInterrupt):
+        return {"outcome": "paused"}
+    if isinstance(error, GraphSignal):  # A handoff to the parent graph
+        return {}
+    if isinstance(error, Exception):
+        return {"outcome": "failed", "error": _summary(f"{type(error).__name__}: {error}")}
+    return {"outcome": "cancelled"}
+
+
+def _ending_in_result(result: object) -> dict[str, object]:
+    if not isinstance(result, ToolMessage):
+        return {"result": _summary(result)}
+    if result.status == "error":
+        return {"result": _summary(result.content), "outcome": "failed"}
+    return {"result": _summary(result.content)}
+
+
+def _ending_in_reply(reply: AIMessage, usage: UsageMetadata | None) -> dict[str, object]:
+    calls = [
+        {"name": call["name"], "args": _summary(call["args"]), "error": call.get("error")} for call in all_calls(reply)
+    ]
+    return {
+        "reply": _summary(str(reply.text)),
+        "calls": calls,
+        "repairs": list(reply.response_metadata.get("repairs", ())),
+        "finish_reason": reply.response_metadata.get("finish_reason"),
+        "usage": dict(usage) if usage else None,
+    }
+
+
+def _summary(value: object) -> str:
     try:
         text = value if isinstance(value, str) else to_json(value)
     except (TypeError, ValueError, RecursionError):
         text = repr(value)
-    return text if len(text) <= MAX_SUMMARY else f"{text[:MAX_SUMMARY]}… ({len(text):,} characters in all)"
+    if len(text) <= MAX_SUMMARY:
+        return text
+    return f"{text[:MAX_SUMMARY]}… ({len(text):,} characters in all)"

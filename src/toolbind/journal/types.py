@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from contextlib import suppress
 from enum import Enum
 from typing import Any, get_args, get_type_hints
 from weakref import WeakValueDictionary
 
+from toolbind.control import Command, Interrupt, Overwrite, Send
 from toolbind.messages.types import BaseMessage
 
 UNSET = "__unset__"  # The fields of a pydantic model that nobody gave
 
 # A stored name holds the class's module. When one of ours moves, threads still have it under its former name.
 FORMER_NAMES = {
+    "toolbind.journal.saver:ThreadInfo": "toolbind.journal.backend:ThreadInfo",
     "toolbind.agents.middleware:ModelRequest": "toolbind.agents.middleware.base:ModelRequest",
     "toolbind.agents.middleware:ModelResponse": "toolbind.agents.middleware.base:ModelResponse",
     "toolbind.graph.drawing:Drawing": "toolbind.graph.drawing.diagram:Drawing",
@@ -27,10 +28,11 @@ FORMER_NAMES = {
     "toolbind.runtime:Runtime": "toolbind.runtime.context:Runtime",
 }
 
+# By stored name, and by bare name for the classes in a graph's schemas
 _known: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 
-def is_storable(cls: Any) -> bool:
+def is_storable(cls: object) -> bool:
     return isinstance(cls, type) and (
         dataclasses.is_dataclass(cls)
         or issubclass(cls, Enum | BaseMessage)
@@ -41,63 +43,91 @@ def is_storable(cls: Any) -> bool:
 
 def has_fields(cls: type) -> bool:
     """A dataclass or a pydantic model, other than those that the codec has a tag for."""
-    is_record = dataclasses.is_dataclass(cls) or hasattr(cls, "__pydantic_fields__")
-    return is_record and cls.__module__ != "toolbind.control"
+    if cls in (Send, Command, Overwrite, Interrupt):
+        return False
+    return dataclasses.is_dataclass(cls) or hasattr(cls, "__pydantic_fields__")
 
 
 def name_of(cls: type) -> str:
-    _known[name := f"{cls.__module__}:{cls.__qualname__}"] = cls
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    _known[name] = cls
     return name
 
 
 def remember_types(hint: Any, seen: set[int] | None = None) -> None:
     """Learn the classes in a schema, so that they are found even if their file ran under another module name."""
-    seen = set() if seen is None else seen
+    if seen is None:
+        seen = set()
     if id(hint) in seen:
         return
     seen.add(id(hint))
     inner = list(get_args(hint))
     if is_storable(hint):
         _known[name_of(hint).partition(":")[2]] = hint
-    if is_storable(hint) or hasattr(hint, "__total__"):
-        with suppress(NameError, TypeError):
-            fields = getattr(hint, "__pydantic_fields__", None)
-            inner += [info.annotation for info in fields.values()] if fields else get_type_hints(hint).values()
+    if is_storable(hint) or hasattr(hint, "__total__"):  # A TypedDict
+        inner += _field_types(hint)
     for each in inner:
         remember_types(each, seen)
 
 
+def _field_types(cls: type) -> list[object]:
+    pydantic_fields = getattr(cls, "__pydantic_fields__", None)
+    if pydantic_fields:
+        return [info.annotation for info in pydantic_fields.values()]
+    try:
+        return list(get_type_hints(cls).values())
+    except (NameError, TypeError):
+        return []
+
+
 def find_class(name: str) -> type | None:
     module, _, qualified = FORMER_NAMES.get(name, name).partition(":")
-    found: Any = sys.modules.get(module)
-    for step in qualified.split("."):
+    found = find_loaded(module, qualified)
+    if isinstance(found, type) and is_storable(found):
+        return found
+    return _known.get(name) or _known.get(qualified)
+
+
+def find_loaded(module: str, qualified_name: str) -> object:
+    """It reads `__dict__`, so that no module's `__getattr__` gets to import anything."""
+    found: object = sys.modules.get(module)
+    for step in qualified_name.split("."):
         found = getattr(found, "__dict__", {}).get(step)
-    return found if is_storable(found) else _known.get(name) or _known.get(qualified)
+    return found
 
 
 def contents_of(value: Any) -> Any:
+    """An enum's value, or any other storable object's fields."""
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, tuple):
         return value._asdict()  # type: ignore[attr-defined]
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return fields | {name: item for name, item in getattr(value, "__dict__", {}).items() if name[:2] != "__"}
+        attributes = {name: item for name, item in getattr(value, "__dict__", {}).items() if not name.startswith("__")}
+        return fields | attributes
+    fields = {**value.__dict__, **(value.__pydantic_extra__ or {})}
     unset = sorted(value.__dict__.keys() - value.model_fields_set)
-    return {**value.__dict__, **(value.__pydantic_extra__ or {}), **({UNSET: unset} if unset else {})}
+    if unset:
+        fields[UNSET] = unset
+    return fields
 
 
-def rebuild(cls: Any, contents: Any) -> Any:
-    """Fields that the class has gained since get their defaults."""
+def rebuild(cls: Any, contents: Any) -> object:
+    """The reverse of `contents_of`. Fields that the class has gained since get their defaults."""
     if issubclass(cls, Enum):
         return cls(contents)
     if issubclass(cls, tuple):
         values = {**cls._field_defaults, **contents}
         return tuple.__new__(cls, [values[name] for name in cls._fields])
-    if not dataclasses.is_dataclass(cls):
-        fields = {name: value for name, value in contents.items() if name != UNSET}
-        return cls.model_construct(fields.keys() - contents.get(UNSET, ()), **fields)
-    value = object.__new__(cls)  # type: ignore[arg-type]
+    if dataclasses.is_dataclass(cls):
+        return _rebuild_dataclass(cls, contents)
+    fields = {name: value for name, value in contents.items() if name != UNSET}
+    return cls.model_construct(fields.keys() - contents.get(UNSET, ()), **fields)
+
+
+def _rebuild_dataclass(cls: Any, contents: dict[str, object]) -> object:
+    value = object.__new__(cls)
     for field in dataclasses.fields(cls):
         if field.name in contents:
             object.__setattr__(value, field.name, contents[field.name])

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from toolbind.control import Interrupt
-from toolbind.journal.thread import Checkpoint, Thread, name_of_task
+from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.runtime.config import RunnableConfig
 
 
@@ -29,27 +29,36 @@ def config_of(thread: Thread, checkpoint: Checkpoint) -> RunnableConfig:
     return {"configurable": {"thread_id": thread.id, "checkpoint_ns": checkpoint.ns, "checkpoint_id": checkpoint.id}}
 
 
-def metadata_of(checkpoint: Checkpoint) -> dict[str, Any]:
+def parent_config_of(thread: Thread, checkpoint: Checkpoint) -> RunnableConfig | None:
+    if checkpoint.parent is None:
+        return None
+    return config_of(thread, checkpoint.parent)
+
+
+def metadata_of(checkpoint: Checkpoint) -> dict[str, object]:
     return {"source": checkpoint.source, "step": checkpoint.step, "parents": {}, **checkpoint.metadata}
 
 
-def checkpoints_in(thread: Thread, wanted: dict[str, Any]) -> list[Checkpoint]:
-    """Those of the namespace that a config's `configurable` names, newest first, or just the one that it names."""
-    ns, only = wanted.get("checkpoint_ns") or "", wanted.get("checkpoint_id")
+def checkpoints_in(thread: Thread, configurable: Mapping[str, object]) -> list[Checkpoint]:
+    """Those of the namespace that a config names, newest first, or just the one that it names."""
+    ns = configurable.get("checkpoint_ns") or ""
+    only = configurable.get("checkpoint_id")
     with thread.lock:
         return [each for each in reversed(thread.checkpoints.values()) if each.ns == ns and only in (None, each.id)]
 
 
-def view(thread: Thread) -> ThreadView | None:
+def view_of(thread: Thread) -> ThreadView | None:
     with thread.lock:
-        if (head := thread.heads.get("")) is None:
+        head = thread.heads.get("")
+        if head is None:
             return None
-        waiting = tuple(name_of_task(task) for index, task in enumerate(head.tasks) if index not in head.results)
-        return ThreadView(thread.values(head.versions, lenient=True), waiting, tuple(thread.unanswered(head, True)))
+        waiting = tuple(name for index, name in enumerate(head.task_names) if index not in head.results)
+        values = thread.values(head.versions, lenient=True)
+        return ThreadView(values, waiting, tuple(thread.unanswered(head, lenient=True)))
 
 
-def outline(thread: Thread, wanted: dict[str, Any]) -> Iterator[CheckpointTuple]:
-    for each in checkpoints_in(thread, wanted):
-        fields = {"id": each.id, "ts": thread.time_of(each), "channel_values": thread.values(each.versions, True)}
-        parent = config_of(thread, each.parent) if each.parent else None
-        yield CheckpointTuple(config_of(thread, each), fields, metadata_of(each), parent)
+def checkpoint_tuples(thread: Thread, configurable: Mapping[str, object]) -> Iterator[CheckpointTuple]:
+    for each in checkpoints_in(thread, configurable):
+        values = thread.values(each.versions, lenient=True)
+        fields = {"id": each.id, "ts": thread.time_of(each), "channel_values": values}
+        yield CheckpointTuple(config_of(thread, each), fields, metadata_of(each), parent_config_of(thread, each))

@@ -1,129 +1,153 @@
-"""The one writer of a thread: it holds the lease, appends records, and is the ledger of the run's tool calls."""
+"""The one writer of a thread: it holds the lease, appends records, and is the `Ledger` of the run's tool calls."""
 
 from __future__ import annotations
 
 import os
-import sys
-import threading
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from toolbind.concurrency.drivers import SYNC, Driver, run
+from toolbind.concurrency.drivers import Driver
 from toolbind.errors import StorageError, ThreadBusyError
-from toolbind.journal.saver import BaseCheckpointSaver
-from toolbind.journal.thread import FORMAT, Record, Thread
-
-LEFT_AFTER_SECONDS = 0.5
+from toolbind.journal.leases import Lease, Leases, StreamReader
+from toolbind.journal.records import (
+    FORMAT,
+    AnswersRecord,
+    HeaderRecord,
+    NoteRecord,
+    Record,
+    RetractRecord,
+    completes_input,
+    kind_of,
+)
+from toolbind.journal.thread import Thread
+from toolbind.runtime.ledger import Note
 
 
 class Writer:
+    """With `run_id`, the records that take in the run's input carry that id. A later attempt can then find them."""
+
     durable = True
 
-    def __init__(self, saver: BaseCheckpointSaver, thread: Thread, owner: str) -> None:
-        self.saver, self.thread, self.owner = saver, thread, owner
+    def __init__(
+        self, thread: Thread, leases: Leases, lease: Lease, *, owns_lease: bool = True, run_id: str | None = None
+    ) -> None:
+        self.thread = thread
         self.closed = False
         self.failed_in_this_run: set[str] = set()
-        self.spare_answer: list[Any] = []  # A resume value given at a breakpoint, for the first node that asks
-        self.reader: tuple[Any, Any] = (None, None)  # Who reads this run as a stream
-        self.idle_since: float | None = None  # Set while the run waits between steps
+        self.spare_answers: list[object] = []  # At most one: given at a breakpoint, for the first node that asks
+        self._backend = leases.backend
+        self._leases = leases
+        self._lease = lease
+        self._owns_lease = owns_lease
+        self._run_id = run_id
 
-    @classmethod
-    async def open(cls, driver: Driver, saver: BaseCheckpointSaver, thread_id: str) -> Writer:
-        if thread_id not in saver._folds:  # A damaged thread is refused before even its lease is written
-            await saver._perform(driver, saver._load, thread_id)
-        owner = await saver._take(driver, thread_id)
-        try:
-            return cls(saver, await saver._perform(driver, saver._load, thread_id), owner)
-        except BaseException:
-            saver._give_back(thread_id, owner)
-            raise
+    def register_stream_reader(self) -> StreamReader:
+        """Note that the caller reads this run as a stream."""
+        reader = StreamReader(self.close)
+        self._leases.stream_readers[self.thread.id] = reader
+        return reader
 
     async def close(self, driver: Driver) -> None:
-        if not self.closed:
-            self.closed = True
-            if self.saver._streams.get(self.thread.id) is self:
-                del self.saver._streams[self.thread.id]
-            await self.saver._perform(SYNC if self.saver._appends_quickly else driver, self._release)
-
-    def read_as_stream(self) -> None:
-        self.reader, self.idle_since = (threading.current_thread(), _current_task()), time.monotonic()
-        self.saver._streams[self.thread.id] = self
-
-    def was_left_by_caller(self, driver: Driver) -> bool:
-        """Whether the caller is this stream's own reader, who would wait for ever for a stream that it has left."""
-        thread, task = self.reader
-        if task is None:  # A pool's thread may only have lent itself to the reader
-            is_reader = thread is threading.current_thread() is threading.main_thread()
+        if self.closed:
+            return
+        self.closed = True
+        reader = self._leases.stream_readers.get(self.thread.id)
+        if reader and reader.stop == self.close:
+            del self._leases.stream_readers[self.thread.id]
+        if self._backend.appends_quickly:
+            self._release()
         else:
-            is_reader = task is _current_task() if driver.is_async else thread is threading.current_thread()
-        return is_reader and self.idle_since is not None and time.monotonic() > self.idle_since + LEFT_AFTER_SECONDS
+            await self._backend.perform(driver, self._release)
+
+    def _release(self) -> None:
+        with self.thread.lock:
+            if self.thread.codec.has_unstored_entries():  # They would take the places of another writer's entries
+                self.thread.is_stale = True
+            if self._owns_lease:
+                self._leases.release(self._lease)
 
     def check_held(self) -> None:
-        if self.closed or self.thread.spoiled:
+        if self.closed or self.thread.is_stale:
             raise ThreadBusyError(
                 f"This run no longer holds the thread {self.thread.id!r}, so it stopped. "
                 "If it is a stream, its reader has used the thread for something else."
             )
 
-    def _release(self) -> None:
-        with self.thread.lock:
-            # Entries of a record that was never stored would take the places of another writer's
-            self.thread.spoiled |= len(self.thread.codec.table) > self.thread.codec.stored
-            self.saver._give_back(self.thread.id, self.owner)
+    # Appending
 
     async def append(self, driver: Driver, build: Callable[[], Record], flush: bool = False) -> int:
-        """Store a record, and return its number. It is built under the lock, since encoding extends the table."""
-        if driver.is_async and self.saver._waits_on_io and (flush or not self.saver._appends_quickly):
-            return await driver.call(self._append, build, flush)  # type: ignore[no-any-return]
-        return self._append(build, flush)
+        """`append_now`, on a worker thread where it would hold an event loop up."""
+        if driver.is_async and (flush or not self._backend.appends_quickly):
+            return await self._backend.perform(driver, self.append_now, build, flush)
+        return self.append_now(build, flush)
 
-    def _append(self, build: Callable[[], Record], flush: bool) -> int:
+    def append_now(self, build: Callable[[], Record], flush: bool = False) -> int:
+        """Store a record, and return its number. It is built under the lock, since encoding extends the table."""
         thread = self.thread
         with thread.lock:
             self.check_held()
             if not thread.seq:
-                header = {"t": "thread", "format": FORMAT, "epoch": os.urandom(8).hex(), "at": int(time.time() * 1000)}
-                self._store(header, False)
+                self._store(_new_header(), flush=False)
             try:
                 record = build()
             except RecursionError:
                 raise StorageError("A value cannot be stored: it holds itself, or is nested too deeply.") from None
-            if len(thread.codec.table) > thread.codec.stored:
-                record["v"] = thread.codec.take_new()
+            if thread.codec.has_unstored_entries():
+                record = {**record, "v": thread.codec.take_new()}
+            if self._run_id:
+                record = self._with_run_id(record)
             self._store(record, flush)
             return thread.seq
 
+    def _with_run_id(self, record: Record) -> Record:
+        if kind_of(record) == "note":
+            return record
+        marked = {**record, "run": self._run_id}
+        if completes_input(record):
+            self._run_id = None
+        return marked
+
     def _store(self, record: Record, flush: bool) -> None:
         thread = self.thread
-        thread.spoiled = True
-        if not self.saver._append(thread.id, self.owner, thread.seq + 1, (record,), flush):
-            raise ThreadBusyError(f"Another run took the thread {thread.id!r} over while this one stalled.")
+        thread.is_stale = True  # Until both the database and the thread have the record
+        try:
+            if not self._backend.append(thread.id, self._lease.owner, thread.seq + 1, (record,), flush):
+                raise ThreadBusyError(f"Another run took the thread {thread.id!r} over while this one stalled.")
+        except StorageError as error:
+            self._lease.failure = error
+            raise
         thread.add(record)
-        thread.spoiled = False
+        thread.is_stale = False
 
-    def read(self, key: str) -> dict[str, Any] | None:
-        return self.thread.codec.decode(self.thread.notes.get(key))  # type: ignore[no-any-return]
+    # The ledger
 
-    async def write(self, driver: Driver, key: str, note: Mapping[str, Any], *, flush: bool = False) -> None:
-        await self.append(driver, lambda: {"t": "note", "key": key, "note": self.thread.codec.encode(note)}, flush)
+    def read(self, key: str) -> Note | None:
+        note: Note | None = self.thread.codec.decode(self.thread.notes.get(key))
+        return note
+
+    async def write(self, driver: Driver, key: str, note: Note, *, flush: bool = False) -> None:
+        await self.append(driver, lambda: NoteRecord(t="note", key=key, note=self.thread.codec.encode(note)), flush)
 
     def is_answered(self, interrupt_id: str, *, may_use_spare: bool = False) -> bool:
         with self.thread.lock:
-            if may_use_spare and self.spare_answer and interrupt_id not in self.thread.answers:
-                run(self.record_answers(SYNC, {interrupt_id: self.spare_answer.pop()}))
+            if may_use_spare and self.spare_answers and interrupt_id not in self.thread.answers:
+                spare = {interrupt_id: self.spare_answers.pop()}
+                self.append_now(lambda: self._answers_record(spare))
         return interrupt_id in self.thread.answers
 
     def answer(self, interrupt_id: str) -> Any:
         return self.thread.codec.decode(self.thread.answers[interrupt_id])
 
-    async def record_answers(self, driver: Driver, answers: dict[str, Any]) -> None:
-        await self.append(driver, lambda: {"t": "answers", "answers": self.thread.codec.encode(answers)})
+    async def record_answers(self, driver: Driver, answers: Mapping[str, object]) -> None:
+        await self.append(driver, lambda: self._answers_record(answers))
 
     async def retract(self, driver: Driver, interrupt_id: str) -> None:
-        await self.append(driver, lambda: {"t": "retract", "id": interrupt_id})
+        await self.append(driver, lambda: RetractRecord(t="retract", id=interrupt_id))
+
+    def _answers_record(self, answers: Mapping[str, object]) -> AnswersRecord:
+        return {"t": "answers", "answers": self.thread.codec.encode(answers)}
 
 
-def _current_task() -> Any:
-    asyncio = sys.modules.get("asyncio")
-    return asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
+def _new_header() -> HeaderRecord:
+    return {"t": "thread", "format": FORMAT, "epoch": os.urandom(8).hex(), "at": int(time.time() * 1000)}

@@ -42,6 +42,11 @@ class RunningTask(Protocol):
     def message_stream(self, config: RunnableConfig) -> Callable[[BaseMessage], None]: ...
 
 
+def node_names_in(ns: str) -> list[str]:
+    """A namespace without its task ids."""
+    return [part.partition(":")[0] for part in ns.split("|")]
+
+
 class Scope:
     """A place in a task: its node, or one tool call in it.
 

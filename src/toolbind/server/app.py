@@ -22,7 +22,7 @@ from toolbind.concurrency.drivers import ASYNC
 from toolbind.control import Command
 from toolbind.errors import StorageError, did_you_mean
 from toolbind.graph.compiled import CompiledStateGraph
-from toolbind.journal.saver import MAX_THREAD_ID, check_thread_id
+from toolbind.journal.journal import MAX_THREAD_ID, check_thread_id
 from toolbind.journal.timeline import read_request, read_timeline
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.types import BaseMessage, text_of
@@ -43,7 +43,7 @@ class Api:
     def __init__(self, graph: CompiledStateGraph, runner: Any) -> None:
         self.graph, self.views = graph, Views(graph)
         self.runs = Runs(self.views, runner)
-        self.input_keys = graph._program.input.keys
+        self.input_keys = graph.program.input.keys
 
     def routes(self) -> list[Route]:
         thread = "/api/threads/{id}"
@@ -160,7 +160,7 @@ class Api:
 
     def _read_input(self, value: Any) -> Any:
         keys = self.input_keys
-        if self.graph._program.input.is_root:
+        if self.graph.program.input.is_root:
             return value
         is_message = isinstance(value, dict) and "content" in value and "content" not in keys
         if "messages" in keys and (is_message or isinstance(value, str | list)):

@@ -85,7 +85,7 @@ class Runs:
             self._cancellations.append(RunCancelledError)
 
     async def is_running(self, thread_id: str) -> bool:
-        return await ASYNC.call(self.views.saver._is_held, thread_id) or thread_id in self.live
+        return await ASYNC.call(self.views.saver.journal.backend.is_held, thread_id) or thread_id in self.live
 
     async def state(self, thread_id: str) -> dict[str, Any]:
         return await ASYNC.call(self.views.thread, thread_id, thread_id in self.live)  # type: ignore[no-any-return]
@@ -129,7 +129,7 @@ class Runs:
         """The live run's events. Of a run in another process, the journal tells only that it has moved on."""
         seen = None
         while thread_id not in self.live and not self.is_closing and await self.is_running(thread_id):
-            position = (await ASYNC.call(self.views.saver._load, thread_id)).seq
+            position = (await ASYNC.call(self.views.saver.journal.load, thread_id)).seq
             yield _KEEP_ALIVE if position == seen else event("progress", {})
             seen = position
             await asyncio.sleep(POLL_SECONDS)

@@ -10,7 +10,8 @@ from typing import Any
 
 from toolbind.errors import StorageError
 from toolbind.graph.compiled import CompiledStateGraph
-from toolbind.journal.saver import BaseCheckpointSaver, ThreadInfo
+from toolbind.journal.backend import ThreadInfo
+from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.messages.types import HumanMessage
 from toolbind.runtime.config import RunnableConfig
 
@@ -31,10 +32,12 @@ class Views:
         self._cached_summary = lru_cache(2 * MAX_LISTED)(self._summarise)  # A run's end changes `updated_at`
 
     def exists(self, thread_id: str) -> bool:
-        return bool(self.saver._load(thread_id).heads)
+        return bool(self.saver.journal.load(thread_id).heads)
 
     def thread(self, thread_id: str, running: bool = False) -> dict[str, Any]:
-        running = running or self.saver._is_held(thread_id)  # Asked first, so that "not running" has the final state
+        running = running or self.saver.journal.backend.is_held(
+            thread_id
+        )  # Asked first, so that "not running" has the final state
         state = self.graph.get_state(config_for(thread_id))
         error = next((task.error for task in state.tasks if task.error), None)
         paused = "failed" if error else "waiting" if state.interrupts else "stopped" if state.next else "idle"

@@ -8,24 +8,27 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Collection, Coroutine, Iterator, Sequence
+from collections.abc import Coroutine
 from contextlib import aclosing, suppress
 from functools import partial
 from itertools import count
 from typing import Any
 
-from toolbind.concurrency.drivers import ASYNC, Driver
+from toolbind.concurrency.drivers import ASYNC
 from toolbind.control import END, INTERRUPT, Command
 from toolbind.databases.postgres import DatabaseDownError
-from toolbind.engine.events import Sink
-from toolbind.engine.run import Breakpoints, Run
-from toolbind.engine.start import execute
+from toolbind.engine.options import RunOptions
+from toolbind.engine.run import Run
+from toolbind.engine.stream import Sink
 from toolbind.errors import StorageError, ThreadBusyError
 from toolbind.graph.compiled import CompiledStateGraph
+from toolbind.graph.subgraphs import program_at
 from toolbind.integrations.temporal.relay import Claim, Relay
 from toolbind.integrations.temporal.wire import Wire
 from toolbind.integrations.temporal.workflow import RunCancelledError, TemporalError
-from toolbind.journal.thread import Checkpoint, Record, Thread
+from toolbind.journal.leases import Lease
+from toolbind.journal.records import Record, completes_input, is_root_checkpoint
+from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.timeline import Timeline
 from toolbind.runtime.observe import observing
 
@@ -42,7 +45,7 @@ class Unfinished(Exception):
 
 class Attempt:
     def __init__(self, graph: CompiledStateGraph, relay: Relay, thread_id: str, run_id: str) -> None:
-        self.graph, self.relay, self.saver = graph, relay, relay.saver
+        self.graph, self.relay, self.journal = graph, relay, relay.saver.journal
         self.thread_id, self.run_id = thread_id, run_id
         self.leaving = False  # Set from outside: stop before the next step
         self._cancelled = False
@@ -55,23 +58,27 @@ class Attempt:
 
     async def perform(self) -> BaseException | None:
         """Store the run's outcome, and return the error that it ended with, if any."""
-        taking = await self._unless_interrupted(self.saver._take(ASYNC, self.thread_id))
+        taking = await self._unless_interrupted(
+            self.journal.leases.take(ASYNC, self.thread_id, self.relay.saver.lock_timeout)
+        )
         try:
-            owner = taking.result()
+            lease = taking.result()
         except asyncio.CancelledError:
             raise Unfinished("The worker stopped waiting for the thread.") from None
         except ThreadBusyError as error:
             return await self._finish(0, error)  # Only a run that has never begun gives up
         try:
-            thread = await ASYNC.call(self.saver._load, self.thread_id)
-            claim = await ASYNC.call(self.relay.claim, self.run_id, self.thread_id, owner, len(thread.checkpoints))
+            thread = await self.journal.load_with(ASYNC, self.thread_id)
+            claim = await ASYNC.call(
+                self.relay.claim, self.run_id, self.thread_id, lease.owner, len(thread.checkpoints)
+            )
             if claim:
-                return await self._advance(_LentSaver(self.saver, owner, self.run_id), thread, claim)
+                return await self._advance(lease, thread, claim)
             if await ASYNC.call(self.relay.is_open, self.run_id):
                 raise Unfinished("The lease was lost.")
             return None
         finally:
-            await ASYNC.call(self.saver._give_back, self.thread_id, owner)
+            await ASYNC.call(self.journal.leases.release, lease)
 
     async def _unless_interrupted(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """The work, as a task that has ended."""
@@ -82,14 +89,15 @@ class Attempt:
             await asyncio.wait([task])
         return task
 
-    async def _advance(self, saver: _LentSaver, thread: Thread, claim: Claim) -> BaseException | None:
+    async def _advance(self, lease: Lease, thread: Thread, claim: Claim) -> BaseException | None:
         stream = _Stream(self.relay, self.run_id, claim.attempt)
-        running = await self._unless_interrupted(self._run(saver, thread, claim, stream))
+        running = await self._unless_interrupted(self._run(lease, thread, claim, stream))
         await stream.flush()
         if running.cancelled() and self._interruption.is_set() and not self._cancelled:
             raise Unfinished("The worker stopped.")
         outcome = RunCancelledError.of(self.thread_id) if running.cancelled() else running.exception()
-        if saver.lost or isinstance(outcome, Unfinished | DatabaseDownError):
+        is_lease_lost = isinstance(lease.failure, ThreadBusyError | DatabaseDownError)
+        if is_lease_lost or isinstance(outcome, Unfinished | DatabaseDownError):
             raise Unfinished(str(outcome) if isinstance(outcome, Unfinished | StorageError) else "The lease was lost.")
         return await self._finish(claim.attempt, running.result() if outcome is None else outcome)
 
@@ -100,7 +108,7 @@ class Attempt:
             raise Unfinished("Another attempt has the run.")
         return error
 
-    async def _run(self, saver: _LentSaver, thread: Thread, claim: Claim, stream: _Stream) -> str:
+    async def _run(self, lease: Lease, thread: Thread, claim: Claim, stream: _Stream) -> str:
         if claim.stalls >= MAX_STALLS:
             raise TemporalError(
                 f"The run on the thread {self.thread_id!r} lost its worker {claim.stalls} times in one step, so it was "
@@ -110,24 +118,34 @@ class Attempt:
         input, config, modes = request["input"], request["config"], request["modes"]
         if claim.attempt > 1:
             log.info("Taking over the thread %r (attempt %d)", self.thread_id, claim.attempt)
-            records = await ASYNC.call(self.saver._read, self.thread_id, claim.began)
+            records = await ASYNC.call(self.journal.backend.read, self.thread_id, claim.began)
             input = _still_to_deliver(input, config, [each for each in records if each.get("run") == self.run_id])
-        run = self.graph._new_run(config, Sink(modes, request["subgraphs"]) if modes else None, **request["options"])
+        given = request["options"]
+        options = RunOptions(
+            config,
+            sink=Sink(modes, request["subgraphs"]) if modes else None,
+            lease=lease,
+            run_id=self.run_id,
+            should_stop=lambda: self.leaving,
+            context=given.get("context"),
+            interrupt_before=given.get("interrupt_before"),
+            interrupt_after=given.get("interrupt_after"),
+        )
+        run = Run(self.graph, options)
         if input is _GO_ON and self._is_at_breakpoint(run, thread, claim.began):
-            run.values = run.program.channels.start(thread.values(thread.heads[""].versions))
+            program = self.graph.program
+            output = program.output.pick(program.channels.start(thread.values(thread.heads[""].versions)))
             if "updates" in modes:
                 stream.put(_PAUSED)
         else:
-            gate = _Gate(self, run.breakpoints.before)
-            run.breakpoints = Breakpoints(gate, run.breakpoints.after)
             with observing(Timeline()):
-                async with aclosing(execute(ASYNC, run, saver, input)) as events:
+                async with aclosing(run.execute(ASYNC, input)) as events:
                     async for event in events:
-                        if not (gate.has_closed and event[:2] == _PAUSED[:2] and INTERRUPT in event[2]):
-                            stream.put(event)
-            if gate.has_closed:
+                        stream.put(event)
+            if run.was_stopped:
                 raise Unfinished("The worker handed the run over.")
-        result = {} if modes else {"output": run.program.output.pick(run.values), "interrupts": run.interrupts}
+            output = run.output
+        result = {} if modes else {"output": output, "interrupts": run.interrupts}
         return Wire().dumps(result, "The result")
 
     def _is_at_breakpoint(self, run: Run, thread: Thread, began: int) -> bool:
@@ -135,7 +153,7 @@ class Attempt:
         for ns, head in thread.heads.items():
             if head.seq > began and head.source == "loop":
                 with suppress(LookupError):
-                    stops = self.graph._threads()._graph_at(ns)._breakpoints if ns else run.breakpoints
+                    stops = program_at(self.graph.program, ns).breakpoints if ns else run.breakpoints
                     if _names(head) & {*stops.before} or _names(head.parent) & {*stops.after}:
                         return True
         return False
@@ -146,27 +164,19 @@ _GO_ON: Command[Any] = Command(goto=END)  # Changes nothing. `None` would do, bu
 
 def _still_to_deliver(input: Any, config: dict[str, Any], written: list[Record]) -> Any:
     """What is left of the input, given the first records that the run wrote."""
-    if any(map(_is_root_checkpoint, written)):
+    if any(map(is_root_checkpoint, written)):
         config["configurable"] |= {"checkpoint_id": None, "checkpoint_ns": ""}
     kinds = {record.get("t") for record in written if record.get("by") != "fork"}  # A fork only prepares the way
     if not kinds:
         return input
-    is_answered = kinds & {"answers", "stop"} or any(map(_ends_delivery, written))
+    is_answered = kinds & {"answers", "stop"} or any(map(completes_input, written))
     if isinstance(input, Command) and input.resume is not None and not is_answered:
         return Command(resume=input.resume)  # Its update and goto are stored first
     return _GO_ON
 
 
-def _ends_delivery(record: Record) -> bool:
-    return _is_root_checkpoint(record) and record.get("by") != "fork"
-
-
-def _is_root_checkpoint(record: Record) -> bool:
-    return record.get("t", "checkpoint") == "checkpoint" and "ns" not in record
-
-
 def _names(checkpoint: Checkpoint | None) -> set[str]:
-    return {task if isinstance(task, str) else task[0] for task in checkpoint.tasks} if checkpoint else set()
+    return set(checkpoint.task_names) if checkpoint else set()
 
 
 class _Stream:
@@ -193,47 +203,3 @@ class _Stream:
             events, self._unsent = self._unsent, []
             await ASYNC.call(self._publish, next(self._numbers), events)
             await asyncio.sleep(BATCH_SECONDS)
-
-
-class _Gate(Collection[str]):
-    """The nodes to stop before: the graph's own breakpoints, and every node once the attempt is leaving."""
-
-    def __init__(self, attempt: Attempt, breakpoints: Collection[str]) -> None:
-        self.attempt, self.breakpoints, self.has_closed = attempt, breakpoints, False
-
-    def __contains__(self, name: object) -> bool:
-        self.has_closed = self.attempt.leaving
-        return self.has_closed or name in self.breakpoints
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.breakpoints)
-
-    def __len__(self) -> int:
-        return len(self.breakpoints) + 1
-
-
-class _LentSaver:
-    """The saver as the engine sees it: the lease is already taken, and the run's first records get its id."""
-
-    def __init__(self, saver: Any, owner: str, run_id: str) -> None:
-        self._saver, self._owner, self._mark = saver, owner, {"run": run_id}
-        self.lost = False
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._saver, name)
-
-    async def _take(self, driver: Driver, thread_id: str) -> str:
-        return self._owner
-
-    def _give_back(self, thread_id: str, owner: str) -> None: ...
-
-    def _append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> bool:
-        marked = [each if each.get("t") in ("thread", "note") else each | self._mark for each in records]
-        try:
-            self.lost |= not self._saver._append(thread_id, owner, seq, marked, flush)
-        except DatabaseDownError:
-            self.lost = True
-            raise
-        if any(map(_ends_delivery, records)):
-            self._mark = {}
-        return not self.lost

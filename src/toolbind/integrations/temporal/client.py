@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ from toolbind.integrations.temporal.workflow import (
     connect,
     workflow_id,
 )
-from toolbind.journal.saver import check_thread_id
+from toolbind.journal.journal import check_thread_id
 from toolbind.runtime.config import Config, merge_configs
 from toolbind.runtime.runnable import Runnable
 from toolbind.util.values import new_id
@@ -74,7 +74,7 @@ class TemporalClient(Runnable[Any, Any]):
         self._relay = Relay(graph.checkpointer)
         self._client: Client = on_background_loop(connect(address, namespace, api_key, tls))
         self._next_warning = 0.0
-        graph._learn_types()
+        graph.program.learn_types()
 
     def __getattr__(self, name: str) -> Any:
         if name not in _OF_THE_GRAPH:
@@ -121,7 +121,7 @@ class TemporalClient(Runnable[Any, Any]):
             if driver.is_async:
                 await asyncio.wrap_future(run.ended)
             outcome = await self._outcome(driver, run, run.ended.result())
-        return as_result(self.graph._program.output, outcome["output"], outcome["interrupts"], version)
+        return as_result(self.graph.program.output, outcome["output"], outcome["interrupts"], version)
 
     async def __stream__(
         self,
@@ -141,14 +141,14 @@ class TemporalClient(Runnable[Any, Any]):
 
     @asynccontextmanager
     async def _running(
-        self, driver: Driver, input: Any, config: Config, modes: list[str], options: dict[str, Any]
+        self, driver: Driver, input: Any, config: Config, modes: Sequence[str], options: dict[str, Any]
     ) -> AsyncIterator[_Run]:
         for name in options.keys() - _OPTIONS - {"subgraphs"}:
             raise TypeError(f"A run on a worker takes no {name!r}.{did_you_mean(name, _OPTIONS)}")
         config = merge_configs(self.graph.config, config)
         config.pop("callbacks", None)
         run = _Run(check_thread_id(config["configurable"].get("thread_id")))
-        request = {"input": self.graph._read_input(input), "config": config, "modes": modes}
+        request = {"input": self.graph.program.as_update(input), "config": config, "modes": modes}
         request |= {
             "subgraphs": bool(options.get("subgraphs")),
             "options": {k: options[k] for k in _OPTIONS & {*options}},

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from toolbind.errors import GraphDefinitionError
-from toolbind.journal.backends.postgres import PostgresSaver
+from toolbind.journal.backends.postgres import PostgresBackend, PostgresSaver
 
 KEPT_DAYS = 7
 
@@ -55,13 +55,13 @@ class Claim(NamedTuple):
 
 class Relay:
     def __init__(self, saver: Any) -> None:
-        if not isinstance(saver, PostgresSaver):
+        if not isinstance(saver, PostgresSaver) or not isinstance(saver.journal.backend, PostgresBackend):
             raise GraphDefinitionError(
                 "Temporal's workers share threads through PostgreSQL. "
                 "Pass --db postgresql://…, or compile the graph with a PostgresSaver."
             )
-        self.saver, self._query = saver, saver._database.query
-        saver._database.create("toolbind_run_events", _TABLES)
+        self.saver, self._query = saver, saver.journal.backend.database.query
+        saver.journal.backend.database.create("toolbind_run_events", _TABLES)
 
     def submit(self, run_id: str, request: str) -> None:
         self._query("INSERT INTO toolbind_runs (id, request) VALUES (%s, %s) ON CONFLICT DO NOTHING", (run_id, request))

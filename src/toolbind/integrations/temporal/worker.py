@@ -38,8 +38,8 @@ class GraphWorker:
 
     def __init__(self, graph: CompiledStateGraph, concurrency: int) -> None:
         self.graph, self.concurrency, self.relay = graph, concurrency, Relay(graph.checkpointer)
-        graph._learn_types()
-        remember_types(graph._program.context_schema)
+        graph.program.learn_types()
+        remember_types(graph.program.context_schema)
         self._attempts: set[Attempt] = set()
         self._draining = asyncio.Event()
         self._deadline = math.inf

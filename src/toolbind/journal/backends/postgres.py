@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Database
 from toolbind.errors import StorageError
+from toolbind.journal.backend import LEASE_SECONDS, Backend, ThreadInfo
 from toolbind.journal.backends.rows import from_rows, to_row
-from toolbind.journal.saver import LEASE_SECONDS, BaseCheckpointSaver, ThreadInfo
-from toolbind.journal.thread import FORMAT, Record
+from toolbind.journal.records import FORMAT, Record
+from toolbind.journal.saver import BaseCheckpointSaver, SaverOptions
 
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS toolbind_threads (
@@ -66,20 +67,15 @@ class PostgresSaver(BaseCheckpointSaver):
     """
 
     def __init__(
-        self, conn: Any, *, pool_size: int = POOL_SIZE, retry_seconds: float = RETRY_SECONDS, **options: Any
+        self,
+        conn: object,
+        *,
+        pool_size: int = POOL_SIZE,
+        retry_seconds: float = RETRY_SECONDS,
+        **options: Unpack[SaverOptions],
     ) -> None:
+        self.__backend__ = PostgresBackend(Database(conn, pool_size, retry_seconds))
         super().__init__(**options)
-        self._database = Database(conn, pool_size, retry_seconds)
-        try:
-            self._database.create("toolbind_meta", _TABLES)
-            if (found := self._database.query("SELECT max(format) FROM toolbind_meta")[0][0]) != FORMAT:
-                raise StorageError(
-                    f"{self._database.place} has storage format {found}, and this toolbind reads format {FORMAT}. "
-                    "Upgrade toolbind to open it. The database was not changed."
-                )
-        except BaseException:
-            self.close()
-            raise
 
     @classmethod
     def from_conn_string(cls, conn_string: str, *, pipeline: bool = False, **options: Any) -> Self:
@@ -87,36 +83,68 @@ class PostgresSaver(BaseCheckpointSaver):
         return cls(conn_string, **options)
 
     def close(self) -> None:
-        self._database.close()
-
-    def _read(self, thread_id: str, after: int) -> Sequence[Record]:
-        return from_rows(thread_id, after, self._database.query(_READ, (thread_id, thread_id, max(after, 1))))
-
-    def _append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> bool:
-        rows = [to_row(record) for record in records]
-        crc, body = rows[0] if len(rows) == 1 else ([row[0] for row in rows], [row[1] for row in rows])
-        values = {"name": thread_id, "owner": owner, "nonce": os.urandom(8), "crc": crc, "body": body}
-        values |= {"before": seq - 1, "last": seq - 1 + len(rows)}
-        return bool(self._database.query(_APPEND_ONE if len(rows) == 1 else _APPEND_MANY, values))
-
-    def _acquire(self, thread_id: str, owner: str) -> bool:
-        return bool(self._database.query(_ACQUIRE, (thread_id, owner)))
-
-    def _renew(self, leases: dict[str, str]) -> None:
-        self._database.query(_RENEW, (list(leases.values()), list(leases)))
-
-    def _release(self, thread_id: str, owner: str) -> None:
-        self._database.query(_RELEASE, (thread_id, owner), patience=LEASE_SECONDS)
-
-    def _delete(self, thread_id: str, owner: str) -> None:
-        self._database.query("DELETE FROM toolbind_threads WHERE name = %s AND owner = %s", (thread_id, owner))
-
-    def _is_held(self, thread_id: str) -> bool:
-        return bool(self._database.query(f"SELECT 1 FROM toolbind_threads t WHERE name = %s AND {_HELD}", (thread_id,)))
-
-    def _list(self, limit: int | None) -> Iterable[ThreadInfo]:
-        return [ThreadInfo(name, used.timestamp(), held) for name, used, held in self._database.query(_LIST, (limit,))]
+        """Close the pool. A pool that was given to the saver stays open."""
+        super().close()
 
 
 class AsyncPostgresSaver(PostgresSaver):
     """The same saver, under the name that async LangGraph programs import."""
+
+
+class PostgresBackend(Backend):
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        try:
+            database.create("toolbind_meta", _TABLES)
+            self._check_format()
+        except BaseException:
+            database.close()
+            raise
+
+    def _check_format(self) -> None:
+        [(found,)] = self.database.query("SELECT max(format) FROM toolbind_meta")
+        if found != FORMAT:
+            raise StorageError(
+                f"{self.database.place} has storage format {found}, and this toolbind reads format {FORMAT}. "
+                "Upgrade toolbind to open it. The database was not changed."
+            )
+
+    def close(self) -> None:
+        self.database.close()
+
+    def read(self, thread_id: str, after: int) -> Sequence[Record]:
+        return from_rows(thread_id, after, self.database.query(_READ, (thread_id, thread_id, max(after, 1))))
+
+    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> bool:
+        rows = [to_row(record) for record in records]
+        values = {
+            "name": thread_id,
+            "owner": owner,
+            "nonce": os.urandom(8),
+            "before": seq - 1,
+            "last": seq - 1 + len(rows),
+        }
+        if len(rows) == 1:  # The usual case, in a statement that is quicker to run
+            checksum, body = rows[0]
+            return bool(self.database.query(_APPEND_ONE, values | {"crc": checksum, "body": body}))
+        checksums = [checksum for checksum, _ in rows]
+        bodies = [body for _, body in rows]
+        return bool(self.database.query(_APPEND_MANY, values | {"crc": checksums, "body": bodies}))
+
+    def acquire(self, thread_id: str, owner: str) -> bool:
+        return bool(self.database.query(_ACQUIRE, (thread_id, owner)))
+
+    def renew(self, leases: dict[str, str]) -> None:
+        self.database.query(_RENEW, (list(leases.values()), list(leases)))
+
+    def release(self, thread_id: str, owner: str) -> None:
+        self.database.query(_RELEASE, (thread_id, owner), patience=LEASE_SECONDS)
+
+    def delete(self, thread_id: str, owner: str) -> None:
+        self.database.query("DELETE FROM toolbind_threads WHERE name = %s AND owner = %s", (thread_id, owner))
+
+    def is_held(self, thread_id: str) -> bool:
+        return bool(self.database.query(f"SELECT 1 FROM toolbind_threads t WHERE name = %s AND {_HELD}", (thread_id,)))
+
+    def list_threads(self, limit: int | None) -> Iterable[ThreadInfo]:
+        return [ThreadInfo(name, used.timestamp(), held) for name, used, held in self.database.query(_LIST, (limit,))]

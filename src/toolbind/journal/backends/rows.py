@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from zlib import crc32
 
 from toolbind.errors import StorageError
-from toolbind.journal.thread import Record
+from toolbind.journal.records import Record
 
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -25,10 +25,12 @@ def to_row(record: Record) -> tuple[int, str]:
 def from_rows(thread_id: str, after: int, rows: Iterable[tuple[int, int, str]]) -> list[Record]:
     """Records from `(seq, checksum, body)` rows: the first of the thread, then those above `after`, with no gap."""
     records: list[Record] = []
+    expected = 1
     for seq, checksum, body in rows:
-        expected = max(after, 1) + len(records) if records else 1
-        if seq != expected or not isinstance(body, str) or crc32(body.encode()) != checksum:
-            fault = "missing" if seq != expected else "damaged"
-            raise StorageError(f"Record {expected} of the thread {thread_id!r} is {fault}. Nothing was changed.")
+        if seq != expected:
+            raise StorageError(f"Record {expected} of the thread {thread_id!r} is missing. Nothing was changed.")
+        if not isinstance(body, str) or crc32(body.encode()) != checksum:
+            raise StorageError(f"Record {expected} of the thread {thread_id!r} is damaged. Nothing was changed.")
         records.append(json.loads(body))
+        expected = max(after, expected) + 1
     return records

@@ -1,0 +1,91 @@
+"""What a run's tasks know of the run, and of the step that they are in."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from toolbind.engine.program import Program
+from toolbind.engine.state import Values
+from toolbind.engine.stream import Broadcast, Sink
+from toolbind.journal.records import Metadata
+from toolbind.journal.thread import Checkpoint
+from toolbind.journal.writer import Writer
+from toolbind.runtime.config import RunnableConfig
+from toolbind.runtime.context import Runtime, Store, discard
+from toolbind.runtime.ledger import Ledger
+from toolbind.runtime.observe import GraphRun
+from toolbind.util.values import new_id
+
+_NOT_METADATA = re.compile(r"^__|^checkpoint_|^langgraph_|key|token|secret|password|auth|credential", re.IGNORECASE)
+
+
+class RunContext:
+    """What stays the same throughout one call of one graph. A subgraph has its own, whose `parent` is its caller's."""
+
+    def __init__(
+        self,
+        program: Program,
+        config: RunnableConfig,
+        *,
+        context: object = None,
+        store: Store | None = None,
+        sink: Sink | None = None,
+        ns: str = "",
+        parent: RunContext | None = None,
+        identity: str | None = None,
+        ledger: Ledger | None = None,
+        is_in_tool: bool = False,
+    ) -> None:
+        self.program = program
+        self.config = config
+        self.metadata = _metadata_in(config)
+        self.sink = sink
+        self.ns = ns
+        self.parent = parent
+        self.identity = identity or new_id()  # Tells this call of the graph from all others
+        self.ledger = ledger  # The caller's, which also serves a subgraph that keeps no checkpoints
+        self.is_in_tool = is_in_tool
+
+        sinks = [sink] if sink else []
+        if parent:
+            sinks += [above for above in parent.broadcast.sinks if above.subgraphs]
+        self.broadcast: Broadcast = Broadcast(sinks, ns)
+        stream_writer = self.broadcast.custom if "custom" in self.broadcast.modes else discard
+        self.runtime = Runtime(context=context, store=store, stream_writer=stream_writer)
+
+        self.activity: GraphRun | None = None  # Set while anybody observes the run
+        self.is_over = False
+
+    @property
+    def top(self) -> RunContext:
+        """The run that the program started."""
+        return self.parent.top if self.parent else self
+
+    def is_unwanted(self) -> bool:
+        """Whether the caller has gone. A tool's body is never cut short for that, since its outcome would be lost."""
+        if self.is_in_tool:
+            return False
+        top = self.top
+        return top.is_over or (top.sink is not None and top.sink.abandoned)
+
+
+class Step(NamedTuple):
+    """What all the tasks of one step share."""
+
+    number: int
+    remaining: int  # How many more the recursion limit allows
+    values: Values
+    origin: str  # What the tasks' ids derive from
+    checkpoint: Checkpoint | None
+    writer: Writer | None
+
+
+def _metadata_in(config: RunnableConfig) -> Metadata:
+    """What of a config is kept with checkpoints and shown in streams: plain values not named like a secret."""
+    entries = {**config["configurable"], **config["metadata"]}
+    return {
+        key: value
+        for key, value in entries.items()
+        if type(value) in (str, int, float, bool) and not _NOT_METADATA.search(key)
+    }
