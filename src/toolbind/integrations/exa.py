@@ -46,7 +46,8 @@ class ExaSearch(BaseTool):
         return await self._search(ASYNC, query)
 
     async def _search(self, driver: Driver, query: str) -> tuple[str, list[Source]]:
-        from toolbind.transport.endpoint import Endpoint, TransportError
+        from toolbind.transport.endpoint import Endpoint
+        from toolbind.transport.errors import TransportError
 
         if not (key := (self.api_key or os.environ.get("EXA_API_KEY", "")).strip()):
             raise ToolException("The search failed: EXA_API_KEY is not set.")

@@ -10,155 +10,179 @@ from __future__ import annotations
 
 import atexit
 import os
-import ssl
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from functools import cache
-from typing import Any, NamedTuple
-from urllib.request import getproxies, proxy_bypass
-
-import httpx2
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, cast
 
 from toolbind.concurrency.drivers import run
-from toolbind.transport.direct import BlockingConnection, LoopConnection
+from toolbind.transport.route import Route
+
+if TYPE_CHECKING:
+    import asyncio
 
 IDLE_SECONDS = 30.0
 MAX_IDLE = 512
 OPENED_AT_ONCE = 32
 
 
-class Route(NamedTuple):
-    """All that makes two connections interchangeable."""
+class Connection(Protocol):
+    """What a pool needs of a connection."""
 
-    host: str
-    port: int
-    proxy: str | None
-    certificates: tuple[str | None, str | None] | None  # `None` for plain HTTP
+    @property
+    def is_reusable(self) -> bool: ...
 
-    @classmethod
-    def to(cls, url: httpx2.URL, proxy: str | None) -> Route:
-        certificates = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-        is_secure = url.scheme == "https"
-        port = url.port or (443 if is_secure else 80)
-        if (proxy := proxy or _proxy_for(url)) and "://" not in proxy:
-            proxy = f"http://{proxy}"
-        if proxy and (scheme := proxy.partition(":")[0].lower()) not in ("http", "https", "socks5", "socks5h"):
-            raise ValueError(f"A proxy's URL starts with http://, https:// or socks5://, not with {scheme}://.")
-        return cls(url.raw_host.decode(), port, proxy, certificates if is_secure else None)
+    async def aclose(self) -> None: ...
 
-    def connect(self, is_async: bool) -> Any:
-        if self.proxy is None:
-            tls = self.certificates and _tls_context(self.certificates)
-            return (LoopConnection if is_async else BlockingConnection)(self.host, self.port, tls)
-        kind = httpx2.AsyncHTTPTransport if is_async else httpx2.HTTPTransport
-        limits = httpx2.Limits(keepalive_expiry=IDLE_SECONDS)
-        return kind(verify=_tls_context(self.certificates), proxy=self.proxy, limits=limits)
+
+AnyConnection = TypeVar("AnyConnection", bound=Connection)
 
 
 class Pool:
     """Idle connections by route, newest on top. Deque operations are atomic, so threads need no lock."""
 
-    def __init__(self, slots: Any = None, opening: Any = None) -> None:
-        self.idle: defaultdict[Route, deque[tuple[float, Any]]] = defaultdict(deque)
-        self.slots = slots  # An event loop's semaphore. Blocking code is limited by its threads.
-        self.opening = opening
-        self.next_sweep = 0.0
+    def __init__(self) -> None:
+        self.idle: defaultdict[Route, deque[tuple[float, Connection]]] = defaultdict(deque)  # Each with its last use
+        self._next_sweep = 0.0
 
-    async def pace(self, route: Route) -> None:
+    async def lease(self, route: Route, create: Callable[[], AnyConnection], queue: bool) -> Lease[AnyConnection]:
+        """An idle connection, or else a new one. Blocking code never queues, since its threads are its limit."""
+        now = time.monotonic()
+        if now > self._next_sweep:  # A router may have dropped an old connection without a word
+            self._next_sweep = now + 1
+            await self.close_idle(used_before=now - IDLE_SECONDS)
+        try:
+            _, connection = self.idle[route].pop()
+        except IndexError:
+            connection = create()
+        return Lease(self, route, cast(AnyConnection, connection))  # The connections of one route are of one class
+
+    async def give_back(self, route: Route, connection: Connection) -> None:
+        idle = self.idle[route]
+        if len(idle) < MAX_IDLE and connection.is_reusable:
+            idle.append((time.monotonic(), connection))
+        else:
+            await connection.aclose()
+
+    async def close_idle(self, used_before: float = float("inf")) -> None:
+        for idle in list(self.idle.values()):
+            with suppress(IndexError):  # Another thread may take the last one at any time
+                while idle[0][0] < used_before:
+                    _, connection = idle.popleft()
+                    await connection.aclose()
+
+
+class Lease(Generic[AnyConnection]):
+    """One request's hold on a connection."""
+
+    __slots__ = ("_pool", "_route", "connection", "slot")
+
+    def __init__(self, pool: Pool, route: Route, connection: AnyConnection) -> None:
+        self._pool: Pool | None = pool
+        self._route = route
+        self.connection = connection
+        self.slot: asyncio.Semaphore | None = None  # Its place among an event loop's sockets, if it queued for one
+
+    async def release(self) -> None:
+        """A second call does nothing."""
+        pool = self._pool
+        if pool is None:
+            return
+        self._pool = None
+        if self.slot is not None:
+            self.slot.release()
+        await pool.give_back(self._route, self.connection)
+
+
+class LoopPool(Pool):
+    """An event loop's pool. A loop can start any number of requests, so this one limits the sockets in use."""
+
+    def __init__(self) -> None:
+        import asyncio
+
+        super().__init__()
+        self._slots = asyncio.Semaphore(_socket_allowance())
+        self._opening = asyncio.Semaphore(OPENED_AT_ONCE)
+        self._closer = self._close_at_shutdown()
+
+    async def lease(self, route: Route, create: Callable[[], AnyConnection], queue: bool) -> Lease[AnyConnection]:
+        if not queue:
+            return await super().lease(route, create, queue)
+        await self._slots.acquire()
+        try:
+            if not self.idle[route]:
+                await self._pace()
+            lease = await super().lease(route, create, queue)
+        except BaseException:
+            self._slots.release()
+            raise
+        lease.slot = self._slots
+        return lease
+
+    async def _pace(self) -> None:
         """Let a burst connect a few at a time, so that the loop stays responsive and can reuse what comes free.
 
         Otherwise one pass of the loop over thousands of new requests can outlast their connect timeouts.
         """
-        if self.opening and not self.idle[route]:
-            import asyncio
+        import asyncio
 
-            async with self.opening:
-                await asyncio.sleep(0)
+        async with self._opening:
+            await asyncio.sleep(0)
 
-    async def take(self, route: Route) -> Any:
-        if (now := time.monotonic()) > self.next_sweep:  # A router may have dropped an old connection without a word
-            self.next_sweep = now + 1
-            await self.sweep(now - IDLE_SECONDS)
+    async def close_with_loop(self) -> None:
+        """asyncio has no shutdown hook, but it closes unfinished async generators while the loop still runs."""
+        await anext(self._closer)
+
+    async def _close_at_shutdown(self) -> AsyncGenerator[None, None]:
         try:
-            return self.idle[route].pop()[1]
-        except IndexError:
-            return route.connect(is_async=bool(self.slots))
-
-    async def give_back(self, route: Route, connection: Any) -> None:
-        idle = self.idle[route]
-        if len(idle) < MAX_IDLE and getattr(connection, "is_idle", True):
-            idle.append((time.monotonic(), connection))
-        else:
-            await self._close(connection)
-
-    async def sweep(self, before: float = float("inf")) -> None:
-        for idle in list(self.idle.values()):
-            with suppress(IndexError):
-                while idle[0][0] < before:
-                    connection = idle.popleft()[1]
-                    await self._close(connection)
-
-    async def _close(self, connection: Any) -> None:
-        await connection.aclose() if hasattr(connection, "aclose") else connection.close()
+            yield
+        finally:
+            await self.close_idle()
 
 
-blocking_pool = Pool()
-_loop_pools: dict[Any, tuple[Pool, Any]] = {}
-_inherited: list[Any] = []
+_blocking_pool = Pool()
+_loop_pools: dict[asyncio.AbstractEventLoop, LoopPool] = {}
+_inherited: list[object] = []
 
 
-async def loop_pool() -> Pool:
+async def current_pool(is_async: bool) -> Pool:
+    if not is_async:
+        return _blocking_pool
     import asyncio
 
     loop = asyncio.get_running_loop()
-    if loop not in _loop_pools:
-        for other in list(_loop_pools):
-            if other.is_closed():
-                _loop_pools.pop(other, None)
-        pool = Pool(asyncio.Semaphore(_socket_allowance()), asyncio.Semaphore(OPENED_AT_ONCE))
-        _loop_pools[loop] = pool, (keeper := _close_with_loop(pool))
-        await anext(keeper)
-    return _loop_pools[loop][0]
+    pool = _loop_pools.get(loop)
+    if pool is None:
+        _forget_closed_loops()
+        pool = LoopPool()
+        _loop_pools[loop] = pool
+        await pool.close_with_loop()
+    return pool
 
 
-async def _close_with_loop(pool: Pool) -> AsyncGenerator[None, None]:
-    """asyncio has no shutdown hook, but it closes unfinished async generators while the loop still runs."""
-    try:
-        yield
-    finally:
-        await pool.sweep()
+def _forget_closed_loops() -> None:
+    for loop in list(_loop_pools):
+        if loop.is_closed():
+            _loop_pools.pop(loop, None)
 
 
 def _socket_allowance() -> int:
     """Three quarters of the files that the process may open, so that a burst queues and does not fail."""
-    limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
-    return limit * 3 // 4 if limit > 0 else 10_000
+    if hasattr(os, "sysconf"):
+        limit = os.sysconf("SC_OPEN_MAX")
+        if limit > 0:
+            return limit * 3 // 4
+    return 10_000
 
 
 def _forget_connections() -> None:
     """A forked child must neither use its parent's sockets nor finalise them."""
-    _inherited.append((dict(blocking_pool.idle), dict(_loop_pools)))
-    blocking_pool.idle.clear()
+    _inherited.append((dict(_blocking_pool.idle), dict(_loop_pools)))
+    _blocking_pool.idle.clear()
     _loop_pools.clear()
 
 
-atexit.register(lambda: run(blocking_pool.sweep()))
+atexit.register(lambda: run(_blocking_pool.close_idle()))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_connections)
-
-
-@cache
-def _tls_context(certificates: object) -> ssl.SSLContext:
-    """Loading certificates takes tens of milliseconds, so plain HTTP gets a context with none."""
-    try:
-        return httpx2.create_ssl_context() if certificates else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    except OSError as error:
-        raise ValueError(f"The certificates in SSL_CERT_FILE or SSL_CERT_DIR cannot be loaded: {error}") from None
-
-
-def _proxy_for(url: httpx2.URL) -> str | None:
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    return None if not proxy or proxy_bypass(url.netloc.decode()) or proxy_bypass(url.host) else proxy

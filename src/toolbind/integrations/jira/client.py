@@ -15,9 +15,13 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from urllib.parse import quote
 
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
+from toolbind.control import RetryPolicy
 from toolbind.errors import ToolException
 from toolbind.integrations.jira.text import to_adf, to_jql, to_wiki
-from toolbind.transport.endpoint import Endpoint, Response, TransportError
+from toolbind.transport.base import Response
+from toolbind.transport.endpoint import Endpoint
+from toolbind.transport.errors import TransportError
+from toolbind.transport.retries import retry_after
 from toolbind.util.printable import printable
 from toolbind.util.values import digest
 
@@ -145,7 +149,7 @@ class Jira:
         if 300 <= response.status < 500 and response.status not in (303, 408):
             raise self._refusal(response, "No issue was created. ")
         # A gateway's 5xx, or a 200 that is not Jira's, says nothing of what happened behind it
-        await driver.sleep(min(response.retry_after or 0, self.search_for))
+        await driver.sleep(min(retry_after(response) or 0, self.search_for))
         return await self._find(driver, label, f"{self._refusal(response)} ")
 
     def _fields(self, summary: str, description: str, labels: list[str], more: Mapping[str, Any]) -> dict[str, Any]:
@@ -161,20 +165,22 @@ class Jira:
         return {**fields, **more, "labels": [*_listed(more.get("labels", ())), *labels]}
 
     async def _find(self, driver: Driver, label: str, cause: str = "") -> Issue:
-        deadline, pause = time.monotonic() + self.search_for, self.search_for / 30
+        deadline = time.monotonic() + self.search_for
+        backoff = RetryPolicy(self.search_for / 30, max_interval=self.search_for, jitter=False)
+        misses = 0
         while True:
             try:
                 response = await self._search(driver, label)
                 if issue := self._hit(response, label):
                     return issue
-                asked = response.retry_after or 0
+                asked = retry_after(response) or 0
                 trouble = "" if "issues" in _body(response) else str(self._refusal(response))
             except (TransportError, Jira.Error) as error:
                 asked, trouble = 0, str(error)
             if (left := deadline - time.monotonic()) <= asked:
                 break
-            await driver.sleep(min(max(pause, asked), left))
-            pause *= 2
+            misses += 1
+            await driver.sleep(min(max(backoff.delay(misses), asked), left))
         seen = f"The search for it failed: {trouble}" if trouble else "Jira's search, which can lag, does not show it."
         raise Jira.OutcomeUnknown(
             f"Error: outcome unknown. The issue may have been created, so it was not sent again. {cause}{seen} "
@@ -227,7 +233,7 @@ def _remedy(response: Response) -> str:
     if status == 401:
         return "Check JIRA_API_TOKEN, and JIRA_EMAIL, which Cloud needs and a personal token must not have."
     if status == 429:
-        return f"Try again in {wait:.0f} s." if (wait := response.retry_after) else "Try again later."
+        return f"Try again in {wait:.0f} s." if (wait := retry_after(response)) else "Try again later."
     if status == 400 and "labels" in str(_body(response).get("errors")):
         return "Labels must be on the project's create screen, because a label is how the issue is found again."
     if status < 400 or status == 404:

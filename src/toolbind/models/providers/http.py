@@ -28,7 +28,8 @@ from toolbind.models.providers.hosts import HOSTS, from_environment, owner_of
 from toolbind.models.providers.trip import Trip
 from toolbind.models.served import ServedModel
 from toolbind.tool_modes.turn import Server
-from toolbind.transport.endpoint import Endpoint, Response
+from toolbind.transport.base import Response
+from toolbind.transport.endpoint import Endpoint
 
 _STALE_REPLAY = re.compile("signature|encrypted.content|thinking.{0,20}block|of type 'reasoning'", re.IGNORECASE)
 

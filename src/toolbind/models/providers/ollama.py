@@ -13,7 +13,7 @@ from toolbind.errors import ContextOverflowError, ModelConnectionError, ModelErr
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.http import HttpModel
 from toolbind.tool_modes.turn import Server
-from toolbind.transport.endpoint import TransportError
+from toolbind.transport.errors import TransportError
 
 SMALLEST_CONTEXT = 4096
 LARGEST_CONTEXT = 1 << 20

@@ -15,7 +15,9 @@ from toolbind.models.protocols.request import Request
 from toolbind.models.providers.hosts import HOSTS, from_environment, owner_of
 from toolbind.models.providers.http import HttpModel
 from toolbind.tool_modes.turn import Server
-from toolbind.transport.endpoint import Response, TransportError
+from toolbind.transport.base import Response
+from toolbind.transport.errors import TransportError
+from toolbind.transport.retries import is_worth_retrying
 
 _CHAT_ONLY = frozenset(("stop", "seed", "n", "frequency_penalty", "presence_penalty", "logit_bias", "modalities"))
 _COMPILES_GRAMMARS = ("llamacpp", "vllm", "ollama")
@@ -128,7 +130,7 @@ class ChatOpenAI(HttpModel):
             except TransportError:
                 return {}
             props = response.json()
-            if response.worth_retrying:  # Still loading
+            if is_worth_retrying(response):  # Still loading
                 return {}
             self._props = props if isinstance(props, dict) else {}
         return self._props

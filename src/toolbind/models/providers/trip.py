@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from toolbind.concurrency.drivers import Driver
@@ -13,8 +13,12 @@ from toolbind.models.base import Parts
 from toolbind.models.protocols.draft import Draft, Failed
 from toolbind.models.protocols.request import Request
 from toolbind.runtime.observe import Exchange, observed
-from toolbind.transport.endpoint import Endpoint, Response, TransportError, retry_delay
-from toolbind.transport.framing import Events, compact
+from toolbind.transport.base import Response
+from toolbind.transport.endpoint import Endpoint
+from toolbind.transport.errors import DamagedEventError, EventTooLargeError, TransportError
+from toolbind.transport.framing import compact
+from toolbind.transport.retries import is_worth_retrying, retry_after, retry_delay
+from toolbind.transport.sse import EventParser
 
 if TYPE_CHECKING:
     from toolbind.models.providers.http import HttpModel
@@ -56,7 +60,7 @@ class Trip:
         self.failures += 1
         if not self.may_retry or self.failures > retries:
             return None
-        return retry_delay(self.failures - 1, error.retry_after)
+        return retry_delay(self.failures, error.retry_after)
 
     async def attempt(self, driver: Driver) -> Parts:
         """Yields what can be shown while the reply streams, and sets `reply`."""
@@ -74,29 +78,32 @@ class Trip:
             if not ("event-stream" in kind or "ndjson" in kind or (self.request.stream and "json" not in kind)):
                 self._read_whole(await response.read())
                 return
-            draft, events, record = self.decoder(self.request, self.request.stream), Events(), self._new_record()
+            draft, events, record = self.decoder(self.request, self.request.stream), EventParser(), self._new_record()
             try:
-                async with aclosing(response.chunks()) as chunks:
-                    async for data in chunks:
-                        try:
-                            self._feed(draft, events.feed(data), record)
-                        finally:  # What came before an error is shown, however the bytes were split
-                            self.has_shown = self.has_shown or bool(draft.out)
-                            for part in draft.out:
-                                yield part
-                            draft.out.clear()
+                while data := await response.receive():
+                    try:
+                        self._feed(draft, events.feed(data), record)
+                    finally:  # What came before an error is shown, however the bytes were split
+                        self.has_shown = self.has_shown or bool(draft.out)
+                        for part in draft.out:
+                            yield part
+                        draft.out.clear()
                 self._feed(draft, events.end(), record)
-            except (TransportError, ModelConnectionError):
+            except (TransportError, DamagedEventError):
                 if not (draft.ended or draft.calls):
                     self.may_retry = True
                     raise
             self._finish(draft, events)
+        except DamagedEventError as error:
+            raise ModelConnectionError(str(error)) from None
+        except EventTooLargeError as error:
+            raise ModelError(str(error)) from None
         except Failed as failed:
             self._fail(_parsed(self.endpoint.scrub(compact(failed.args[0]))), response)
         except TransportError as error:
-            self.may_retry = not error.lasting
+            self.may_retry = not error.permanent
             failure = ModelTimeoutError if error.timed_out and error.sent else ModelConnectionError
-            advice = self.model._advice(failure) if error.timed_out or not (error.sent or error.lasting) else ""
+            advice = self.model._advice(failure) if error.timed_out or not (error.sent or error.permanent) else ""
             raise failure(f"{error} {advice}".strip()) from None
         finally:
             if response:
@@ -121,8 +128,8 @@ class Trip:
         try:
             body = json.loads(content)
         except (ValueError, RecursionError):
-            events = Events()  # Perhaps a stream under the wrong content type
-            with suppress(ModelConnectionError):
+            events = EventParser()  # Perhaps a stream under the wrong content type
+            with suppress(DamagedEventError):
                 self._feed(draft, events.feed(content + b"\n\n"), self._new_record())
             if not (draft.ended or events.done):
                 raise self._not_understood(content[:2000].decode("utf-8", "replace")) from None
@@ -136,7 +143,7 @@ class Trip:
         except _WRONG_SHAPE as error:
             raise self._not_understood(compact(body)) from error
 
-    def _finish(self, draft: Draft, events: Events) -> None:
+    def _finish(self, draft: Draft, events: EventParser) -> None:
         draft.ended = draft.ended or events.done
         if not (draft.ended or draft.calls):
             self.may_retry = True
@@ -171,9 +178,9 @@ class Trip:
         where = f"answered {status}" if response.status >= 300 else "reported an error"
         advice = self.model._advice(kind) or ("Check base_url, and its path." if status in (404, 405) else "")
         message = f"{self.endpoint.url} {where}: {text.rstrip('.') or 'no reason given'}. {advice}"
-        wait = response.retry_after
+        wait = retry_after(response)
         error = kind(message.strip(), status=status, retry_after=failures.wait_in(body) if wait is None else wait)
-        is_passing = response.worth_retrying or (response.status < 300 and (status == 429 or status >= 500))
+        is_passing = is_worth_retrying(response) or (response.status < 300 and (status == 429 or status >= 500))
         self.may_retry = is_passing and not failures.is_lasting(error, body)
         raise error from None
 

@@ -1,0 +1,76 @@
+"""The interface of a transport: it sends one request, and gives a response whose body is still to come.
+
+The methods are coroutines for sync callers too. A transport that was made for them blocks, and never suspends.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import httpx2
+
+from toolbind.transport.errors import TransportError
+from toolbind.transport.framing import MAX_BYTES, Json, load
+from toolbind.transport.target import Target
+
+_MAX_QUOTED_BYTES = 100_000
+
+
+class Transport(ABC):
+    """Sends requests to one `Target`, either for sync callers or for async ones."""
+
+    @abstractmethod
+    async def send(self, method: str, url: httpx2.URL, body: bytes, queue: bool) -> Response:
+        """Wait for the response's head, or raise `TransportError`. It follows no redirect and tries only once.
+
+        With `queue`, the request waits its turn while the event loop has all the sockets that it may have.
+        """
+
+
+class Response(ABC):
+    """A response whose head has come. It holds a connection until `read` or `close`."""
+
+    def __init__(self, target: Target, status: int, headers: dict[str, str]) -> None:
+        self.target = target
+        self.status = status
+        self.headers = headers  # Names are in lower case
+        self.content = b""  # Set by `read`
+
+    @abstractmethod
+    async def receive(self) -> bytes:
+        """Wait for more of the body, or raise `TransportError`. It is empty at the body's end."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Give up the connection. A second call does nothing."""
+
+    async def read(self) -> bytes:
+        """Receive the whole body, and close."""
+        pieces = []
+        size = 0
+        try:
+            while data := await self.receive():
+                pieces.append(data)
+                size += len(data)
+                if size > MAX_BYTES:
+                    raise TransportError(f"{self.target.url} sent more than {MAX_BYTES >> 20} MB.", permanent=True)
+        finally:
+            await self.close()
+        self.content = b"".join(pieces)
+        return self.content
+
+    @property
+    def text(self) -> str:
+        """The start of the body that was read, safe to put in an error."""
+        return self.target.scrub(self.content[:_MAX_QUOTED_BYTES].decode("utf-8", "replace"))
+
+    def json(self) -> Json:
+        """The body that was read, or `None` if it is not JSON."""
+        return load(self.content)
+
+    def json_object(self) -> dict[str, Json]:
+        """The body that was read, or an empty dict if it is not a JSON object."""
+        body = self.json()
+        if isinstance(body, dict):
+            return body
+        return {}

@@ -1,0 +1,140 @@
+"""Where requests go and what each of them carries, checked once. It also words errors, so that they show no secret."""
+
+from __future__ import annotations
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple, Protocol, TypeAlias
+
+import httpx2
+
+from toolbind import __version__
+from toolbind.transport.errors import TransportError
+
+DEFAULT_TIMEOUT = 600.0
+CONNECT_TIMEOUT = 10.0
+SHORTEST_SECRET = 8  # A shorter one could be an ordinary word of the text
+
+_MAX_KEPT_URLS = 16
+_HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": f"toolbind/{__version__}"}
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9a-z-]+")
+_SECRET_NAME = re.compile("auth|key|token|secret|cookie")
+_PARTLY_MASKED = re.compile(r"[\w-]{0,40}\*{3,}[\w-]{0,40}|\bsk-[\w-]{8,}")
+
+
+class HttpxTimeout(Protocol):
+    """A `Timeout` of httpx or of httpx2."""
+
+    def as_dict(self) -> dict[str, float | None]: ...
+
+
+# Seconds, or `(connect, read)`
+TimeoutLike: TypeAlias = float | tuple[float | None, ...] | HttpxTimeout | None
+
+
+class Timeouts(NamedTuple):
+    """In seconds, and in httpx's order. `None` is no limit."""
+
+    connect: float | None
+    read: float | None
+    write: float | None
+    pool: float | None
+
+
+class Target:
+    def __init__(
+        self, base_url: str, headers: Mapping[str, str], query: Mapping[str, object], timeout: TimeoutLike
+    ) -> None:
+        given = _parse_url(base_url)
+        self.base = given.copy_with(userinfo=b"", query=None, fragment=None)
+        self.url = str(self.base).rstrip("/")  # Safe to show
+        self.headers = {**_HEADERS, **_basic_auth(given), **_checked_headers(headers)}
+        self.timeouts = _read_timeouts(timeout)
+        self.is_timeout_given = timeout is not None
+        self._query = {**given.params, **query}
+        self._secrets = _find_secrets(given.password, self._query, self.headers)
+        self._urls: dict[str, httpx2.URL] = {}
+
+    def resolve(self, path: str) -> httpx2.URL:
+        """The whole URL of a path. Parsing one is slow, and a model asks for the same path each turn."""
+        url = self._urls.get(path)
+        if url is None:
+            url = httpx2.URL(self.url + path)
+            if self._query:
+                url = url.copy_merge_params(self._query)  # type: ignore[arg-type]  # httpx2 takes any value as text
+            if len(self._urls) < _MAX_KEPT_URLS:
+                self._urls[path] = url
+        return url
+
+    def scrub(self, text: str) -> str:
+        """A server's text without our credentials, which some errors quote in whole or in part."""
+        for secret in self._secrets:
+            text = text.replace(secret, "[hidden]")
+        return _PARTLY_MASKED.sub("[hidden]", text)
+
+    def failure(self, cause: str, *, sent: bool, timed_out: bool, proxied: bool = False) -> TransportError:
+        """The error for a request that got no whole response."""
+        if timed_out:
+            cause = "it did not answer in time"
+        else:
+            cause = self.scrub(cause)
+        if sent:
+            what = f"The request to {self.url} failed"
+        else:
+            what = f"Cannot reach {self.url}"
+        if proxied:
+            what += " through the proxy"
+        message = f"{what}: {cause.rstrip('.')}."
+        return TransportError(message, sent=sent, timed_out=timed_out, permanent="CERTIFICATE_VERIFY" in cause)
+
+
+def _parse_url(text: str) -> httpx2.URL:
+    with suppress(httpx2.InvalidURL):
+        url = httpx2.URL(str(text).strip())
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    without_secrets = re.sub(r"[^/]*@|\?.*", "", str(text))
+    raise ValueError(f"{without_secrets!r} is not a URL that starts with http:// or https://.")
+
+
+def _basic_auth(url: httpx2.URL) -> dict[str, str]:
+    if not url.userinfo:
+        return {}
+    pair = f"{url.username}:{url.password}".encode()
+    return {"authorization": f"Basic {b64encode(pair).decode()}"}
+
+
+def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    checked = {name.lower(): str(value).strip() for name, value in headers.items()}
+    for name, value in checked.items():
+        if not _HEADER_NAME.fullmatch(name) or name in ("content-length", "transfer-encoding"):
+            raise ValueError(f"{name!r:.80} cannot be set as a header.")
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"The value for the header {name!r} holds a line break or a character outside ASCII.")
+    return checked
+
+
+def _find_secrets(password: str, query: Mapping[str, object], headers: Mapping[str, str]) -> list[str]:
+    secrets = [password]
+    for name, value in query.items():
+        if _SECRET_NAME.search(name.lower()):
+            secrets.append(str(value))
+    for name, header in headers.items():
+        if _SECRET_NAME.search(name):
+            secrets.append(header.rpartition(" ")[2])  # Without a scheme such as "Bearer"
+    return [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
+
+
+def _read_timeouts(timeout: TimeoutLike) -> Timeouts:
+    if timeout is None:
+        timeout = DEFAULT_TIMEOUT
+    if hasattr(timeout, "as_dict"):
+        return Timeouts(**timeout.as_dict())
+    if isinstance(timeout, tuple):
+        connect, read = timeout[:2]
+        return Timeouts(connect, read, write=read, pool=None)
+    if isinstance(timeout, int | float) and timeout > 0:
+        return Timeouts(connect=min(timeout, CONNECT_TIMEOUT), read=timeout, write=timeout, pool=None)
+    raise ValueError(f"timeout must be a positive number of seconds, or (connect, read), not {timeout!r}.")
