@@ -107,9 +107,9 @@ from toolbind.models.custom import ChatGenerationChunk as ChatGenerationChunk
 from toolbind.models.custom import ChatResult as ChatResult
 from toolbind.models.local import ChatLocal as ChatLocal
 from toolbind.models.providers.anthropic import ChatAnthropic as ChatAnthropic
+from toolbind.models.providers.azure import AzureChatOpenAI as AzureChatOpenAI
 from toolbind.models.providers.gemini import ChatGoogleGenerativeAI as ChatGoogleGenerativeAI
 from toolbind.models.providers.ollama import ChatOllama as ChatOllama
-from toolbind.models.providers.openai import AzureChatOpenAI as AzureChatOpenAI
 from toolbind.models.providers.openai import ChatOpenAI as ChatOpenAI
 from toolbind.models.providers.presets import init_chat_model as init_chat_model
 from toolbind.models.scripted import FakeMessagesListChatModel as FakeMessagesListChatModel

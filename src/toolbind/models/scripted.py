@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from toolbind.errors import ModelError
 from toolbind.messages.chunks import AIMessageChunk
 from toolbind.messages.types import AIMessage, BaseMessage
+from toolbind.models.backend import Backend
 from toolbind.models.base import BaseChatModel
-from toolbind.models.custom import ChatGeneration, ChatResult
+from toolbind.models.custom import ChatGeneration, ChatResult, CustomBackend
 from toolbind.util.values import new_call_id
 
+# Type checkers take a list that mixes the forms of a reply for a list of objects
+Script: TypeAlias = Iterable[object] | Callable[[list[BaseMessage]], object]
 
-class _ScriptBase(BaseChatModel):
-    def _next(self, messages: list[BaseMessage]) -> BaseMessage:
+
+class _WordByWord(BaseChatModel):
+    """Streams what `_generate` gives, a word at a time."""
+
+    def _generate(self, messages: list[BaseMessage], **options: object) -> ChatResult:
         raise NotImplementedError
 
-    def _generate(self, messages: list[BaseMessage], **options: Any) -> ChatResult:
-        return ChatResult(generations=[ChatGeneration(message=self._next(messages))])
-
-
-class _WordByWord(_ScriptBase):
-    def _stream(self, messages: list[BaseMessage], **options: Any) -> Iterator[AIMessageChunk]:
-        fields = vars(self._generate(messages, **options).generations[0].message).copy()
-        if isinstance(fields["content"], str):
-            for word in filter(None, re.split(r"(\s)", fields.pop("content"))):
+    def _stream(self, messages: list[BaseMessage], **options: object) -> Iterator[AIMessageChunk]:
+        reply = self._generate(messages, **options).generations[0].message
+        fields = vars(reply).copy()
+        if isinstance(reply.content, str):
+            del fields["content"]
+            for word in re.findall(r"\S+|\s", reply.content):
                 yield AIMessageChunk(word)
         yield AIMessageChunk(**fields)
 
@@ -38,52 +42,74 @@ class ScriptedModel(_WordByWord):
     to raise, or a function from the messages to any of these. One function in place of the list answers every request.
     """
 
-    replies: Iterable[Any] | Callable[[list[BaseMessage]], Any] = ()
+    if TYPE_CHECKING:
+        replies: Script = field(default=(), kw_only=False)
+    else:
+        replies: Script = ()
     requests: list[list[BaseMessage]] = []
 
-    def __init__(self, replies: Iterable[Any] | Callable[[list[BaseMessage]], Any] = (), **fields: Any) -> None:
-        super().__init__(replies=replies, **fields)  # type: ignore[call-arg]
-        self._script = iter(lambda: replies, None) if callable(replies) else iter(replies)
+    def __init__(self, replies: Script = (), **fields: Any) -> None:
+        fields["replies"] = replies
+        super().__init__(**fields)
+        self.__remaining: Iterator[object]
+        if callable(replies):
+            self.__remaining = iter(lambda: replies, None)  # Unlike `itertools.repeat`, it can be copied
+        else:
+            self.__remaining = iter(replies)
 
-    def _next(self, messages: list[BaseMessage]) -> BaseMessage:
+    def _generate(self, messages: list[BaseMessage], **options: object) -> ChatResult:
         self.requests.append(messages)
-        reply = next(self._script, None)
+        reply = next(self.__remaining, None)
         if reply is None:
             raise ModelError(f"The script has no reply for request {len(self.requests)}.")
         if callable(reply):
             reply = reply(messages)
         if isinstance(reply, BaseException):
             raise reply
-        if isinstance(reply, str):
-            return AIMessage(reply)
-        if isinstance(reply, BaseMessage):
-            return reply
-        calls = [reply] if isinstance(reply, Mapping) else reply
-        return AIMessage(tool_calls=[{"id": new_call_id(), "args": {}, **call} for call in calls])
+        return _result_of(_to_reply(reply))
 
 
 class GenericFakeChatModel(_WordByWord):
     """Gives the next of `messages`, an iterator of messages or strings, exactly as written."""
 
     messages: Iterable[BaseMessage | str]
-    _reads_replies: ClassVar[bool] = False
 
-    def _next(self, messages: list[BaseMessage]) -> BaseMessage:
+    def __backend__(self) -> Backend:
+        return CustomBackend(self, reads_replies=False)
+
+    def _generate(self, messages: list[BaseMessage], **options: object) -> ChatResult:
         self.messages = iter(self.messages)
         reply = next(self.messages, None)
         if reply is None:
             raise ModelError("GenericFakeChatModel has run out of messages.")
-        return AIMessage(reply) if isinstance(reply, str) else reply
+        if isinstance(reply, str):
+            reply = AIMessage(reply)
+        return _result_of(reply)
 
 
-class FakeMessagesListChatModel(_ScriptBase):
+class FakeMessagesListChatModel(BaseChatModel):
     """Gives `responses` in a cycle, exactly as written."""
 
     responses: list[BaseMessage]
     i: int = 0
-    _reads_replies: ClassVar[bool] = False
 
-    def _next(self, messages: list[BaseMessage]) -> BaseMessage:
+    def __backend__(self) -> Backend:
+        return CustomBackend(self, reads_replies=False)
+
+    def _generate(self, messages: list[BaseMessage], **options: object) -> ChatResult:
         reply = self.responses[self.i]
         self.i = (self.i + 1) % len(self.responses)
+        return _result_of(reply)
+
+
+def _to_reply(reply: Any) -> BaseMessage:
+    if isinstance(reply, BaseMessage):
         return reply
+    if isinstance(reply, str):
+        return AIMessage(reply)
+    calls = [reply] if isinstance(reply, Mapping) else reply
+    return AIMessage(tool_calls=[{"id": new_call_id(), "args": {}, **call} for call in calls])
+
+
+def _result_of(reply: BaseMessage) -> ChatResult:
+    return ChatResult(generations=[ChatGeneration(message=reply)])

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import InitVar
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from toolbind.models.protocols.gemini import is_modern
-from toolbind.models.providers.http import HttpModel
-
-_OPTIONS = (
-    "top_k seed thinking_budget thinking_level include_thoughts safety_settings cached_content response_mime_type"
-)
+from toolbind.models.backend import Options
+from toolbind.models.protocols import gemini
+from toolbind.models.providers.decoding import WireProtocol
+from toolbind.models.providers.http import HttpBackend, HttpModel
+from toolbind.models.providers.keys import KeySource
 
 
 class ChatGoogleGenerativeAI(HttpModel):
@@ -20,36 +21,54 @@ class ChatGoogleGenerativeAI(HttpModel):
     thinking_budget: int | None = None
     thinking_level: str | None = None
     include_thoughts: bool | None = None
-    safety_settings: Any = None
+    safety_settings: object = None
     cached_content: str | None = None
     response_mime_type: str | None = None
     convert_system_message_to_human: bool = False  # Accepted for LangChain's sake: every model now takes one
 
-    _provider = "google_genai"
-    _sent = (*HttpModel._sent, *_OPTIONS.split())
+    __provider__ = "google_genai"
     __aliases__ = HttpModel.__aliases__ | {
         "google_api_key": "api_key",
         "additional_headers": "default_headers",
         "reasoning_effort": "thinking_level",
         "retries": "max_retries",
     }
-    _constrains_output = True
+    if TYPE_CHECKING:
+        google_api_key: InitVar[KeySource] = None
+        additional_headers: InitVar[Mapping[str, str] | None] = None
+        reasoning_effort: InitVar[str | None] = None
+        retries: InitVar[int | None] = None
 
-    @property
-    def _native_output(self) -> bool:
-        return is_modern(self.model)
+    def __backend__(self) -> GeminiBackend:
+        return GeminiBackend(self)
 
-    def _json_mode(self, schema: dict[str, Any]) -> dict[str, Any]:
-        return {"response_mime_type": "application/json"}
 
-    def _headers(self, key: str | None) -> dict[str, str]:
-        return {**({"x-goog-api-key": key} if key else {}), **super()._headers(None)}
+class GeminiBackend(HttpBackend[ChatGoogleGenerativeAI]):
+    api = "gemini"
+    sent_fields = (
+        *HttpBackend.sent_fields,
+        "top_k",
+        "seed",
+        "thinking_budget",
+        "thinking_level",
+        "include_thoughts",
+        "safety_settings",
+        "cached_content",
+        "response_mime_type",
+    )
 
-    def _route(self, options: dict[str, Any], stream: bool) -> tuple[str, str]:
-        model = options.get("model", self.model)
-        collection, _, name = (
-            model.partition("/") if re.match("(models|tunedModels)/", model) else ("models", "", model)
-        )
-        version = "" if re.search(r"/v1(alpha|beta)?\d*(/|$)", self._url) else "/v1beta"
+    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+        name = options.get("model", self.model.model)
+        collection = "models"
+        if name.startswith(("models/", "tunedModels/")):
+            collection, _, name = name.partition("/")
         action = "streamGenerateContent?alt=sse" if stream else "generateContent"
-        return "gemini", f"{version}/{collection}/{quote(name, safe='')}:{action}"
+        path = f"/{collection}/{quote(name, safe='')}:{action}"
+        if re.search(r"/v1(alpha|beta)?\d*(/|$)", self.url):
+            return gemini, path
+        return gemini, f"/v1beta{path}"
+
+    def provider_headers(self, key: str | None) -> dict[str, str]:
+        if key:
+            return {"x-goog-api-key": key}
+        return {}

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import InitVar, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ContextOverflowError, ModelConnectionError, ModelError, ModelNotFoundError
+from toolbind.models.backend import Options
+from toolbind.models.protocols import ollama
 from toolbind.models.protocols.request import Request
-from toolbind.models.providers.http import HttpModel
-from toolbind.tool_modes.turn import Server
+from toolbind.models.providers.decoding import WireProtocol
+from toolbind.models.providers.http import HttpBackend, HttpModel
 from toolbind.transport.errors import TransportError
 
 SMALLEST_CONTEXT = 4096
 LARGEST_CONTEXT = 1 << 20
 
-_OPTIONS = "num_ctx num_gpu num_thread seed top_k min_p tfs_z repeat_last_n repeat_penalty mirostat mirostat_eta"
-_OPTIONS += " mirostat_tau format keep_alive reasoning logprobs top_logprobs"
+_BYTES_PER_TOKEN = 3
+_SMALLEST_ROOM_FOR_REPLY = 1024
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{1000,}")
+
+
+class _Learned(NamedTuple):
+    """What a model's requests have shown so far."""
+
+    context: int = 0  # The size to ask for. It never shrinks, since each change makes Ollama load the model again
+    family: str | None = None
 
 
 class ChatOllama(HttpModel):
@@ -38,7 +47,7 @@ class ChatOllama(HttpModel):
     mirostat: int | None = None
     mirostat_eta: float | None = None
     mirostat_tau: float | None = None
-    format: str | Mapping[str, Any] | None = None
+    format: str | Mapping[str, object] | None = None
     keep_alive: int | str | None = None
     reasoning: bool | str | None = None
     logprobs: bool | None = None
@@ -46,80 +55,124 @@ class ChatOllama(HttpModel):
     client_kwargs: Mapping[str, Any] | None = None
     validate_model_on_init: bool = False  # Accepted for LangChain's sake: the first request tells
 
-    _provider = "ollama"
-    _sent = (*HttpModel._sent, *_OPTIONS.split())
+    __provider__ = "ollama"
+    __learned__ = _Learned()
     __aliases__ = HttpModel.__aliases__ | {"num_predict": "max_tokens", "think": "reasoning"}
-    _constrains_output = True
-    _grown_context: int = 0  # It never shrinks, since each change makes Ollama load the model again
-    _family: str | None = None
+    if TYPE_CHECKING:
+        num_predict: InitVar[int | None] = None
+        think: InitVar[bool | str | None] = None
 
-    def model_post_init(self, context: Any, /) -> None:
+    def model_post_init(self, context: object, /) -> None:
         given = dict(self.client_kwargs or {})
         self.timeout = given.pop("timeout", self.timeout)
         self.default_headers = given.pop("headers", self.default_headers)
         if given:
-            raise TypeError(
-                f"client_kwargs takes 'timeout' and 'headers'. For {next(iter(given))!r}, pass http_client=."
-            )
+            unknown = next(iter(given))
+            raise TypeError(f"client_kwargs takes 'timeout' and 'headers'. For {unknown!r}, pass http_client=.")
+
+    def __backend__(self) -> OllamaBackend:
+        return OllamaBackend(self)
+
+
+class OllamaBackend(HttpBackend[ChatOllama]):
+    api = "ollama"
+    sent_fields = (
+        *HttpBackend.sent_fields,
+        "num_ctx",
+        "num_gpu",
+        "num_thread",
+        "seed",
+        "top_k",
+        "min_p",
+        "tfs_z",
+        "repeat_last_n",
+        "repeat_penalty",
+        "mirostat",
+        "mirostat_eta",
+        "mirostat_tau",
+        "format",
+        "keep_alive",
+        "reasoning",
+        "logprobs",
+        "top_logprobs",
+    )
 
     @property
-    def _url(self) -> str:
+    def url(self) -> str:
         """`OLLAMA_HOST` is also what the server binds to, so it may be as short as `0.0.0.0` or `:11500`."""
-        url = super()._url.strip().rstrip("/")
+        url = super().url.strip().rstrip("/")
         if "://" not in url:
-            address, slash, path = url.partition("/")
-            address = f"[{address}]" if address.count(":") > 1 and "[" not in address else address
-            address = f"127.0.0.1{address}" if address.startswith(":") else address
-            port = "" if re.search(r":\d+$", address) else ":11434"
-            url = f"http://{address}{port}{slash}{path}"
-        return re.sub(r"/(v1|api)$", "", url.replace("//0.0.0.0", "//127.0.0.1").replace("//[::]", "//[::1]"))
+            url = _complete_address(url)
+        url = url.replace("//0.0.0.0", "//127.0.0.1").replace("//[::]", "//[::1]")
+        return re.sub(r"/(v1|api)$", "", url)
 
-    def _route(self, options: dict[str, Any], stream: bool) -> tuple[str, str]:
-        return "ollama", "/api/chat"
+    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+        return ollama, "/api/chat"
 
-    def _json_mode(self, schema: dict[str, Any]) -> dict[str, Any]:
-        return {"format": "json"}
-
-    def _encode(self, request: Request, encode: Callable[[Request], bytes]) -> bytes:
+    def encode(self, request: Request, protocol: WireProtocol) -> bytes:
         """Old servers ignore the plea not to truncate, so a long prompt asks for room before it is refused."""
-        body = encode(request)
+        body = protocol.encode(request)
         if _sets_context(request):
             return body
-        room = max(request.options.get("max_tokens", 0), 1024)
-        needed = len(_BASE64.sub(b"", body)) // 3 + room
-        if needed > max(self._grown_context, SMALLEST_CONTEXT):
-            self._grown_context = min(1 << (needed - 1).bit_length(), LARGEST_CONTEXT)
-        grown = self._grown_context
-        return encode(replace(request, options={**request.options, "num_ctx": grown})) if grown else body
+        prompt_tokens = len(_BASE64.sub(b"", body)) // _BYTES_PER_TOKEN
+        needed = prompt_tokens + max(request.options.get("max_tokens", 0), _SMALLEST_ROOM_FOR_REPLY)
+        if needed > self._context_size():
+            next_power_of_two = 1 << (needed - 1).bit_length()
+            self._grow_context(next_power_of_two)
+        if not self.model.__learned__.context:
+            return body
+        return protocol.encode(self._with_grown_context(request))
 
-    def _amended(self, request: Request, error: ModelError) -> Request | None:
+    def amend(self, request: Request, error: ModelError) -> Request | None:
         if not isinstance(error, ContextOverflowError) or _sets_context(request):
             return None
         # Digits and some scripts take up to a token a byte, and the estimate was a third of that
-        self._grown_context = min(4 * max(self._grown_context, SMALLEST_CONTEXT), LARGEST_CONTEXT)
-        return replace(request, options={**request.options, "num_ctx": self._grown_context})
+        self._grow_context(4 * self._context_size())
+        return self._with_grown_context(request)
 
-    def _advice(self, kind: type[ModelError]) -> str:
-        return {
-            ModelNotFoundError: f"Get it with: ollama pull {self.model}",
+    def advice(self, kind: type[ModelError]) -> str:
+        own = {
+            ModelNotFoundError: f"Get it with: ollama pull {self.model.model}",
             ModelConnectionError: "Start Ollama with `ollama serve`, or set OLLAMA_HOST or base_url.",
             ContextOverflowError: "Raise num_ctx, if the model allows it, or shorten the history.",
-        }.get(kind) or super()._advice(kind)
+        }
+        return own.get(kind) or super().advice(kind)
 
-    async def _server(self, driver: Driver) -> Server:
-        if self._family is None:
+    async def model_family(self, driver: Driver) -> str:
+        model = self.model
+        if model.__learned__.family is None:
             with suppress(TransportError, KeyError, TypeError):  # The request itself will say what is wrong
-                shown = await (await self._endpoint(driver)).request(driver, "POST", "/api/show", {"model": self.model})
-                facts = shown.json()
-                self._family = (
-                    f"{facts['details']['family']} {(facts.get('model_info') or {}).get('general.basename', '')}"
-                )
-        return Server(f"{self.model} {self._family or ''}".strip(), json_schema=True, logprobs=True)
+                endpoint = await self.endpoint(driver)
+                response = await endpoint.request(driver, "POST", "/api/show", {"model": model.model})
+                facts = response.json()
+                family = facts["details"]["family"]
+                basename = (facts.get("model_info") or {}).get("general.basename", "")
+                model.__learned__ = model.__learned__._replace(family=f"{family} {basename}")
+        return model.__learned__.family or ""
+
+    def _context_size(self) -> int:
+        return max(self.model.__learned__.context, SMALLEST_CONTEXT)
+
+    def _grow_context(self, size: int) -> None:
+        self.model.__learned__ = self.model.__learned__._replace(context=min(size, LARGEST_CONTEXT))
+
+    def _with_grown_context(self, request: Request) -> Request:
+        return replace(request, options={**request.options, "num_ctx": self.model.__learned__.context})
+
+
+def _complete_address(short: str) -> str:
+    address, slash, path = short.partition("/")
+    if address.count(":") > 1 and "[" not in address:  # IPv6
+        address = f"[{address}]"
+    if address.startswith(":"):
+        address = f"127.0.0.1{address}"
+    if not re.search(r":\d+$", address):
+        address += ":11434"
+    return f"http://{address}{slash}{path}"
 
 
 def _sets_context(request: Request) -> bool:
     options = request.options
-    return any(
-        "num_ctx" in place
-        for place in (options, options.get("options", ()), options.get("extra_body", {}).get("options", ()))
-    )
+    if "num_ctx" in options or "num_ctx" in options.get("options", ()):
+        return True
+    return "num_ctx" in options.get("extra_body", {}).get("options", ())

@@ -1,26 +1,39 @@
-"""OpenAI, Azure OpenAI, and every server that speaks their protocols."""
+"""OpenAI, and every server that speaks its protocols."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import InitVar, replace
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError, ToolsUnsupportedError
+from toolbind.models.backend import Options
+from toolbind.models.protocols import chat
 from toolbind.models.protocols.request import Request
-from toolbind.models.providers.hosts import HOSTS, from_environment, owner_of
-from toolbind.models.providers.http import HttpModel
-from toolbind.tool_modes.turn import Server
+from toolbind.models.providers.decoding import WireProtocol
+from toolbind.models.providers.hosts import from_environment, owner_of
+from toolbind.models.providers.http import HttpBackend, HttpModel
+from toolbind.models.providers.keys import KeySource
+from toolbind.models.providers.profiles import Profile, profile_of
 from toolbind.transport.base import Response
 from toolbind.transport.errors import TransportError
+from toolbind.transport.framing import Json
 from toolbind.transport.retries import is_worth_retrying
 
 _CHAT_ONLY = frozenset(("stop", "seed", "n", "frequency_penalty", "presence_penalty", "logit_bias", "modalities"))
-_COMPILES_GRAMMARS = ("llamacpp", "vllm", "ollama")
+# The words by which a refusal of tools gives away the server's software
+_SOFTWARE_BY_REFUSAL = {"does not support tools": "ollama", "--jinja": "llamacpp", "--enable-auto-tool-choice": "vllm"}
+
+
+class _Learned(NamedTuple):
+    """What a model's requests have shown of its server so far."""
+
+    software: str | None = None
+    props: dict[str, Json] | None = None  # llama.cpp's description of its model
+    refuses_stream_options: bool = False
 
 
 class ChatOpenAI(HttpModel):
@@ -36,7 +49,7 @@ class ChatOpenAI(HttpModel):
     logprobs: bool | None = None
     top_logprobs: int | None = None
     reasoning_effort: str | None = None
-    reasoning: Mapping[str, Any] | None = None
+    reasoning: Mapping[str, object] | None = None
     verbosity: str | None = None
     service_tier: str | None = None
     store: bool | None = None
@@ -45,144 +58,139 @@ class ChatOpenAI(HttpModel):
     stream_usage: bool | None = None
     output_version: str | None = None  # Accepted for LangChain's sake: content is always a string
 
-    _sent = (*HttpModel._sent, "seed", "n", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs")
-    _sent += ("top_logprobs", "reasoning_effort", "reasoning", "verbosity", "service_tier", "store", "include")
-    _sent += ("truncation", "stream_usage")
+    __provider__ = "openai"
+    __learned__ = _Learned()
     __aliases__ = HttpModel.__aliases__ | {
         "openai_api_key": "api_key",
         "openai_api_base": "base_url",
         "openai_organization": "organization",
         "openai_proxy": "proxy",
     }
-    _preset: str | None = None  # Set by `init_chat_model` for a compatible provider
-    _recognised: str | None = None  # What a server of unknown make turned out to be
-    _props: dict[str, Any] | None = None
-    _refuses_stream_options: bool = False
+    if TYPE_CHECKING:
+        openai_api_key: InitVar[KeySource] = None
+        openai_api_base: InitVar[str | None] = None
+        openai_organization: InitVar[str | None] = None
+        openai_proxy: InitVar[str | None] = None
+
+    def __backend__(self) -> OpenAIBackend[ChatOpenAI]:
+        return OpenAIBackend(self)
+
+
+Model = TypeVar("Model", bound=ChatOpenAI, covariant=True)
+
+
+class OpenAIBackend(HttpBackend[Model]):
+    api = "openai"
+    sent_fields = (
+        *HttpBackend.sent_fields,
+        "seed",
+        "n",
+        "frequency_penalty",
+        "presence_penalty",
+        "logit_bias",
+        "logprobs",
+        "top_logprobs",
+        "reasoning_effort",
+        "reasoning",
+        "verbosity",
+        "service_tier",
+        "store",
+        "include",
+        "truncation",
+        "stream_usage",
+    )
 
     @property
-    def _provider(self) -> str:
-        return self._preset or "openai"
+    def profile(self) -> Profile:
+        model = self.model
+        provider = model.__provider__
+        if provider == "openai":  # People use the class for any server, so only the address tells
+            provider = owner_of(self.url) or "openai_compatible"
+        return profile_of(self.api, provider, model.model, model.__learned__.software)
 
-    @property
-    def _dialect(self) -> str:
-        return (owner_of(self._url) or "openai_compatible") if self._provider == "openai" else self._provider
-
-    @property
-    def _native_output(self) -> bool:
-        return self._dialect in ("openai", "azure_openai", "xai") and not re.match(r"gpt-3|gpt-4($|-)", self.model)
-
-    @property
-    def _constrains_output(self) -> bool:
-        return self._native_output or (self._recognised or self._dialect) in (*_COMPILES_GRAMMARS, "mistralai")
-
-    def _json_mode(self, schema: dict[str, Any]) -> dict[str, Any]:
-        return {"response_format": {"type": "json_object"}}
-
-    def _headers(self, key: str | None) -> dict[str, str]:
-        account = {"openai-organization": self.organization}
-        if self._key_owner == "openai":
-            account["openai-organization"] = self.organization or from_environment("OPENAI_ORG_ID OPENAI_ORGANIZATION")
-            account["openai-project"] = from_environment("OPENAI_PROJECT_ID")
-        return {**{name: value for name, value in account.items() if value}, **super()._headers(key)}
-
-    def _route(self, options: dict[str, Any], stream: bool) -> tuple[str, str]:
-        uses_responses = self.use_responses_api
+    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+        uses_responses = self.model.use_responses_api
         if uses_responses is None:
-            uses_responses = self._dialect == "openai" and _CHAT_ONLY.isdisjoint(options)
-        return ("responses", "/responses") if uses_responses else ("chat", "/chat/completions")
+            uses_responses = self.profile.prefers_responses and _CHAT_ONLY.isdisjoint(options)
+        if not uses_responses:
+            return chat, "/chat/completions"
+        from toolbind.models.protocols import responses
 
-    def _options(self, given: dict[str, Any]) -> dict[str, Any]:
-        options = super()._options(given)
+        return responses, "/responses"
+
+    def options(self, given: Options) -> Options:
+        options = super().options(given)
         if options.get("n") == 1:
             del options["n"]
         if isinstance(options.get("response_format"), type):
-            from toolbind.models.structured import OutputSchema
+            from toolbind.models.output_schema import OutputSchema
 
             options["response_schema"] = OutputSchema(options.pop("response_format")).json_schema
-        if self._refuses_stream_options:
+        if self.model.__learned__.refuses_stream_options:
             options["stream_usage"] = False
         return options
 
-    def _amended(self, request: Request, error: ModelError) -> Request | None:
-        if isinstance(error, ToolsUnsupportedError):
-            marks = {"does not support tools": "ollama", "--jinja": "llamacpp", "--enable-auto-tool-choice": "vllm"}
-            self._recognised = next((make for mark, make in marks.items() if mark in str(error)), self._recognised)
-        if error.status in (400, 422) and "stream_options" in str(error) and request.options.get("stream_usage", True):
-            self._refuses_stream_options = True
-            return replace(request, options={**request.options, "stream_usage": False})
-        return super()._amended(request, error)
+    def provider_headers(self, key: str | None) -> dict[str, str]:
+        return {**self.account_headers(), **super().provider_headers(key)}
 
-    async def _check(self, driver: Driver, request: Request, response: Response | None) -> None:
+    def account_headers(self) -> dict[str, str]:
+        """An account from the environment is named only where OpenAI's key goes too."""
+        organization = self.model.organization
+        project = None
+        if self.key_owner == "openai":
+            organization = organization or from_environment("OPENAI_ORG_ID", "OPENAI_ORGANIZATION")
+            project = from_environment("OPENAI_PROJECT_ID")
+        headers = {"openai-organization": organization, "openai-project": project}
+        return {name: value for name, value in headers.items() if value}
+
+    async def check(self, driver: Driver, request: Request, response: Response | None) -> None:
         """With a template that has no tools, llama.cpp answers 200 and the model never sees them."""
         if response and response.headers.get("server") == "llama.cpp":
-            self._recognised = "llamacpp"
-        if (self._recognised or self._preset) == "llamacpp" and request.tools:
-            abilities = (await self._llamacpp_props(driver)).get("chat_template_caps")
-            if isinstance(abilities, dict) and abilities.get("supports_tools") is False:
-                raise ToolsUnsupportedError(f"The chat template of {self.model} on this llama.cpp server drops tools.")
+            self._note_software("llamacpp")
+        if not (request.tools and self.profile.has_props):
+            return
+        props = await self._props(driver)
+        abilities = props.get("chat_template_caps")
+        if isinstance(abilities, dict) and abilities.get("supports_tools") is False:
+            name = self.model.model
+            raise ToolsUnsupportedError(f"The chat template of {name} on this llama.cpp server drops tools.")
 
-    async def _llamacpp_props(self, driver: Driver) -> dict[str, Any]:
-        if self._props is None:
-            endpoint = await self._endpoint(driver)
-            path = f"{'/..' if endpoint.url.endswith('/v1') else ''}/props?model={quote(self.model, safe='')}"
-            try:
-                response = await endpoint.request(driver, "GET", path, queue=False)
-            except TransportError:
-                return {}
-            props = response.json()
-            if is_worth_retrying(response):  # Still loading
-                return {}
-            self._props = props if isinstance(props, dict) else {}
-        return self._props
+    def amend(self, request: Request, error: ModelError) -> Request | None:
+        if isinstance(error, ToolsUnsupportedError):
+            for words, software in _SOFTWARE_BY_REFUSAL.items():
+                if words in str(error):
+                    self._note_software(software)
+                    break
+        if error.status in (400, 422) and "stream_options" in str(error) and request.options.get("stream_usage", True):
+            self.model.__learned__ = self.model.__learned__._replace(refuses_stream_options=True)
+            return replace(request, options={**request.options, "stream_usage": False})
+        return super().amend(request, error)
 
-    async def _server(self, driver: Driver) -> Server:
-        if (self._recognised or self._dialect) == "llamacpp":
-            file = os.path.basename(str((await self._llamacpp_props(driver)).get("model_path", "")))
-            return Server(f"{self.model} {file}".strip(), json_schema=True, grammar=True, logprobs=True)
-        return await super()._server(driver)
+    async def model_family(self, driver: Driver) -> str:
+        if not self.profile.has_props:
+            return ""
+        props = await self._props(driver)
+        return os.path.basename(str(props.get("model_path", "")))
 
+    def _note_software(self, software: str) -> None:
+        if self.model.__learned__.software != software:
+            self.model.__learned__ = self.model.__learned__._replace(software=software)
 
-class AzureChatOpenAI(ChatOpenAI):
-    """With an `api_version`, the deployment's classic URL. Without one, or for Responses, the v1 API."""
-
-    model: str = ""
-    azure_deployment: str | None = None
-    api_version: str | None = None
-    azure_ad_token: Any = None
-    azure_ad_token_provider: Any = None
-
-    _preset = "azure_openai"
-    __aliases__ = ChatOpenAI.__aliases__ | {
-        "azure_endpoint": "base_url",
-        "deployment_name": "azure_deployment",
-        "openai_api_version": "api_version",
-    }
-
-    def model_post_init(self, context: Any, /) -> None:
-        self.model = self.model or self.azure_deployment or ""
-        self.api_version = self.api_version or from_environment("OPENAI_API_VERSION AZURE_OPENAI_API_VERSION")
-        if not (self.api_key or self.azure_ad_token or from_environment(HOSTS[self._provider].key_variables)):
-            self.azure_ad_token = from_environment("AZURE_OPENAI_AD_TOKEN")
-
-    def _key(self) -> Any:
-        if not self._url:
-            raise ValueError("AzureChatOpenAI needs azure_endpoint=, or the variable AZURE_OPENAI_ENDPOINT.")
-        return self.azure_ad_token_provider or self.azure_ad_token or super()._key()
-
-    def _headers(self, key: str | None) -> dict[str, str]:
-        if key and not (self.azure_ad_token_provider or self.azure_ad_token):
-            return {"api-key": key, **super()._headers(None)}
-        return super()._headers(key)
-
-    def _route(self, options: dict[str, Any], stream: bool) -> tuple[str, str]:
-        protocol, path = super()._route(options, stream)
-        deployment = options["model"] = self.azure_deployment or options.get("model", self.model)
-        version = f"?api-version={quote(self.api_version, safe='')}" if self.api_version else ""
-        url = self._url.rstrip("/")
-        if url.endswith("/openai/v1"):
-            return protocol, path
-        if url.endswith("/models") or "/openai/deployments/" in url:
-            return protocol, path + version
-        if version and protocol == "chat":
-            return protocol, f"/openai/deployments/{quote(deployment, safe='')}{path}{version}"
-        return protocol, f"/openai/v1{path}"
+    async def _props(self, driver: Driver) -> dict[str, Json]:
+        """Asked for until the server has given them. Without them, the request itself will say what is wrong."""
+        model = self.model
+        if model.__learned__.props is not None:
+            return model.__learned__.props
+        endpoint = await self.endpoint(driver)
+        path = f"/props?model={quote(model.model, safe='')}"
+        if endpoint.url.endswith("/v1"):
+            path = f"/..{path}"
+        try:
+            response = await endpoint.request(driver, "GET", path, queue=False)
+        except TransportError:
+            return {}
+        if is_worth_retrying(response):  # Still loading
+            return {}
+        props = response.json_object()
+        model.__learned__ = model.__learned__._replace(props=props)
+        return props

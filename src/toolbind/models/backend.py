@@ -1,0 +1,75 @@
+"""The contract between the turn loop and a model.
+
+Users subclass models and give their helpers any name, so a model's class holds only fields. The code that makes its
+requests is a `Backend`, which the model's `__backend__` creates for each turn. A backend therefore remembers nothing:
+what should outlast a turn is kept on the model, under a dunder name, and so follows it into copies and pickles.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from toolbind.concurrency.drivers import Driver
+from toolbind.messages.types import AIMessage, BaseMessage
+from toolbind.tool_modes.turn import Server, Turn
+
+ToolModeName: TypeAlias = Literal["auto", "native", "prompted", "react"]
+Options: TypeAlias = dict[str, Any]  # What the caller bound or passed, most of which goes to the server as it is
+
+# A reply as it arrives: answer text as `str`, other fragments as `AIMessageChunk`, and last one whole `AIMessage`
+Part: TypeAlias = str | AIMessage
+Parts: TypeAlias = AsyncGenerator[Part, None]
+
+
+class SchemaSupport(NamedTuple):
+    """When a server holds its answer to the option `response_schema`."""
+
+    alone: bool
+    with_tools: bool  # The model stays free to call them
+    json_mode: Mapping[str, object] | None  # The options that ask for any JSON object, if there are such
+
+
+class Backend(ABC):
+    reads_replies = True  # Whether native replies are repaired, and searched for calls that are written as text
+
+    @abstractmethod
+    def request(self, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool) -> Parts:
+        """Make one request, and record it as an `Exchange` if `observed()`.
+
+        `options` may hold `tools` (a `ToolSchemas`), `tool_choice`, `parallel_tool_calls`, `stop`, `max_tokens`,
+        `temperature`, what `Server` announces, and anything that the caller bound. The final message is raw: its
+        calls come from `parse_calls`, and `response_metadata["finish_reason"]` is "length" if it was cut off.
+        """
+
+    @abstractmethod
+    async def describe_server(self, driver: Driver) -> Server:
+        """What the other end can do. Asked only in the prompted and react modes."""
+
+    async def check_tool_support(self, driver: Driver, turn: Turn) -> None:  # noqa: B027
+        """Runs before the tool mode is chosen, for a backend that can tell without a refusal that tools will fail."""
+
+    def schema_support(self) -> SchemaSupport | None:
+        """`None` if structured output is always asked for as a tool call."""
+        return None
+
+    def replaced_generate(self, driver: Driver) -> Callable[..., object] | None:
+        """A user's function that has taken the place of a built-in model's `_generate`."""
+        return None
+
+
+class ChatModel(Protocol):
+    """`BaseChatModel`, as the turn loop sees it."""
+
+    tool_mode: ToolModeName
+    recover_tool_calls: bool
+    react_template: str | None
+    max_repeats: int | None
+    streaming: bool
+    disable_streaming: bool | Literal["tool_calling"]
+    tags: list[str] | None
+    metadata: dict[str, Any] | None
+    __lacks_native_tools__: bool
+
+    def __backend__(self) -> Backend: ...

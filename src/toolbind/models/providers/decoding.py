@@ -1,0 +1,112 @@
+"""From a good response's body to the reply, through the protocol's decoder."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from typing import Protocol
+
+from toolbind.errors import ModelConnectionError, ModelError
+from toolbind.messages.types import AIMessage
+from toolbind.models.protocols.draft import Draft
+from toolbind.models.protocols.request import Request
+from toolbind.runtime.observe import Exchange
+from toolbind.transport.endpoint import Endpoint
+from toolbind.transport.errors import DamagedEventError
+from toolbind.transport.framing import Json, compact
+from toolbind.transport.sse import EventParser
+
+_WRONG_SHAPE = (AttributeError, KeyError, IndexError, TypeError)  # What a decoder raises for JSON that is no reply
+
+
+class WireProtocol(Protocol):
+    """A module of protocols/."""
+
+    @property
+    def LABEL(self) -> str: ...
+
+    @property
+    def Decoder(self) -> type[Draft]: ...
+
+    def encode(self, request: Request) -> bytes: ...
+
+
+def is_stream(content_type: str, was_asked_for: bool) -> bool:
+    """Servers stream unasked, ignore the wish for a stream, and send streams with no content type."""
+    if "event-stream" in content_type or "ndjson" in content_type:
+        return True
+    return was_asked_for and "json" not in content_type
+
+
+def read_whole(decoder: Draft, content: bytes, endpoint: Endpoint, exchange: Exchange | None) -> AIMessage:
+    """The reply in a body that was not announced as a stream."""
+    try:
+        body = json.loads(content)
+    except (ValueError, RecursionError):
+        stream = StreamReader(decoder, endpoint, exchange)  # Perhaps it is one, under the wrong content type
+        with suppress(DamagedEventError):
+            stream.feed(content + b"\n\n")
+        if not stream.has_ended:
+            raise _not_understood(endpoint, content[:2000].decode("utf-8", "replace")) from None
+        return stream.reply()
+    if exchange:
+        exchange.response = body
+    try:
+        decoder.ended = True
+        decoder.read(body)
+        return decoder.message()
+    except _WRONG_SHAPE as error:
+        raise _not_understood(endpoint, compact(body)) from error
+
+
+class StreamReader:
+    """Feeds a stream's events to a decoder, and lists them on the exchange."""
+
+    def __init__(self, decoder: Draft, endpoint: Endpoint, exchange: Exchange | None) -> None:
+        self._decoder = decoder
+        self._endpoint = endpoint
+        self._events = EventParser()
+        self._record: list[Json] | None = None
+        if exchange:
+            self._record = []
+            exchange.response = self._record
+
+    @property
+    def has_ended(self) -> bool:
+        return self._decoder.ended or self._events.done
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether there is a reply even if no more comes. Calls that were cut off become invalid ones."""
+        return self._decoder.ended or bool(self._decoder.calls)
+
+    def feed(self, data: bytes) -> None:
+        self._decode(self._events.feed(data))
+
+    def feed_end(self) -> None:
+        self._decode(self._events.end())
+
+    def reply(self) -> AIMessage:
+        self._decoder.ended = self.has_ended
+        if not self.is_usable:
+            raise ModelConnectionError(f"The stream from {self._endpoint.url} ended before the reply was complete.")
+        try:
+            return self._decoder.message()
+        except _WRONG_SHAPE as error:
+            raise _not_understood(self._endpoint, "a stream with fields of the wrong type") from error
+
+    def _decode(self, events: list[Json]) -> None:
+        record = self._record
+        decoder = self._decoder
+        for event in events:
+            if record is not None:
+                record.append(event)
+            try:
+                decoder.feed(event)
+            except _WRONG_SHAPE as error:
+                raise _not_understood(self._endpoint, compact(event)) from error
+
+
+def _not_understood(endpoint: Endpoint, text: str) -> ModelError:
+    shown = endpoint.scrub(text[:2000])[:300]
+    return ModelError(f"{endpoint.url} did not send a model's reply. Check base_url. It sent: {shown!r}")

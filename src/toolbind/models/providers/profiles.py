@@ -1,0 +1,97 @@
+"""The one table of what providers and their models can do, and how they want to be asked.
+
+To add a habit, give `Profile` a field whose default suits most servers, and set it in the rules that differ.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias, TypedDict
+
+# A family of protocols, each with its own model class. Ollama has habits in its own API and others in OpenAI's.
+Api: TypeAlias = Literal["openai", "anthropic", "gemini", "ollama"]
+
+
+class Profile(NamedTuple):
+    """The habits of one model on one server."""
+
+    provider: str  # A name in `PROVIDERS`, or "openai_compatible". It is stored with replay data
+    prefers_responses: bool = False  # To Chat Completions
+    response_schema: bool = False  # Holds an answer to a schema, at least without tools
+    response_schema_with_tools: bool = False  # And still lets the model call tools
+    json_mode: Mapping[str, object] | None = None  # The options that ask for any JSON object
+    grammar: bool = False  # Takes a grammar in GBNF
+    logprobs: bool = False  # Tells the odds of other tokens
+    has_props: bool = False  # Describes its model and chat template at /props
+
+
+class _Habits(TypedDict, total=False):
+    prefers_responses: bool
+    response_schema: bool
+    response_schema_with_tools: bool
+    json_mode: Mapping[str, object]
+    grammar: bool
+    logprobs: bool
+    has_props: bool
+
+
+class _Rule(NamedTuple):
+    """Habits, and whose they are. A condition that is left out holds for all."""
+
+    api: Api
+    habits: _Habits
+    providers: tuple[str, ...] = ()
+    software: tuple[str, ...] = ()  # What the server runs, whoever its provider is
+    models: Callable[[str], bool] | None = None
+
+    def applies_to(self, api: Api, provider: str, software: str, model: str) -> bool:
+        if api != self.api:
+            return False
+        if self.providers and provider not in self.providers:
+            return False
+        if self.software and software not in self.software:
+            return False
+        return self.models is None or self.models(model)
+
+
+def _is_after_gpt_4(model: str) -> bool:
+    return not re.match(r"gpt-3|gpt-4($|-)", model)
+
+
+def _is_recent_claude(model: str) -> bool:
+    return model.startswith("claude") and not re.match(r"claude-[23]|claude-(opus|sonnet)-4(-[01]|-\d{8}|$)", model)
+
+
+def _is_recent_gemini(model: str) -> bool:
+    from toolbind.models.protocols.gemini import is_modern
+
+    return is_modern(model)
+
+
+_SCHEMA_WITH_TOOLS = _Habits(response_schema=True, response_schema_with_tools=True)
+
+# Every rule that applies counts, and a later one wins
+_RULES = (
+    _Rule("openai", _Habits(json_mode={"response_format": {"type": "json_object"}})),
+    _Rule("openai", _Habits(prefers_responses=True), providers=("openai",)),
+    _Rule("openai", _SCHEMA_WITH_TOOLS, providers=("openai", "azure_openai", "xai"), models=_is_after_gpt_4),
+    _Rule("openai", _Habits(response_schema=True), providers=("mistralai",)),
+    _Rule("openai", _Habits(response_schema=True), software=("llamacpp", "vllm", "ollama")),
+    _Rule("openai", _Habits(grammar=True, logprobs=True, has_props=True), software=("llamacpp",)),
+    _Rule("anthropic", _SCHEMA_WITH_TOOLS, models=_is_recent_claude),
+    _Rule("gemini", _Habits(response_schema=True, json_mode={"response_mime_type": "application/json"})),
+    _Rule("gemini", _SCHEMA_WITH_TOOLS, models=_is_recent_gemini),
+    _Rule("ollama", _Habits(response_schema=True, json_mode={"format": "json"}, logprobs=True)),
+)
+
+
+@lru_cache(256)
+def profile_of(api: Api, provider: str, model: str, software: str | None = None) -> Profile:
+    """`software` is what the server has shown itself to run. Until it has, the provider's name stands for it."""
+    habits = _Habits()
+    for rule in _RULES:
+        if rule.applies_to(api, provider, software or provider, model):
+            habits.update(rule.habits)
+    return Profile(provider, **habits)

@@ -1,0 +1,109 @@
+"""What `with_structured_output` returns: it asks for the schema natively or as a tool call, and always validates."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar
+
+from toolbind.concurrency.drivers import Driver
+from toolbind.errors import ModelError, StructuredOutputError
+from toolbind.messages.convert import ModelInput
+from toolbind.messages.types import AIMessage
+from toolbind.models.backend import Backend, Options
+from toolbind.models.output_schema import OutputSchema
+from toolbind.runtime.config import Config
+from toolbind.runtime.runnable import Runnable
+from toolbind.util.values import clone
+
+Parsed = TypeVar("Parsed")
+BoundModel: TypeAlias = Runnable[ModelInput, AIMessage]
+
+METHODS = ("json_schema", "function_calling", "json_mode")
+_REFUSALS = re.compile("(?i)response.?format|json.?schema|output.(config|format)|text.format|too complex|tool.choice")
+
+
+class RawAndParsed(TypedDict, Generic[Parsed]):
+    """The output with `include_raw=True`."""
+
+    raw: AIMessage
+    parsed: Parsed | None
+    parsing_error: StructuredOutputError | None
+
+
+class _Bindable(Protocol):
+    def __backend__(self) -> Backend: ...
+
+    def bind(self, **kwargs: object) -> BoundModel: ...
+
+    def bind_tools(self, tools: Sequence[object], **options: Any) -> BoundModel: ...
+
+
+class StructuredModel(Runnable[ModelInput, object]):
+    """Tries the ways of asking from the strongest down, and keeps to the first that the server takes."""
+
+    def __init__(self, model: _Bindable, schema: object, include_raw: bool, options: Options) -> None:
+        method = options.pop("method", None)
+        if method not in (None, *METHODS):
+            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+        if schema is None and method == "json_mode":
+            schema = {"type": "object"}
+        self.output = OutputSchema(schema)
+        self.include_raw = include_raw
+        self.ways = _ways_to_ask(model, self.output, method, options)
+
+    async def __invoke__(self, driver: Driver, input: ModelInput, config: Config, **kwargs: object) -> object:
+        raw = await self._ask(driver, input, config, kwargs)
+        if not self.include_raw:
+            return self.output.parse_reply(raw)
+        try:
+            return RawAndParsed(raw=raw, parsed=self.output.parse_reply(raw), parsing_error=None)
+        except StructuredOutputError as error:
+            return RawAndParsed(raw=raw, parsed=None, parsing_error=error)
+
+    async def _ask(self, driver: Driver, input: ModelInput, config: Config, options: Options) -> AIMessage:
+        ways = self.ways
+        while True:
+            try:
+                raw: AIMessage = await driver.invoke(ways[0], input, config, **options)
+            except ModelError as error:
+                if len(ways) == 1 or not refuses_method(error):
+                    raise
+                ways = ways[1:]
+            else:
+                self.ways = ways
+                return raw
+
+
+def refuses_method(error: ModelError) -> bool:
+    """Whether the server rejected an output schema or a forced tool, so that a weaker way of asking may work."""
+    return error.status in (400, 422) and _REFUSALS.search(str(error)) is not None
+
+
+def schema_options(output: OutputSchema, strict: bool | None) -> Options:
+    """What to bind so that the provider holds the answer to the schema."""
+    options: Options = {"response_schema": output.json_schema}
+    if strict is False:
+        options["response_strict"] = False
+    return options
+
+
+def _ways_to_ask(model: _Bindable, output: OutputSchema, method: str | None, options: Options) -> list[BoundModel]:
+    """The provider's own way, then a forced tool call, then a tool that the model is free to call."""
+    strict = options.pop("strict", None)
+    tools = options.pop("tools", None)
+    support = model.__backend__().schema_support()
+    ways = []
+    if support and method == "json_mode":
+        json_mode = clone(support.json_mode) or schema_options(output, None)
+        ways.append(model.bind(**json_mode, **options))
+    elif support and (method == "json_schema" or (method is None and support.alone)):
+        with_tools = model.bind_tools(tools, strict=strict) if tools else model
+        ways.append(with_tools.bind(**schema_options(output, strict), **options))
+    if ways and method is not None:
+        return ways
+    if strict is not None:
+        options = {"strict": strict, **options}
+    for choice in (output.name, "auto"):
+        ways.append(model.bind_tools([output.as_tool], tool_choice=choice, **options))
+    return ways

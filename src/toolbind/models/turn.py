@@ -1,0 +1,179 @@
+"""One turn of a model: the path from `invoke` or `stream` to its requests, and back.
+
+    run_turn                 makes a valid history, stops a model that repeats itself, and streams chunks
+      _ask_with_hooks        lets a replaced `_generate` step in
+        ask_in_tool_mode     runs the tool mode, which decides what to ask and reads the replies
+          Backend.request    makes one request
+
+Each of the last three yields `Parts`. Every token passes through every generator here, so their loops call no helpers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+
+from toolbind.concurrency.drivers import Driver
+from toolbind.errors import ToolsUnsupportedError
+from toolbind.messages.chunks import AIMessageChunk, SentSoFar, add_usage, live_chunk
+from toolbind.messages.convert import ModelInput
+from toolbind.messages.pairing import to_history
+from toolbind.messages.types import AIMessage, BaseMessage
+from toolbind.models.backend import Backend, ChatModel, Options, Parts
+from toolbind.models.custom import ask_replaced_generate
+from toolbind.models.loops import why_stuck, without_calls
+from toolbind.models.tool_choice import read_tool_choice
+from toolbind.runtime.config import Config, merge_configs
+from toolbind.runtime.scope import current_scope, ensure_config
+from toolbind.tool_modes import native
+from toolbind.tool_modes.turn import ToolMode, Turn
+from toolbind.tools.convert import ToolSchemas, to_schemas
+from toolbind.util.values import new_id
+
+_NO_TOOLS = ToolSchemas()
+
+
+async def run_turn(
+    model: ChatModel, driver: Driver, input: ModelInput, config: Config, options: Options, *, as_chunks: bool
+) -> AsyncGenerator[AIMessage, None]:
+    """Yields the reply once, or else `as_chunks` whose sum is the reply."""
+    messages = to_history(input)
+    stuck = why_stuck(messages, model.max_repeats)
+    if stuck and options.get("tools"):
+        options["tool_choice"] = "none"
+    send_to_graph = _graph_stream(model, config)
+    wants_stream = options.pop("stream", model.streaming) or as_chunks or send_to_graph
+    stream = bool(wants_stream) and not _is_streaming_disabled(model, options)
+
+    reply_id = new_id()
+    streamed = SentSoFar()
+    async with aclosing(_ask_with_hooks(model, driver, messages, options, stream)) as parts:
+        async for part in parts:
+            if isinstance(part, str):
+                streamed.texts.append(part)
+                part = live_chunk(part, reply_id)
+            elif isinstance(part, AIMessageChunk):
+                part.id = reply_id
+                streamed.add(part)
+            else:
+                reply = part
+                continue
+            if send_to_graph:
+                send_to_graph(part)
+            if as_chunks:
+                yield part
+
+    if stuck:
+        reply = without_calls(reply, messages, stuck)
+    if streamed or reply.id is None:
+        reply.id = reply_id
+    last = reply
+    if as_chunks or (send_to_graph and streamed):
+        last = streamed.last_chunk(reply)
+    if send_to_graph:
+        send_to_graph(last)
+    yield last if as_chunks else reply
+
+
+def _graph_stream(model: ChatModel, config: Config) -> Callable[[BaseMessage], None] | None:
+    """Where tokens go if a graph around this call is streaming messages."""
+    scope = current_scope.get()
+    if scope is None or not scope.task.streams_tokens:
+        return None
+    config = merge_configs({"tags": model.tags or [], "metadata": model.metadata or {}}, ensure_config(config))
+    if "nostream" in config["tags"]:
+        return None
+    return scope.task.message_stream(config)
+
+
+def _is_streaming_disabled(model: ChatModel, options: Options) -> bool:
+    if model.disable_streaming is True:
+        return True
+    return bool(model.disable_streaming) and bool(options.get("tools"))
+
+
+def _ask_with_hooks(
+    model: ChatModel, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool
+) -> Parts:
+    """A replaced `_generate` usually calls the original, which goes on at `ask_in_tool_mode`."""
+    backend = model.__backend__()
+    hook = backend.replaced_generate(driver)
+    if hook is not None:
+        return ask_replaced_generate(model, hook, driver, messages, options)
+    return ask_in_tool_mode(model, backend, driver, messages, options, stream)
+
+
+async def ask_in_tool_mode(
+    model: ChatModel, backend: Backend, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool
+) -> Parts:
+    """Make each request that the tool mode asks for. If the server refuses native tools, start again by prompting."""
+    turn = _new_turn(model, messages, options)
+    mode = await _choose_mode(model, backend, driver, turn)
+    dialogue = mode(turn)
+    ask = next(dialogue)
+    usage = None
+    while True:
+        gate = ask.gate
+        try:
+            request = backend.request(driver, ask.messages, ask.options, stream and gate is not None)
+            async with aclosing(request) as parts:
+                async for part in parts:
+                    if isinstance(part, str):
+                        shown = gate.feed(part) if gate else ""
+                        if shown:
+                            yield shown
+                    elif not isinstance(part, AIMessageChunk):
+                        raw = part
+                    elif gate:
+                        yield part
+        except ToolsUnsupportedError as error:
+            if model.tool_mode != "auto" or mode is not native.dialogue:
+                raise
+            _give_up_native_tools(model, error)
+            mode = await _choose_mode(model, backend, driver, turn)
+            dialogue = mode(turn)
+            ask = next(dialogue)
+            continue
+        usage = add_usage(usage, raw.usage_metadata)
+        try:
+            ask = dialogue.send(raw)
+        except StopIteration as finished:
+            # In place, so that whoever holds the last exchange's message sees what the program got
+            raw.__dict__ = {**finished.value.__dict__, "usage_metadata": usage}
+            break
+    yield raw
+
+
+def _new_turn(model: ChatModel, messages: list[BaseMessage], options: Options) -> Turn:
+    options = {key: value for key, value in options.items() if value is not None}
+    tools = options.pop("tools", _NO_TOOLS)
+    if not isinstance(tools, ToolSchemas):
+        tools = to_schemas(tools)
+    choice = read_tool_choice(options.pop("tool_choice", None), tools)
+    parallel = options.pop("parallel_tool_calls", None)
+    return Turn(messages, tools, choice, parallel, options, model.recover_tool_calls, model.react_template)
+
+
+async def _choose_mode(model: ChatModel, backend: Backend, driver: Driver, turn: Turn) -> ToolMode:
+    await backend.check_tool_support(driver, turn)
+    name = model.tool_mode
+    if name == "auto" and model.__lacks_native_tools__:
+        name = "prompted"
+    if name in ("auto", "native"):
+        return native.dialogue if backend.reads_replies else native.verbatim
+    turn.server = await backend.describe_server(driver)
+    if name == "react":
+        from toolbind.tool_modes import react
+
+        return react.dialogue
+    from toolbind.tool_modes.prompted import mode as prompted
+
+    return prompted.dialogue
+
+
+def _give_up_native_tools(model: ChatModel, error: ToolsUnsupportedError) -> None:
+    import logging
+
+    if not model.__lacks_native_tools__:
+        model.__lacks_native_tools__ = True
+        logging.getLogger("toolbind").warning("%s Using tool_mode='prompted' from here on.", error)
