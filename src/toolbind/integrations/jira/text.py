@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 _WIKI_MARKUP = re.compile(
     r"""
@@ -17,14 +16,22 @@ _WIKI_MARKUP = re.compile(
 )
 
 
-def to_adf(text: str) -> dict[str, Any]:
-    """A blank line starts a paragraph. No text node is empty or holds a line break."""
-    paragraphs = []
-    for paragraph in re.split(r"\n\s*\n", _with_unix_lines(text).strip("\n")):
-        pieces = filter(None, re.split("(\n)", paragraph))
-        if nodes := [{"type": "hardBreak"} if each == "\n" else {"type": "text", "text": each} for each in pieces]:
-            paragraphs.append({"type": "paragraph", "content": nodes})
-    return {"type": "doc", "version": 1, "content": paragraphs}
+def to_adf(text: str) -> dict[str, object]:
+    """Atlassian Document Format, which Cloud takes. A blank line starts a paragraph."""
+    paragraphs = re.split(r"\n\s*\n", _with_unix_lines(text).strip("\n"))
+    content = [{"type": "paragraph", "content": _inline_nodes(paragraph)} for paragraph in paragraphs if paragraph]
+    return {"type": "doc", "version": 1, "content": content}
+
+
+def _inline_nodes(paragraph: str) -> list[dict[str, str]]:
+    """No text node may be empty or hold a line break."""
+    nodes = []
+    for piece in re.split("(\n)", paragraph):
+        if piece == "\n":
+            nodes.append({"type": "hardBreak"})
+        elif piece:
+            nodes.append({"type": "text", "text": piece})
+    return nodes
 
 
 def to_wiki(text: str) -> str:
@@ -34,7 +41,9 @@ def to_wiki(text: str) -> str:
 
 def to_jql(text: str) -> str:
     """A quoted string."""
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", " ".join(text.split())) + '"'
+    one_line = " ".join(text.split())
+    escaped = one_line.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"'
 
 
 def _with_unix_lines(text: str) -> str:
