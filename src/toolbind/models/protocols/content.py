@@ -3,74 +3,99 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from toolbind.messages.types import Content
+from toolbind.messages.types import Content, parts_of
+from toolbind.models.protocols.wire import JsonObject
 from toolbind.util.values import to_json
 
+_TEXT_TYPES = ("text", "input_text", "output_text")
+_IMAGE_TYPES = ("image", "image_url", "input_image")
+_MEDIA_TYPES = (*_IMAGE_TYPES, "file", "audio", "video", "media")
 
-@dataclass(slots=True)
-class Text:
+
+class Text(NamedTuple):
     text: str
-    extra: dict[str, Any]
+    fields: JsonObject  # The part as it was written, for options such as `cache_control`
 
 
-@dataclass(slots=True)
-class Media:
+class Media(NamedTuple):
     """An image or another file, either at `url` or in `data` as base64."""
 
-    kind: str
+    is_image: bool
     mime_type: str
     url: str | None
     data: str | None
-    extra: dict[str, Any]
+    fields: JsonObject
 
     @property
     def as_url(self) -> str:
         return self.url or f"data:{self.mime_type};base64,{self.data}"
 
 
-Piece: TypeAlias = Text | Media | dict[str, Any]
+# A part that is neither text nor media stays a dict, and reaches the provider as it is
+Part: TypeAlias = Text | Media | JsonObject
 
 
-def pieces_of(content: Content) -> list[Piece]:
-    """A part that is neither text nor media stays a dict, and reaches the provider as it is."""
-    return [_piece(part) for part in ([content] if isinstance(content, str) else content)]
+def read_parts(content: Content) -> list[Part]:
+    return [_read_part(part) for part in parts_of(content)]
 
 
-def picked(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
-    return {key: fields[key] for key in keys if fields.get(key) is not None}
-
-
-def joined_text(pieces: list[Piece]) -> str:
+def joined_text(parts: list[Part]) -> str:
     """For fields that take only text. Media are left to the caller."""
-    return "\n".join(p.text if isinstance(p, Text) else to_json(p) for p in pieces if not isinstance(p, Media))
+    lines = []
+    for part in parts:
+        if isinstance(part, Text):
+            lines.append(part.text)
+        elif not isinstance(part, Media):
+            lines.append(to_json(part))
+    return "\n".join(lines)
 
 
-def _piece(part: Any) -> Piece:
+def media_in(parts: list[Part]) -> list[Media]:
+    return [part for part in parts if isinstance(part, Media)]
+
+
+def _read_part(part: object) -> Part:
+    if isinstance(part, str):
+        return Text(part, {})
     if not isinstance(part, dict) or "type" not in part:
-        return Text(part if isinstance(part, str) else to_json(part), {})
-    kind = part["type"]
-    if kind in ("text", "input_text", "output_text"):
+        return Text(to_json(part), {})
+    if part["type"] in _TEXT_TYPES:
         return Text(part.get("text", ""), part)
-    if kind == "json":
+    if part["type"] == "json":
         return Text(to_json(part.get("json", part)), part)
-    if kind not in ("image", "image_url", "input_image", "file", "audio", "video", "media"):
-        return part
-    inner = part.get("image_url") or part.get("source") or part.get("file") or {}
-    fields = {**part, **({"url": inner} if isinstance(inner, str) else inner)}
-    url, data = fields.get("url") or fields.get("file_data"), fields.get("base64") or fields.get("data")
+    if part["type"] in _MEDIA_TYPES:
+        return _read_media(part) or part
+    return part
+
+
+def _read_media(part: JsonObject) -> Media | None:
+    """`None` if the part holds neither a URL nor data, as when it names a file that the provider stores."""
+    nested = part.get("image_url") or part.get("source") or part.get("file") or {}
+    if isinstance(nested, str):
+        nested = {"url": nested}
+    fields = {**part, **nested}
+    url = fields.get("url") or fields.get("file_data")
+    data = fields.get("base64") or fields.get("data")
     mime_type = fields.get("mime_type") or fields.get("media_type") or fields.get("mimeType")
     if url and url.startswith("data:"):
-        head, _, data = url.partition(",")
-        url, mime_type = None, head[5:].partition(";")[0]
-    if not (url or data):
-        return part
-    if not mime_type:
-        from mimetypes import guess_type
+        header, _, data = url.removeprefix("data:").partition(",")
+        mime_type = header.partition(";")[0]
+        url = None
+    if not url and not data:
+        return None
+    if isinstance(data, bytes):
+        data = b64encode(data).decode()
+    is_image = part["type"] in _IMAGE_TYPES
+    mime_type = mime_type or _guess_mime_type(url or "", is_image)
+    return Media(is_image or mime_type.startswith("image/"), mime_type, url, data, fields)
 
-        mime_type = guess_type((url or "").partition("?")[0])[0]
-    mime_type = mime_type or ("image/jpeg" if "image" in kind else "application/pdf")
-    kind = "image" if "image" in kind or mime_type.startswith("image/") else "file"
-    return Media(kind, mime_type, url, b64encode(data).decode() if isinstance(data, bytes) else data, fields)
+
+def _guess_mime_type(url: str, is_image: bool) -> str:
+    from mimetypes import guess_type
+
+    guess, _ = guess_type(url.partition("?")[0])
+    if guess:
+        return guess
+    return "image/jpeg" if is_image else "application/pdf"

@@ -1,16 +1,20 @@
-"""What the decoders share: a reply as it builds up, and the one shape in which it ends."""
+"""The base of every decoder: it collects a reply as it arrives, and builds the same message for every protocol."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, TypeAlias
 
-from toolbind.messages.calls import InvalidToolCall, ToolCall, parse_calls
-from toolbind.messages.chunks import call_chunk, live_chunk
-from toolbind.messages.types import AIMessage, UsageMetadata
+from toolbind.messages.calls import InvalidToolCall, RawCall, ToolCall, parse_calls
+from toolbind.messages.chunks import AIMessageChunk, call_chunk, live_chunk
+from toolbind.messages.types import AIMessage
+from toolbind.models.protocols.replay import Replay, Slot
 from toolbind.models.protocols.request import Request
+from toolbind.models.protocols.usage import usage_metadata
+from toolbind.models.protocols.wire import JsonObject
 from toolbind.util.values import to_json
+
+FinishReason: TypeAlias = Literal["stop", "tool_calls", "length", "content_filter", "error", "incomplete"]
 
 CUT_OFF = "the reply was cut off before the call was complete"
 
@@ -19,40 +23,55 @@ class Failed(Exception):
     """A reply with status 200 holds an error. The argument is the event or body."""
 
 
-@dataclass(slots=True, eq=False)
-class Call:
-    """`pieces` are the arguments' text; `whole` is set where a provider sends an object. `fault` forbids running."""
+class PartialCall:
+    """A call as far as it has arrived. Its arguments are `whole` if they came at once, and otherwise in `pieces`."""
 
-    index: int
-    name: str | None
-    id: str | None
-    pieces: list[str] = field(default_factory=list)
-    whole: Any = None
-    fault: str | None = None
-    slot: dict[str, Any] = field(default_factory=lambda: {"call": 1})
+    __slots__ = ("fault", "id", "index", "name", "pieces", "slot", "whole")
+
+    def __init__(self, index: int, name: str | None, id: str | None, whole: object = None) -> None:
+        self.index = index
+        self.name = name  # As on the wire
+        self.id = id
+        self.whole = whole
+        self.pieces: list[str] = []
+        self.fault: str | None = None  # Why the call must not run, even if its arguments parse
+        self.slot: Slot = {"call": 1}
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
 
 
 class Draft:
-    """A decoder gets a whole body or a stream's events. What can be shown at once collects in `out`, if `live`."""
+    """Reads one reply. A subclass implements `feed`, and reports what it finds through the methods and attributes here.
 
-    finishes: ClassVar[Mapping[str, str]] = {}
+    If `live`, whatever can be shown at once also collects in `out`, which the caller empties as the stream goes on.
+    """
+
+    # From the provider's words to ours. Any other word means "stop"
+    finish_reasons: ClassVar[Mapping[str, FinishReason]] = {}
 
     def __init__(self, request: Request, live: bool) -> None:
-        self.request, self.live = request, live
-        self.out: list[Any] = []
+        self.request = request
+        self.live = live
+        self.out: list[str | AIMessageChunk] = []
+
         self.texts: list[str] = []
         self.thoughts: list[str] = []
-        self.calls: list[Call] = []
-        self.layout: list[dict[str, Any]] = []
-        self.kept: dict[str, Any] = {}
-        self.extra: dict[str, Any] = {}
-        self.about: dict[str, Any] = {}
-        self.usage: dict[str, Any] | None = None  # In the Chat Completions shape
-        self.reason: str | None = None  # The provider's own word
-        self.finish: str | None = None  # Ours, where the word alone does not tell
-        self.ended = False
+        self.calls: list[PartialCall] = []
+        self.layout: list[Slot] = []
+        self.replay: Replay = {}
+        self.additional_kwargs: JsonObject = {}
+        self.response_metadata: JsonObject = {}
+        self.usage: JsonObject | None = None  # In the Chat Completions shape
 
-    def feed(self, event: Any) -> None:
+        self.ended = False  # Whether the server has said that the reply is over
+        self.reason: str | None = None  # The provider's own word for why
+        self.finish_reason: FinishReason | None = None  # Ours, where `finish_reasons` alone does not tell
+
+    # What a protocol overrides
+
+    def feed(self, event: JsonObject) -> None:
         """Take one event of a stream."""
         raise NotImplementedError
 
@@ -61,110 +80,123 @@ class Draft:
         self.feed(body)
 
     def close(self) -> None:
-        """Runs after the last event."""
+        """Runs after the last event, before the message is built."""
 
-    def say(self, text: str) -> None:
+    # What a protocol calls
+
+    def add_text(self, text: str) -> None:
         self.texts.append(text)
         if self.live and text:
             self.out.append(text)
 
-    def think(self, text: str) -> None:
+    def add_thought(self, text: str) -> None:
         self.thoughts.append(text)
         if self.live and text:
-            self.out.append(chunk := live_chunk("", None))
+            chunk = live_chunk("", None)
             chunk.additional_kwargs["reasoning_content"] = text
+            self.out.append(chunk)
 
-    def open_call(self, name: str | None, id: Any, whole: Any = None) -> Call:
-        call = Call(len(self.calls), name, str(id) if id or id == 0 else None, whole=whole)
+    def open_call(self, name: str | None, id: str | int | None, whole: object = None) -> PartialCall:
+        """Begin a call. `whole` is its arguments, as an object or as text, unless they will follow in pieces."""
+        call_id = str(id) if id or id == 0 else None
+        call = PartialCall(len(self.calls), name, call_id, whole)
         self.calls.append(call)
         if self.live:
-            arguments = "" if whole is None else whole if isinstance(whole, str) else to_json(whole)
-            self.out.append(live_chunk("", None, [call_chunk(call.index, arguments, self._own(name), call.id)]))
+            chunk = call_chunk(call.index, _as_text(whole), self.request.names.from_wire(name), call_id)
+            self.out.append(live_chunk("", None, [chunk]))
         return call
 
-    def extend(self, call: Call, piece: str) -> None:
+    def add_arguments(self, call: PartialCall, piece: str) -> None:
         call.pieces.append(piece)
         if self.live:
             self.out.append(live_chunk("", None, [call_chunk(call.index, piece)]))
 
+    def add_annotations(self, annotations: list[JsonObject]) -> None:
+        if annotations:
+            self.additional_kwargs.setdefault("annotations", []).extend(annotations)
+
+    def add_logprobs(self, tokens: list[JsonObject]) -> None:
+        logprobs = self.response_metadata.setdefault("logprobs", {"content": []})
+        logprobs["content"] += tokens
+
+    # The result
+
     def message(self) -> AIMessage:
+        """The reply. If it did not end well, all its calls are invalid ones."""
         self.live = False
         self.close()
-        finish = self.finish or self.finishes.get(self.reason or "", "stop") if self.ended else "incomplete"
-        if finish in ("incomplete", "error", "content_filter"):
-            fault = CUT_OFF if finish == "incomplete" else f"the provider stopped the reply ({self.reason})"
-            for call in self.calls:
-                call.fault = call.fault or fault
-        reply = AIMessage("".join(self.texts), usage_metadata=_usage_metadata(self.usage))
+        finish_reason = self._final_finish_reason()
+        if finish_reason == "incomplete":
+            self._invalidate_calls(CUT_OFF)
+        elif finish_reason in ("error", "content_filter"):
+            self._invalidate_calls(f"the provider stopped the reply ({self.reason})")
+        reply = AIMessage("".join(self.texts), usage_metadata=usage_metadata(self.usage))
         if self.calls:
             reply.tool_calls, reply.invalid_tool_calls = self._parsed_calls()
-        reply.additional_kwargs = self._additional()
-        reply.response_metadata = {
+        reply.additional_kwargs = self._final_additional_kwargs()
+        reply.response_metadata = self._final_response_metadata(finish_reason)
+        return reply
+
+    def _final_finish_reason(self) -> FinishReason:
+        if not self.ended:
+            return "incomplete"
+        finish_reason = self.finish_reason or self.finish_reasons.get(self.reason or "", "stop")
+        if finish_reason == "stop" and self.calls:
+            return "tool_calls"
+        return finish_reason
+
+    def _invalidate_calls(self, why: str) -> None:
+        for call in self.calls:
+            call.fault = call.fault or why
+
+    def _parsed_calls(self) -> tuple[list[ToolCall], list[InvalidToolCall]]:
+        names = self.request.names
+        raw_calls: list[RawCall] = []
+        for call in self.calls:
+            # Without its name, `parse_calls` lists a call among the invalid ones, with its place among them all
+            name = None if call.fault else names.from_wire(call.name)
+            arguments = call.text if call.whole is None else call.whole
+            raw_calls.append((name, arguments, call.id))
+        valid, invalid = parse_calls(raw_calls)
+        for entry in invalid:
+            call = self.calls[entry["index"]]
+            if call.fault:
+                entry["name"] = names.from_wire(call.name)
+                entry["error"] = call.fault
+                entry["final"] = True  # type: ignore[typeddict-unknown-key]  # No repair may make it valid
+        return valid, invalid
+
+    def _final_additional_kwargs(self) -> JsonObject:
+        thought = "".join(self.thoughts)
+        if thought:
+            self.additional_kwargs["reasoning_content"] = thought
+        # A layout of plain text and calls is not worth storing: an encoder needs nothing from it
+        if any("with" in slot or "raw" in slot for slot in self.layout):
+            self.replay["layout"] = self.layout
+        if self.replay:
+            self.additional_kwargs["replay"] = {"source": self.request.source, **self.replay}
+        return self.additional_kwargs
+
+    def _final_response_metadata(self, finish_reason: FinishReason) -> JsonObject:
+        metadata = {
             "model_name": self.request.model,
             "model_provider": self.request.provider,
-            "finish_reason": "tool_calls" if finish == "stop" and self.calls else finish,
+            "finish_reason": finish_reason,
             "provider_finish_reason": self.reason,
             "token_usage": self.usage,
             "system_fingerprint": None,
             "service_tier": None,
             "id": None,
         }
-        reply.response_metadata.update((key, value) for key, value in self.about.items() if value)
-        return reply
-
-    def _own(self, name: str | None) -> str | None:
-        return self.request.names.own.get(name or "", name)
-
-    def _parsed_calls(self) -> tuple[list[ToolCall], list[InvalidToolCall]]:
-        raw = [(self._own(c.name), "".join(c.pieces) if c.whole is None else c.whole, c.id) for c in self.calls]
-        # An empty name makes `parse_calls` set a call aside, in its place
-        valid, invalid = parse_calls((None if c.fault else r[0], *r[1:]) for c, r in zip(self.calls, raw, strict=True))
-        for entry in invalid:
-            if fault := self.calls[index := entry["index"]].fault:
-                entry.update({"name": raw[index][0], "error": fault, "final": True})  # type: ignore[typeddict-item]
-        return valid, invalid
-
-    def _additional(self) -> dict[str, Any]:
-        if thought := "".join(self.thoughts):
-            self.extra["reasoning_content"] = thought
-        if any("with" in slot or "raw" in slot for slot in self.layout):
-            self.kept["layout"] = self.layout
-        if self.kept:
-            self.extra["replay"] = {"source": self.request.source, **self.kept}
-        return self.extra
+        for key, value in self.response_metadata.items():
+            if value:
+                metadata[key] = value
+        return metadata
 
 
-def token_usage(
-    prompt: int | None, completion: int | None, cached: Any = None, written: Any = None, reasoning: Any = None
-) -> dict[str, Any]:
-    """Counts in the Chat Completions shape, where the totals include the cached and reasoning tokens."""
-    prompt, completion = prompt or 0, completion or 0
-    usage: dict[str, Any] = {"prompt_tokens": prompt, "completion_tokens": completion}
-    usage["total_tokens"] = prompt + completion
-    if cached is not None or written is not None:
-        usage["prompt_tokens_details"] = {"cached_tokens": cached or 0, "cache_write_tokens": written or 0}
-    if reasoning is not None:
-        usage["completion_tokens_details"] = {"reasoning_tokens": reasoning}
-    return usage
-
-
-_DETAILS = {
-    ("prompt_tokens_details", "input_token_details"): {
-        "cached_tokens": "cache_read",
-        "cache_write_tokens": "cache_creation",
-        "audio_tokens": "audio",
-    },
-    ("completion_tokens_details", "output_token_details"): {"reasoning_tokens": "reasoning", "audio_tokens": "audio"},
-}
-
-
-def _usage_metadata(usage: dict[str, Any] | None) -> UsageMetadata | None:
-    if not usage:
-        return None
-    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-    counts: Any = {"input_tokens": read, "output_tokens": written}
-    counts["total_tokens"] = usage.get("total_tokens") or read + written
-    for (theirs, ours), names in _DETAILS.items():
-        if details := usage.get(theirs):
-            counts[ours] = {name: details[key] for key, name in names.items() if details.get(key) is not None}
-    return counts  # type: ignore[no-any-return]
+def _as_text(arguments: object) -> str:
+    if arguments is None:
+        return ""
+    if isinstance(arguments, str):
+        return arguments
+    return to_json(arguments)

@@ -1,143 +1,103 @@
-"""JSON Schema in the subset that each provider takes. Replies are still validated against the original."""
+"""JSON Schema in the subset that each provider takes. Replies are still validated against the original.
+
+No function here changes the schema that it is given. `strict.py` has the narrower subsets of the strict modes.
+"""
 
 from __future__ import annotations
 
-import re
-from typing import Any
-
 from toolbind.tools.schema import Schema, map_subschemas, resolve
 
-_NOT_STRICT = {"default", "minLength", "maxLength", "uniqueItems", "patternProperties", "propertyNames", "contains"}
-_NOT_STRICT |= {"minProperties", "maxProperties", "not", "if", "then", "else", "dependentRequired", "dependentSchemas"}
-_NOT_STRICT |= {"$schema", "discriminator", "examples", "nullable", "contentEncoding", "contentMediaType"}
-_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"}
-_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
-_GEMINI = {"$id", "$defs", "$ref", "$anchor", "type", "format", "title", "description", "enum", "items", "prefixItems"}
-_GEMINI |= {"minItems", "maxItems", "minimum", "maximum", "anyOf", "properties", "additionalProperties", "required"}
+COMMON_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 
-
-class _NoStrictForm(Exception):
-    pass
+_DEFINITIONS = ("$defs", "definitions")
+_MAX_INLINED = 2000  # Definitions that refer to one another several times would otherwise grow exponentially
+_GEMINI_KEYWORDS = {
+    *("$id", "$defs", "$ref", "$anchor", "type", "format", "title", "description", "enum", "anyOf"),
+    *("items", "prefixItems", "minItems", "maxItems", "minimum", "maximum"),
+    *("properties", "additionalProperties", "required"),
+}
 
 
 def as_object(schema: Schema) -> Schema:
     """Providers want a tool's parameters to say that they are an object, and to list properties."""
-    schema = schema if "$ref" not in schema else {**(resolve(schema["$ref"], schema) or {}), **_without(schema, "$ref")}
+    if "$ref" in schema:
+        target = resolve(schema["$ref"], schema) or {}
+        schema = {**target, **without(schema, "$ref")}
     schema = _with_items(schema)
-    return schema if "type" in schema and "properties" in schema else {"type": "object", "properties": {}, **schema}
+    if "type" in schema and "properties" in schema:
+        return schema
+    return {"type": "object", "properties": {}, **schema}
 
 
 def _with_items(node: Schema) -> Schema:
     """OpenAI refuses an array without `items`, such as a tuple."""
-    lacks_items = "array" in (node.get("type") or ()) and "items" not in node
-    return map_subschemas({**node, "items": {}} if lacks_items else node, _with_items)
-
-
-def strict_for_openai(schema: Schema) -> Schema | None:
-    """Closed objects with every property required, so optional ones become nullable. `None` if that loses meaning."""
-    return _strict(schema, all_required=True)
-
-
-def strict_for_anthropic(schema: Schema) -> Schema | None:
-    """Closed objects with no bounds and no recursion. `None` if that loses meaning."""
-    inlined = _inlined(schema)
-    return None if "$defs" in inlined or "definitions" in inlined else _strict(inlined, all_required=False)
+    if "array" in (node.get("type") or ()) and "items" not in node:
+        node = {**node, "items": {}}
+    return map_subschemas(node, _with_items)
 
 
 def for_gemini(schema: Schema) -> Schema:
-    def visit(node: Schema) -> Schema:
-        if "$ref" in node:
-            return {"$ref": node["$ref"].replace("#/definitions/", "#/$defs/")}
-        node = {"$defs" if key == "definitions" else key: value for key, value in _simplified(node).items()}
-        return map_subschemas({key: value for key, value in node.items() if key in _GEMINI}, visit)
+    return _node_for_gemini(inlined(schema))
 
-    return visit(_inlined(schema))
+
+def _node_for_gemini(node: Schema) -> Schema:
+    if "$ref" in node:
+        return {"$ref": node["$ref"].replace("#/definitions/", "#/$defs/")}
+    node = _with_keyword_renamed(simplified(node), "definitions", "$defs")
+    known = {key: value for key, value in node.items() if key in _GEMINI_KEYWORDS}
+    return map_subschemas(known, _node_for_gemini)
 
 
 def for_ollama(schema: Schema) -> Schema:
-    """Ollama drops references, `const`, `oneOf` and `format` without a word."""
-
-    def visit(node: Schema) -> Schema:
-        if node.get("format") in _FORMATS:
-            node = {**node, "description": f"{node.get('description', '')} (format: {node['format']})".lstrip()}
-        return {"type": "object"} if "$ref" in node else map_subschemas(_simplified(node), visit)
-
-    return visit(_without(_inlined(schema), "$defs", "definitions"))
+    """Ollama drops references, `const`, `oneOf` and `format` without a word, so they are said in other ways."""
+    return _node_for_ollama(without(inlined(schema), *_DEFINITIONS))
 
 
-def _strict(schema: Schema, *, all_required: bool) -> Schema | None:
-    def visit(node: Schema) -> Schema:
-        if "$ref" in node:
-            return {"$ref": node["$ref"]}
-        node = _without(_simplified(node), *_NOT_STRICT, *(() if all_required else _BOUNDS))
-        if node.get("format") not in _FORMATS:
-            node.pop("format", None)
-        if re.search(r"\(\?<?[=!]", node.get("pattern", "")):
-            del node["pattern"]
-        kinds = node.get("type", ())
-        is_object = "object" in kinds or "properties" in node
-        is_open = is_object and (node.get("additionalProperties") or "properties" not in node)
-        is_untyped = not node.keys() & {"type", "anyOf", "enum"} or ("array" in kinds and not node.get("items"))
-        if is_open or is_untyped or "allOf" in node or "prefixItems" in node:
-            raise _NoStrictForm
-        node = map_subschemas(node, visit)
-        return _closed(node, all_required) if is_object else node
-
-    if schema.get("type", "object") != "object" or "anyOf" in schema or "oneOf" in schema:
-        return None
-    try:
-        return visit(_inlined(as_object(schema)))
-    except _NoStrictForm:
-        return None
+def _node_for_ollama(node: Schema) -> Schema:
+    if "$ref" in node:
+        return {"type": "object"}
+    if node.get("format") in COMMON_FORMATS:
+        description = f"{node.get('description', '')} (format: {node['format']})"
+        node = {**node, "description": description.lstrip()}
+    return map_subschemas(simplified(node), _node_for_ollama)
 
 
-def _closed(node: Schema, all_required: bool) -> Schema:
-    if not all_required:
-        return {**node, "additionalProperties": False}
-    required = node.get("required", ())
-    properties = {name: inner if name in required else _nullable(inner) for name, inner in node["properties"].items()}
-    return {**node, "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-def _nullable(node: Any) -> Schema:
-    if not isinstance(node, dict):
-        raise _NoStrictForm
-    branches = node.get("anyOf") or [_without(node, "description")]
-    if any("null" in branch.get("type", ()) for branch in branches):
-        return node
-    return {"anyOf": [*branches, {"type": "null"}], **{key: node[key] for key in node.keys() & {"description"}}}
-
-
-def _simplified(node: Schema) -> Schema:
-    """The same meaning, or a little wider, in the keywords that everybody knows."""
+def simplified(node: Schema) -> Schema:
+    """A copy of one node with the same meaning, or a little wider, in the keywords that everybody knows."""
     if len(node.get("allOf", ())) == 1:
-        node = {**node["allOf"][0], **_without(node, "allOf")}
+        node = {**node["allOf"][0], **without(node, "allOf")}
     if "const" in node:
-        node = {**_without(node, "const"), "enum": [node["const"]]}
-    return {"anyOf" if key == "oneOf" else key: value for key, value in node.items()}
+        node = {**without(node, "const"), "enum": [node["const"]]}
+    return _with_keyword_renamed(node, "oneOf", "anyOf")
 
 
-def _inlined(root: Schema) -> Schema:
-    """References replaced by their targets. Recursive ones, and those past a budget, stay with the definitions."""
-    budget, kept = 2000, False
+def inlined(root: Schema) -> Schema:
+    """References replaced by their targets. Recursive ones, and those past a budget, stay, and so does `$defs`."""
+    budget = _MAX_INLINED
+    has_references = False
 
     def visit(node: Schema, open_references: tuple[str, ...]) -> Schema:
-        nonlocal budget, kept
-        if (reference := node.get("$ref")) is not None:
-            target = resolve(reference, root)
-            if target is None or reference in open_references or (budget := budget - 1) < 0:
-                kept = True
-                return node
-            return visit({**target, **_without(node, "$ref")}, (*open_references, reference))
-        return map_subschemas(_without(node, "$defs", "definitions"), lambda child: visit(child, open_references))
+        nonlocal budget, has_references
+        reference = node.get("$ref")
+        if reference is None:
+            return map_subschemas(without(node, *_DEFINITIONS), lambda child: visit(child, open_references))
+        target = resolve(reference, root)
+        if target is None or reference in open_references or budget == 0:
+            has_references = True
+            return node
+        budget -= 1
+        return visit({**target, **without(node, "$ref")}, (*open_references, reference))
 
     result = visit(root, ("#",))
-    return (
-        {**result, "$defs": {}, **{key: root[key] for key in root.keys() & {"$defs", "definitions"}}}
-        if kept
-        else result
-    )
+    if not has_references:
+        return result
+    definitions = {key: root[key] for key in _DEFINITIONS if key in root}
+    return {**result, "$defs": {}, **definitions}
 
 
-def _without(node: Schema, *keys: str) -> Schema:
-    return {key: value for key, value in node.items() if key not in keys}
+def without(node: Schema, *keywords: str) -> Schema:
+    return {key: value for key, value in node.items() if key not in keywords}
+
+
+def _with_keyword_renamed(node: Schema, old: str, new: str) -> Schema:
+    return {new if key == old else key: value for key, value in node.items()}

@@ -1,0 +1,171 @@
+"""A request as the body of `/v1/messages`."""
+
+from __future__ import annotations
+
+import re
+
+from toolbind.messages.types import AIMessage, BaseMessage, Content, ToolMessage
+from toolbind.models.protocols.content import Media, Part, Text, read_parts
+from toolbind.models.protocols.history import (
+    EncodedMessage,
+    Role,
+    arguments_of,
+    merged_by_role,
+    standard_role,
+    system_parts,
+)
+from toolbind.models.protocols.names import wire_call_id
+from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
+from toolbind.models.protocols.request import Request
+from toolbind.models.protocols.schemas import as_object
+from toolbind.models.protocols.strict import strict_for_anthropic
+from toolbind.models.protocols.wire import JsonObject, pick, rename, take
+from toolbind.transport.framing import dump_items
+
+_DEFAULT_MAX_TOKENS = 16_384
+_CLAUDE_3_MAX_TOKENS = 4096
+_BEFORE_CLAUDE_3_7 = re.compile("claude-3-(?!7)")
+_ALLOWED_ID = re.compile("[A-Za-z0-9_-]+")
+_TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
+_TEMPLATES: dict[Role, bytes] = {
+    "user": b'{"role":"user","content":%s}',
+    "assistant": b'{"role":"assistant","content":%s}',
+}
+
+
+def encode(request: Request) -> bytes:
+    settings = _settings(request)
+    messages = request.encoded_messages(_message)
+    return request.body(
+        settings,
+        system=system_parts(messages),
+        messages=merged_by_role(messages, _TEMPLATES),
+        tools=request.encoded_tools(_tools),
+    )
+
+
+def _settings(request: Request) -> JsonObject:
+    settings: JsonObject = {"model": request.model, **request.settings(), "stream": request.stream}
+    # The server requires a limit, and thinking counts towards it
+    thinking_budget = settings.get("thinking", {}).get("budget_tokens", 0)
+    settings.setdefault("max_tokens", _default_max_tokens(request.model) + thinking_budget)
+    rename(settings, "stop", "stop_sequences")
+    tool_choice = _take_tool_choice(settings, request)
+    if tool_choice:
+        settings["tool_choice"] = tool_choice
+    output_config = _take_output_config(settings)
+    if output_config:
+        settings["output_config"] = {**output_config, **settings.get("output_config", {})}
+    return settings
+
+
+def _default_max_tokens(model: str) -> int:
+    if _BEFORE_CLAUDE_3_7.match(model):
+        return _CLAUDE_3_MAX_TOKENS
+    return _DEFAULT_MAX_TOKENS
+
+
+def _take_tool_choice(settings: JsonObject, request: Request) -> JsonObject | None:
+    choice = settings.pop("tool_choice", None)
+    one_call_only = settings.pop("parallel_tool_calls", None) is False
+    tool_choice: JsonObject
+    if choice in request.tools.by_name:
+        tool_choice = {"type": "tool", "name": request.names.to_wire(choice)}
+    elif choice or one_call_only:
+        tool_choice = {"type": _TOOL_CHOICES[choice or "auto"]}
+    else:
+        return None
+    if one_call_only and choice != "none":
+        tool_choice["disable_parallel_tool_use"] = True
+    return tool_choice
+
+
+def _take_output_config(settings: JsonObject) -> JsonObject:
+    config = take(settings, "effort")
+    settings.pop("response_strict", None)
+    schema = settings.pop("response_schema", None)
+    if schema is not None:
+        config["format"] = {"type": "json_schema", "schema": strict_for_anthropic(schema) or schema}
+    return config
+
+
+def _tools(request: Request) -> list[JsonObject]:
+    tools = []
+    for tool in request.tools:
+        if "function" in tool:
+            tool = _function(tool["function"], request)
+        tools.append(tool)
+    return tools
+
+
+def _function(function: JsonObject, request: Request) -> JsonObject:
+    """A function whose schema has no strict form is sent as not strict."""
+    tool = {"name": request.names.to_wire(function["name"]), **pick(function, "description", "cache_control")}
+    if function.get("strict"):
+        strict_schema = strict_for_anthropic(function["parameters"])
+        if strict_schema:
+            return {**tool, "input_schema": strict_schema, "strict": True}
+    return {**tool, "input_schema": as_object(function["parameters"])}
+
+
+def _message(message: BaseMessage, request: Request) -> EncodedMessage:
+    if isinstance(message, AIMessage):
+        return EncodedMessage("assistant", dump_items(_reply_blocks(message, request)))
+    if isinstance(message, ToolMessage):
+        return EncodedMessage("user", dump_items([_result_block(message)]))
+    return EncodedMessage(standard_role(message), dump_items(_content_blocks(message.content)))
+
+
+def _result_block(message: ToolMessage) -> JsonObject:
+    block: JsonObject = {"type": "tool_result", "tool_use_id": wire_call_id(message.tool_call_id, _ALLOWED_ID)}
+    content = message.content
+    if not isinstance(content, str):
+        content = _content_blocks(content)
+    if content:
+        block["content"] = content
+    if message.status == "error":
+        block["is_error"] = True
+    return block
+
+
+def _reply_blocks(message: AIMessage, request: Request) -> list[JsonObject]:
+    blocks = []
+    for block in blocks_of(message, request.kept(message)):
+        if isinstance(block, CallBlock):
+            blocks.append(_tool_use_block(block, request))
+        elif not isinstance(block, TextBlock):
+            blocks.append(block)
+        elif not block.is_thought:
+            blocks += _content_blocks(block.text)
+        elif block.extra.get("signature"):  # A thought without one is refused
+            blocks.append({"type": "thinking", "thinking": block.text, **block.extra})
+    return blocks
+
+
+def _tool_use_block(block: CallBlock, request: Request) -> JsonObject:
+    return {
+        "type": "tool_use",
+        "id": wire_call_id(block.call["id"], _ALLOWED_ID),
+        "name": request.names.to_wire(block.call["name"]),
+        "input": arguments_of(block.call),
+        **block.extra,
+    }
+
+
+def _content_blocks(content: Content) -> list[JsonObject]:
+    """Blank text is refused, so it is left out."""
+    return [_content_block(part) for part in read_parts(content) if not isinstance(part, Text) or part.text.strip()]
+
+
+def _content_block(part: Part) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text, **pick(part.fields, "cache_control")}
+    if not isinstance(part, Media):
+        return part
+    source: JsonObject
+    if part.url:
+        source = {"type": "url", "url": part.url}
+    else:
+        source = {"type": "base64", "media_type": part.mime_type, "data": part.data}
+    kind = "image" if part.is_image else "document"
+    return {"type": kind, "source": source, **pick(part.fields, "cache_control")}

@@ -1,0 +1,151 @@
+"""A request as the body of `/chat/completions`."""
+
+from __future__ import annotations
+
+import re
+from operator import attrgetter
+
+from toolbind.messages.calls import AnyCall
+from toolbind.messages.convert import role_of
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls, text_of
+from toolbind.models.protocols.content import Media, Part, Text, joined_text, media_in, read_parts
+from toolbind.models.protocols.history import EncodedMessage, arguments_of, standard_role, with_media_after_results
+from toolbind.models.protocols.names import wire_call_id
+from toolbind.models.protocols.openai_shapes import encode_function, take_response_schema
+from toolbind.models.protocols.replay import CallBlock, blocks_of
+from toolbind.models.protocols.request import Request
+from toolbind.models.protocols.wire import JsonObject, json_array, pick, rename
+from toolbind.transport.framing import compact, dump, dump_items
+
+_OPENAI = ("openai", "azure_openai")
+_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
+_ANY_ID = re.compile(".+", re.DOTALL)
+_ALLOWED_IDS = {
+    "mistralai": re.compile("[A-Za-z0-9]{9}"),
+    "openai": re.compile(".{1,40}"),
+    "azure_openai": re.compile(".{1,40}"),
+}
+
+
+def encode(request: Request) -> bytes:
+    settings = _settings(request)
+    messages = with_media_after_results(request.encoded_messages(_message), _user_message)
+    return request.body(
+        settings,
+        messages=json_array(map(attrgetter("json"), messages)),
+        tools=request.encoded_tools(_tools),
+    )
+
+
+def _settings(request: Request) -> JsonObject:
+    settings = {"model": request.model, **request.settings(), "stream": request.stream}
+    wants_usage = settings.pop("stream_usage", True)
+    if wants_usage and request.stream and request.provider != "mistralai":
+        settings.setdefault("stream_options", {"include_usage": True})
+    if "max_tokens" in settings and (request.provider in _OPENAI or _REASONING_MODEL.match(request.model)):
+        rename(settings, "max_tokens", "max_completion_tokens")
+    choice = settings.get("tool_choice")
+    if choice in request.tools.by_name:
+        settings["tool_choice"] = {"type": "function", "function": {"name": request.names.to_wire(choice)}}
+    if "top_logprobs" in settings:
+        settings["logprobs"] = True
+    json_schema = take_response_schema(settings, request)
+    if json_schema is not None:
+        settings["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+    return settings
+
+
+def _tools(request: Request) -> list[JsonObject]:
+    tools = []
+    for tool in request.tools:
+        if "function" in tool:
+            tool = {**tool, "function": encode_function(tool["function"], request)}
+        tools.append(tool)
+    return tools
+
+
+def _user_message(parts: bytes) -> bytes:
+    return b'{"role":"user","content":[%s]}' % parts
+
+
+def _message(message: BaseMessage, request: Request) -> EncodedMessage:
+    if isinstance(message, ToolMessage):
+        return _result(message, request)
+    if isinstance(message, AIMessage):
+        entry = _reply(message, request)
+    elif isinstance(message.content, str):
+        entry = {"role": role_of(message), "content": message.content}
+    else:
+        entry = {"role": role_of(message), "content": [_part(part) for part in read_parts(message.content)]}
+    if message.name and request.provider != "mistralai":
+        entry["name"] = re.sub(r"[\s<|\\/>]", "_", message.name)
+    return EncodedMessage(standard_role(message), dump(entry))
+
+
+def _result(message: ToolMessage, request: Request) -> EncodedMessage:
+    """A result can hold only text, so its media are encoded apart."""
+    content = message.content
+    media = b""
+    if not isinstance(content, str):
+        parts = read_parts(content)
+        content = joined_text(parts)
+        media = dump_items([_part(part) for part in media_in(parts)])
+    entry = {"role": "tool", "content": content, "tool_call_id": _call_id(message.tool_call_id, request)}
+    return EncodedMessage("tool", dump(entry), media)
+
+
+def _reply(message: AIMessage, request: Request) -> JsonObject:
+    text = text_of(message.content)
+    calls = all_calls(message)
+    replay = request.kept(message)
+    entry: JsonObject = {"role": "assistant", "content": text}
+    if calls and not text:
+        entry["content"] = None
+    entry.update(replay.get("with", {}))
+
+    if calls and "layout" in replay:
+        blocks = [block for block in blocks_of(message, replay) if isinstance(block, CallBlock)]
+        entry["tool_calls"] = [{**_call(block.call, request), **block.extra} for block in blocks]
+    elif calls:
+        entry["tool_calls"] = [_call(call, request) for call in calls]
+
+    # A thought goes back in the field that it came in. DeepSeek wants one beside any calls, if only an empty one
+    thought = message.additional_kwargs.get("reasoning_content", "")
+    field = replay.get("field")
+    if field == "content":
+        entry["content"] = _thinking_content(thought, text)
+    elif field:
+        entry[field] = thought
+    elif calls and request.provider == "deepseek":
+        entry["reasoning_content"] = thought
+    return entry
+
+
+def _thinking_content(thought: str, text: str) -> list[JsonObject]:
+    """Mistral's form, in which the thought is a part of the content."""
+    parts: list[JsonObject] = [{"type": "thinking", "thinking": [{"type": "text", "text": thought}]}]
+    if text:
+        parts.append({"type": "text", "text": text})
+    return parts
+
+
+def _call(call: AnyCall, request: Request) -> JsonObject:
+    function = {"name": request.names.to_wire(call["name"]), "arguments": compact(arguments_of(call))}
+    return {"id": _call_id(call["id"], request), "type": "function", "function": function}
+
+
+def _call_id(call_id: str | None, request: Request) -> str:
+    return wire_call_id(call_id, _ALLOWED_IDS.get(request.provider, _ANY_ID))
+
+
+def _part(part: Part) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text, **pick(part.fields, "cache_control")}
+    if not isinstance(part, Media):
+        return part
+    if part.is_image:
+        return {"type": "image_url", "image_url": {"url": part.as_url, **pick(part.fields, "detail")}}
+    if part.mime_type.startswith("audio/") and part.data:
+        audio_format = part.mime_type.removeprefix("audio/").replace("mpeg", "mp3")
+        return {"type": "input_audio", "input_audio": {"data": part.data, "format": audio_format}}
+    return {"type": "file", "file": {"file_data": part.as_url, "filename": part.fields.get("filename", "file")}}

@@ -1,0 +1,84 @@
+"""A request as the body of `/api/chat`."""
+
+from __future__ import annotations
+
+from toolbind.messages.calls import AnyCall
+from toolbind.messages.convert import role_of
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
+from toolbind.models.protocols.content import joined_text, media_in, read_parts
+from toolbind.models.protocols.history import arguments_of, with_results_in_call_order
+from toolbind.models.protocols.request import Request
+from toolbind.models.protocols.schemas import as_object, for_ollama
+from toolbind.models.protocols.wire import JsonObject, json_array, take
+from toolbind.transport.framing import dump
+
+_RENAMED = {"max_tokens": "num_predict", "response_schema": "format", "reasoning": "think"}
+_TOP_LEVEL = ("format", "think", "keep_alive", "logprobs", "top_logprobs", "truncate", "shift")
+
+
+def encode(request: Request) -> bytes:
+    settings = _settings(request)
+    tools = _offered_tools(request)
+    messages = with_results_in_call_order(request).encoded_messages(_message)
+    return request.body(settings, messages=json_array(messages), tools=tools)
+
+
+def _settings(request: Request) -> JsonObject:
+    options = {_RENAMED.get(key, key): value for key, value in request.settings().items()}
+    take(options, "tool_choice", "parallel_tool_calls", "response_strict")  # The protocol has no such settings
+    # By default Ollama makes room by dropping the oldest messages, and says nothing
+    settings = {"model": request.model, "stream": request.stream, "truncate": False, "shift": False}
+    settings.update(take(options, *_TOP_LEVEL))
+    if "top_logprobs" in settings:
+        settings["logprobs"] = True
+    nested_options = options.pop("options", {})
+    settings["options"] = {**nested_options, **options}
+    return settings
+
+
+def _offered_tools(request: Request) -> bytes | None:
+    """There is no `tool_choice`, so the model is shown only what it may call."""
+    choice = request.options.get("tool_choice")
+    if choice in request.tools.by_name:
+        return dump([_tool(request.tools.by_name[choice], request)])
+    if choice == "none":
+        return None
+    return request.encoded_tools(_tools)
+
+
+def _tools(request: Request) -> list[JsonObject]:
+    return [_tool(function, request) for function in request.tools.by_name.values()]
+
+
+def _tool(function: JsonObject, request: Request) -> JsonObject:
+    encoded = {
+        "name": request.names.to_wire(function["name"]),
+        "description": function.get("description", ""),
+        "parameters": for_ollama(as_object(function["parameters"])),
+    }
+    return {"type": "function", "function": encoded}
+
+
+def _message(message: BaseMessage, request: Request) -> bytes:
+    parts = read_parts(message.content)
+    entry: JsonObject = {"role": role_of(message), "content": joined_text(parts)}
+    for media in media_in(parts):
+        if not media.is_image or media.url:
+            raise ValueError("Ollama takes only images, and only as base64 data, not by URL.")
+        entry.setdefault("images", []).append(media.data)
+    if isinstance(message, ToolMessage):
+        entry["tool_name"] = request.names.to_wire(message.name)
+        entry["tool_call_id"] = message.tool_call_id
+    elif isinstance(message, AIMessage):
+        entry["content"] = str(message.text)
+        if request.kept(message):
+            entry["thinking"] = message.additional_kwargs.get("reasoning_content", "")
+        calls = all_calls(message)
+        if calls:
+            entry["tool_calls"] = [_call(call, request) for call in calls]
+    return dump(entry)
+
+
+def _call(call: AnyCall, request: Request) -> JsonObject:
+    function = {"name": request.names.to_wire(call["name"]), "arguments": arguments_of(call)}
+    return {"id": call["id"], "function": function}

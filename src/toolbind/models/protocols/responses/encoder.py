@@ -1,0 +1,137 @@
+"""A request as the body of `/responses`. One message may become several items of its `input`."""
+
+from __future__ import annotations
+
+import re
+
+from toolbind.messages.convert import role_of
+from toolbind.messages.types import AIMessage, BaseMessage, Content, ToolMessage
+from toolbind.models.protocols.content import Media, Part, Text, joined_text, media_in, read_parts
+from toolbind.models.protocols.history import arguments_of
+from toolbind.models.protocols.names import wire_call_id
+from toolbind.models.protocols.openai_shapes import encode_function, take_response_schema
+from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
+from toolbind.models.protocols.request import Request
+from toolbind.models.protocols.wire import JsonObject, json_array, rename, take
+from toolbind.transport.framing import compact, dump_items
+
+_ALLOWED_ID = re.compile(".{1,64}")
+_CANNOT_REASON = re.compile("(ft:)?(gpt-[34]|chatgpt)")
+
+
+def encode(request: Request) -> bytes:
+    return request.body(
+        _settings(request),
+        input=json_array(request.encoded_messages(_items)),
+        tools=request.encoded_tools(_tools),
+    )
+
+
+def _settings(request: Request) -> JsonObject:
+    settings: JsonObject = {"model": request.model, "store": False, **request.settings(), "stream": request.stream}
+    take(settings, "stop", "stream_usage", "logprobs")  # The protocol has no such settings
+    rename(settings, "max_tokens", "max_output_tokens")
+    if "reasoning_effort" in settings:
+        effort = settings.pop("reasoning_effort")
+        settings["reasoning"] = {"effort": effort, **settings.get("reasoning", {})}
+    if not settings["store"] and not _CANNOT_REASON.match(request.model):
+        include = [*settings.get("include", ()), "reasoning.encrypted_content"]
+        settings["include"] = list(dict.fromkeys(include))
+    choice = settings.get("tool_choice")
+    if choice in request.tools.by_name:
+        settings["tool_choice"] = {"type": "function", "name": request.names.to_wire(choice)}
+    text_config = _take_text_config(settings, request)
+    if text_config:
+        settings["text"] = {**text_config, **settings.get("text", {})}
+    return settings
+
+
+def _take_text_config(settings: JsonObject, request: Request) -> JsonObject:
+    """The settings that Chat Completions has at the top, and this protocol under `text`."""
+    config = take(settings, "verbosity")
+    response_format = settings.pop("response_format", None) or {}
+    json_schema = take_response_schema(settings, request) or response_format.get("json_schema")
+    if json_schema:
+        config["format"] = {"type": "json_schema", **json_schema}
+    elif response_format:
+        config["format"] = response_format
+    return config
+
+
+def _tools(request: Request) -> list[JsonObject]:
+    tools = []
+    for tool in request.tools:
+        if "function" in tool:
+            # Left out, `strict` would be on, and would make every optional parameter required
+            tool = {"type": "function", "strict": False, **encode_function(tool["function"], request)}
+        tools.append(tool)
+    return tools
+
+
+def _items(message: BaseMessage, request: Request) -> bytes:
+    if isinstance(message, AIMessage):
+        return dump_items(_reply_items(message, request))
+    if isinstance(message, ToolMessage):
+        return dump_items([_result_item(message)])
+    return dump_items([{"role": role_of(message), "content": _content(message.content)}])
+
+
+def _result_item(message: ToolMessage) -> JsonObject:
+    parts = read_parts(message.content)
+    output: Content
+    if media_in(parts):
+        output = [_part(part) for part in parts]
+    else:
+        output = joined_text(parts)
+    call_id = wire_call_id(message.tool_call_id, _ALLOWED_ID)
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
+def _reply_items(message: AIMessage, request: Request) -> list[JsonObject]:
+    items = []
+    for block in blocks_of(message, request.kept(message)):
+        if isinstance(block, CallBlock):
+            items.append(_call_item(block, request))
+        elif not isinstance(block, TextBlock):
+            items.append(block)
+        elif block.text:
+            items.append(_text_item(block))
+    while items and items[-1].get("type") == "reasoning":  # Refused without the item that followed it
+        items.pop()
+    return items
+
+
+def _call_item(block: CallBlock, request: Request) -> JsonObject:
+    return {
+        "type": "function_call",
+        **block.extra,
+        "call_id": wire_call_id(block.call["id"], _ALLOWED_ID),
+        "name": request.names.to_wire(block.call["name"]),
+        "arguments": compact(arguments_of(block.call)),
+    }
+
+
+def _text_item(block: TextBlock) -> JsonObject:
+    """An item with an id goes back in the full form in which it came."""
+    if "id" not in block.extra:
+        return {"role": "assistant", **block.extra, "content": block.text}
+    content = [{"type": "output_text", "text": block.text, "annotations": []}]
+    return {"type": "message", "role": "assistant", "status": "completed", **block.extra, "content": content}
+
+
+def _content(content: Content) -> Content:
+    if isinstance(content, str):
+        return content
+    return [_part(part) for part in read_parts(content)]
+
+
+def _part(part: Part) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if not isinstance(part, Media):
+        return part
+    if part.is_image:
+        return {"type": "input_image", "image_url": part.as_url, "detail": part.fields.get("detail") or "auto"}
+    if part.url:
+        return {"type": "input_file", "file_url": part.url}
+    return {"type": "input_file", "file_data": part.as_url, "filename": part.fields.get("filename", "file")}
