@@ -1,88 +1,83 @@
-"""Llama-architecture safetensors to GGUF, with numpy alone and one tensor in memory at a time."""
+"""Llama-architecture safetensors to GGUF, with numpy alone and one tensor in memory at a time.
+
+A model that would not convert faithfully raises ValueError, with a reason that follows "… cannot be converted: ".
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import gguf
 import numpy as np
-from numpy.typing import NDArray
+from gguf import GGMLQuantizationType
 
-Quant = gguf.GGMLQuantizationType
+from toolbind.models.local.tensors import BLOCK_SIZE, StoredTensor, Weights, quantize, stored_tensors
 
-_STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
-_ROWS_AT_ONCE = 64  # keeps the quantiser's temporaries in the CPU cache
+_JsonObject: TypeAlias = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class _Tensor:
-    name: str
-    file: Path
-    dtype: str
-    shape: tuple[int, ...]
-    offset: int
-
-    def load(self) -> NDArray[Any]:
-        count = int(np.prod(self.shape))
-        return np.fromfile(self.file, _STORED_AS[self.dtype], count, offset=self.offset).reshape(self.shape)
+class _PlannedTensor(NamedTuple):
+    source: StoredTensor
+    name: str  # In GGUF
+    quantization: GGMLQuantizationType
 
 
 def convert(folder: Path, target: Path, quantization: str, progress: Callable[[float], None]) -> None:
-    """Write the model in `folder` to `target`. Raises ValueError for a model that would not convert faithfully."""
-    config = read_json(folder / "config.json")
-    check_config(config)
+    """Write the model in `folder` to `target`. `progress` gets the share of the tensors that is done."""
+    config = read_config(folder)
     writer = gguf.GGUFWriter(target, "llama")
-    writer.add_name(_name(folder))
+    writer.add_name(_model_name(folder))
     _describe_network(writer, config)
     _describe_tokenizer(writer, folder, config)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    plan = []
-    for tensor in _tensors(folder):
-        if (name := names.get_name(tensor.name, try_suffixes=(".weight",))) is None:
-            raise ValueError(f"it has a tensor that a plain Llama has not: {tensor.name}")
-        kind = _quant_for(name, tensor.shape, Quant[quantization.upper()])
-        size = int(np.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind)))
-        writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, raw_dtype=kind)
-        plan.append((tensor, name, kind))
+    plan = _plan_tensors(folder, config, GGMLQuantizationType[quantization.upper()])
+    for tensor in plan:
+        _describe_tensor(writer, tensor)
     try:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
-        for done, (tensor, name, kind) in enumerate(plan, 1):
-            writer.write_tensor_data(_encode(_in_llama_cpp_order(tensor.load(), name, config), kind))
+        for done, tensor in enumerate(plan, start=1):
+            _write_tensor(writer, tensor, config)
             progress(done / len(plan))
     finally:
         writer.close()
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise ValueError(f"its {path.name} cannot be read ({error})") from None
-
-
-def check_config(config: dict[str, Any]) -> None:
+def read_config(folder: Path) -> _JsonObject:
+    """The model's `config.json`, if it describes a network that can be converted."""
+    config = _read_json(folder / "config.json")
     if config.get("model_type") != "llama":
         raise ValueError(f"its architecture is {config.get('model_type')!r}, and only 'llama' is converted")
-    if _rope(config).get("rope_type", _rope(config).get("type", "default")) != "default":
+    rope = _rope_settings(config)
+    if rope.get("rope_type", rope.get("type", "default")) != "default":
         raise ValueError("it uses RoPE scaling, which is not converted")
+    return config
 
 
-def _name(folder: Path) -> str:
-    """The name tells the prompted mode which format the model knows. The Hub's cache has it two folders up."""
-    return folder.parent.parent.name.rpartition("--")[2] if folder.parent.name == "snapshots" else folder.name
+def _read_json(path: Path) -> _JsonObject:
+    try:
+        content: _JsonObject = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ValueError(f"its {path.name} cannot be read ({error})") from None
+    return content
 
 
-def _rope(config: dict[str, Any]) -> dict[str, Any]:
+def _model_name(folder: Path) -> str:
+    """The name tells the prompted mode which format the model knows."""
+    if folder.parent.name == "snapshots":  # The Hub's cache has models--OWNER--NAME/snapshots/COMMIT
+        return folder.parent.parent.name.rpartition("--")[2]
+    return folder.name
+
+
+def _rope_settings(config: _JsonObject) -> _JsonObject:
     return config.get("rope_scaling") or config.get("rope_parameters") or {}
 
 
-def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+def _describe_network(writer: gguf.GGUFWriter, config: _JsonObject) -> None:
     heads = config["num_attention_heads"]
     head_size = config.get("head_dim") or config["hidden_size"] // heads
     writer.add_block_count(config["num_hidden_layers"])
@@ -94,102 +89,77 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_key_length(head_size)
     writer.add_value_length(head_size)
     writer.add_rope_dimension_count(head_size)
-    writer.add_rope_freq_base(config.get("rope_theta") or _rope(config).get("rope_theta", 10_000))
+    writer.add_rope_freq_base(config.get("rope_theta") or _rope_settings(config).get("rope_theta", 10_000))
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_vocab_size(config["vocab_size"])
 
 
-def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
-    tokenizer = read_json(folder / "tokenizer.json")
+def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: _JsonObject) -> None:
+    tokenizer = _read_json(folder / "tokenizer.json")
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(_pre_tokenizer(tokenizer))
-    entries = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}
+    writer.add_tokenizer_pre(_pre_tokenizer_name(tokenizer))
+    texts = {token_id: text for text, token_id in tokenizer["model"]["vocab"].items()}
+    token_types = dict.fromkeys(texts, gguf.TokenType.NORMAL)
     for added in tokenizer["added_tokens"]:
-        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
-        entries[added["id"]] = (added["content"], kind)
-    tokens = [entries.get(i, (f"[PAD{i}]", gguf.TokenType.UNUSED)) for i in range(config["vocab_size"])]
-    writer.add_token_list([text for text, _ in tokens])
-    writer.add_token_types([kind for _, kind in tokens])
-    gguf.SpecialVocab(folder, load_merges=True, n_vocab=len(tokens)).add_to_gguf(writer, quiet=True)
+        token_types[added["id"]] = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        texts[added["id"]] = added["content"]
+    token_ids = range(config["vocab_size"])  # The embeddings may have more rows than the tokenizer has tokens
+    writer.add_token_list([texts.get(token_id, f"[PAD{token_id}]") for token_id in token_ids])
+    writer.add_token_types([token_types.get(token_id, gguf.TokenType.UNUSED) for token_id in token_ids])
+    gguf.SpecialVocab(folder, load_merges=True, n_vocab=len(token_ids)).add_to_gguf(writer, quiet=True)
 
 
-def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
+def _pre_tokenizer_name(tokenizer: _JsonObject) -> str:
     """llama.cpp's name for how text is split. A wrong guess would degrade the model silently, so there is none."""
-    splitter = tokenizer.get("pre_tokenizer") or {}
-    steps = splitter.get("pretokenizers", [splitter])
-    kinds = [step.get("type") for step in steps]
+    pre_tokenizer = tokenizer.get("pre_tokenizer") or {}
+    steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
+    step_types = [step.get("type") for step in steps]
     if tokenizer["model"].get("type") == "BPE" and not tokenizer.get("normalizer") and steps[-1].get("use_regex"):
-        if kinds == ["Digits", "ByteLevel"] and steps[0].get("individual_digits"):
+        if step_types == ["Digits", "ByteLevel"] and steps[0].get("individual_digits"):
             return "smollm"
-        if kinds == ["ByteLevel"]:
+        if step_types == ["ByteLevel"]:
             return "gpt-2"
     raise ValueError("its tokenizer is not a byte-level BPE of the SmolLM or GPT-2 kind")
 
 
-def _tensors(folder: Path) -> Iterator[_Tensor]:
-    for file in sorted(folder.glob("model*.safetensors")):
-        size = file.stat().st_size
-        with file.open("rb") as stream:
-            start = 8 + int.from_bytes(stream.read(8), "little")
-            if start > size:
-                raise ValueError(f"{file.name} is not a safetensors file")
-            header = json.loads(stream.read(start - 8))
-        for name, entry in header.items():
-            if name == "__metadata__" or name.endswith("inv_freq"):
-                continue
-            if entry["dtype"] not in _STORED_AS:
-                raise ValueError(f"its weights are {entry['dtype']}, not one of {', '.join(_STORED_AS)}")
-            if start + entry["data_offsets"][1] > size:
-                raise ValueError(f"{file.name} is cut short")
-            yield _Tensor(name, file, entry["dtype"], tuple(entry["shape"]), start + entry["data_offsets"][0])
+def _plan_tensors(folder: Path, config: _JsonObject, wanted: GGMLQuantizationType) -> list[_PlannedTensor]:
+    gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    plan = []
+    for tensor in stored_tensors(folder):
+        name = gguf_names.get_name(tensor.name, try_suffixes=(".weight",))
+        if name is None:
+            raise ValueError(f"it has a tensor that a plain Llama has not: {tensor.name}")
+        plan.append(_PlannedTensor(tensor, name, _quantization_for(name, tensor.shape, wanted)))
+    return plan
 
 
-def _quant_for(name: str, shape: tuple[int, ...], wanted: Any) -> Any:
+def _quantization_for(name: str, shape: tuple[int, ...], wanted: GGMLQuantizationType) -> GGMLQuantizationType:
     if len(shape) == 1:
-        return Quant.F32
-    if shape[-1] % 32:
-        return Quant.F16
-    # The embeddings double as the output layer, where four bits cost the most.
-    return Quant.Q8_0 if wanted == Quant.Q4_0 and not name.startswith("blk.") else wanted
+        return GGMLQuantizationType.F32
+    if shape[-1] % BLOCK_SIZE:
+        return GGMLQuantizationType.F16
+    if wanted == GGMLQuantizationType.Q4_0 and not name.startswith("blk."):
+        return GGMLQuantizationType.Q8_0  # The embeddings double as the output layer, where four bits cost the most
+    return wanted
 
 
-def _in_llama_cpp_order(weights: NDArray[Any], name: str, config: dict[str, Any]) -> NDArray[Any]:
-    """Hugging Face rotates the two halves of a head; llama.cpp rotates neighbouring pairs."""
-    heads = config["num_attention_heads"]
-    if ".attn_k." in name:
-        heads = config.get("num_key_value_heads", heads)
-    elif ".attn_q." not in name:
-        return weights
-    return weights.reshape(heads, 2, -1, weights.shape[-1]).swapaxes(1, 2).reshape(weights.shape)
+def _describe_tensor(writer: gguf.GGUFWriter, tensor: _PlannedTensor) -> None:
+    shape = tensor.source.shape
+    byte_count = math.prod(gguf.quant_shape_to_byte_shape(shape, tensor.quantization))
+    writer.add_tensor_info(tensor.name, shape, np.dtype(np.float32), byte_count, raw_dtype=tensor.quantization)
 
 
-def _encode(weights: NDArray[Any], kind: Any) -> NDArray[Any]:
-    if weights.ndim == 1:
-        return _floats(weights)
-    slabs = (_floats(weights[row : row + _ROWS_AT_ONCE]) for row in range(0, len(weights), _ROWS_AT_ONCE))
-    return np.concatenate([_q4_0(slab) if kind == Quant.Q4_0 else gguf.quantize(slab, kind) for slab in slabs])
+def _write_tensor(writer: gguf.GGUFWriter, tensor: _PlannedTensor, config: _JsonObject) -> None:
+    weights = tensor.source.load()
+    heads: int = config["num_attention_heads"]
+    if ".attn_q." in tensor.name:
+        weights = _with_halves_interleaved(weights, heads)
+    elif ".attn_k." in tensor.name:
+        weights = _with_halves_interleaved(weights, config.get("num_key_value_heads", heads))
+    writer.write_tensor_data(quantize(weights, tensor.quantization))
 
 
-def _floats(weights: NDArray[Any]) -> NDArray[np.float32]:
-    if weights.dtype == np.uint16:  # bfloat16 is the top half of a float32
-        return (weights.astype(np.uint32) << 16).view(np.float32)
-    return weights.astype(np.float32)
-
-
-def _q4_0(rows: NDArray[np.float32]) -> NDArray[np.uint8]:
-    """Blocks of 32 weights as one scale and 4-bit levels. The scale is the least-squares best of a few tries."""
-    blocks = rows.reshape(-1, 32)
-    peak = np.take_along_axis(blocks, np.abs(blocks).argmax(1)[:, None], 1)
-    unit = blocks / np.where(peak == 0, 1, -peak)
-    best_gain, best_levels = np.zeros(len(blocks), np.float32), np.zeros_like(blocks)
-    best_scale = np.zeros(len(blocks), np.float32)
-    for reach in (7.0, 7.5, 8.0, 8.5):
-        levels = np.clip(np.rint(unit * reach), -8, 7)
-        overlap = np.einsum("ij,ij->i", levels, blocks)
-        scale = overlap / np.maximum(np.einsum("ij,ij->i", levels, levels), 1)
-        better = overlap * scale > best_gain
-        best_gain[better], best_scale[better] = (overlap * scale)[better], scale[better]
-        best_levels[better] = levels[better]
-    nibbles = (best_levels + 8).astype(np.uint8)
-    scales = best_scale.astype(np.float16)[:, None].view(np.uint8)
-    return np.hstack([scales, nibbles[:, :16] | (nibbles[:, 16:] << 4)]).reshape(len(rows), -1)
+def _with_halves_interleaved(weights: Weights, heads: int) -> Weights:
+    """For RoPE, Hugging Face rotates the two halves of a head, and llama.cpp rotates neighbouring pairs."""
+    halves = weights.reshape(heads, 2, -1, weights.shape[-1])
+    return halves.swapaxes(1, 2).reshape(weights.shape)
