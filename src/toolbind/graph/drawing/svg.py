@@ -1,222 +1,233 @@
-"""A graph as SVG, in layers from top to bottom.
+"""A graph as SVG: the size and the look of each node and edge. `layout.py` decides where they go.
 
-Edges that close a loop are laid out backwards. Nodes take the even rows. An edge has a box of its own in each row
-that it crosses, the first of which holds its label, so nothing is ever drawn over a node. Colours are attributes,
-which a page's CSS can override, and they are chosen to read on white and on black.
+Colours are attributes, which a page's CSS can override, and they are chosen to read on white and on black.
 """
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from graphlib import TopologicalSorter
+from collections.abc import Mapping
 from html import escape
-from itertools import accumulate, pairwise
-from statistics import fmean
-from typing import TYPE_CHECKING
+from itertools import chain, pairwise
+from typing import NamedTuple
 from unicodedata import east_asian_width
 
 from toolbind.control import END, START
+from toolbind.graph.drawing.elements import INTERRUPT_KEY, Edge, Node, pause_of
+from toolbind.graph.drawing.layout import GAP, Box, connect, node_rows, place
 
-if TYPE_CHECKING:
-    from toolbind.graph.drawing.diagram import Drawing, Edge, Node
-
-GAP, ROW_GAP, MARGIN, LOOP = 24, 24, 12, 30
-MAX_LABEL = 48
-LINE = "#8590a5"
-FONTS = "Inter, 'Segoe UI', Helvetica, Arial, 'DejaVu Sans', sans-serif"
+_FONTS = "Inter, 'Segoe UI', Helvetica, Arial, 'DejaVu Sans', sans-serif"
+_NAME_SIZE = 14
+_NOTE_SIZE = 11  # Also of an edge's label
+_MAX_CHARACTERS = 48
+_LABEL_HEIGHT = 18
+_LOOP_WIDTH = 30
+_LINE_COLOUR = "#8590a5"
 _NOT_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-@dataclass(eq=False)
-class Box:
-    """`x` and `y` are the centre. `reach` is the room that it needs on the right, for an edge to itself."""
-
-    row: int
-    width: float = 0
-    height: float = 0
-    reach: float = 0
-    x: float = 0
-    y: float = 0
-    above: list[Box] = field(default_factory=list)
-    below: list[Box] = field(default_factory=list)
-    lane: list[Box] = field(default_factory=list)  # The boxes of a long edge, which want to be in line
+class _Point(NamedTuple):
+    x: float
+    y: float
 
 
-def draw(drawing: Drawing) -> str:
-    ranks = _ranks(drawing)
-    boxes = {id: _node_box(drawing.nodes[id], 2 * rank) for id, rank in ranks.items()}
-    routes = [_route(edge, boxes[edge.source], boxes[edge.target]) for edge in drawing.edges]
-    everything = list(dict.fromkeys([*boxes.values(), *(box for route in routes for box in route)]))
-    width, height = _place(everything) if everything else (1, 1)
-    parts = [_edge(edge, route, boxes[edge.source]) for edge, route in zip(drawing.edges, routes, strict=True)]
-    parts += [_node(drawing.nodes[id], box) for id, box in boxes.items()]
+class _Arrow(NamedTuple):
+    """`line` and `head` are the data of SVG paths."""
+
+    line: str
+    head: str
+    label_centre: _Point
+
+
+def to_svg(nodes: Mapping[str, Node], edges: list[Edge]) -> str:
+    boxes = {id: _node_box(nodes[id], row) for id, row in node_rows(nodes, edges).items()}
+    routes = [_route(edge, boxes[edge.source], boxes[edge.target]) for edge in edges]
+    each_box_once = dict.fromkeys(chain(boxes.values(), *routes))
+    width, height = place(list(each_box_once))
+
     size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
-    style = f'font-family="{FONTS}" text-anchor="middle" role="img" aria-label="Graph"'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>', *parts, "</svg>"])
+    style = f'font-family="{_FONTS}" text-anchor="middle" role="img" aria-label="Graph"'
+    lines = [f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>']
+    for edge, route in zip(edges, routes, strict=True):
+        lines.append(_draw_edge(edge, route, boxes[edge.source]))
+    for id, box in boxes.items():
+        lines.append(_draw_node(nodes[id], box))
+    lines.append("</svg>")
+    return "\n".join(lines)
 
 
-def _ranks(drawing: Drawing) -> dict[str, int]:
-    """Each node's longest distance from the start, over the edges that do not close a loop."""
-    targets = defaultdict(list)
-    for edge in drawing.edges:
-        targets[edge.source].append(edge.target)
-    sources: dict[str, list[str]] = {}
-    path: dict[str | None, Iterator[str]] = {None: iter(sorted(drawing.nodes, key=lambda id: id != START))}
-    while path:  # Depth first, without recursion
-        current = next(reversed(path))
-        if (target := next(path[current], None)) is None:
-            path.popitem()
-        elif target not in path:
-            if target not in sources:
-                sources[target], path[target] = [], iter(targets[target])
-            sources[target] += [] if current is None else [current]
-    ranks = dict.fromkeys(sources, 0)
-    for id in TopologicalSorter(sources).static_order():
-        ranks[id] = max((ranks[source] + 1 for source in sources[id]), default=0)
-    if END in ranks and not targets[END]:
-        ranks[END] = max((rank + 1 for id, rank in ranks.items() if id != END), default=0)
-    return ranks
+# Text
 
 
-def _shown(text: object) -> str:
-    text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], str(text))
-    return text if len(text) <= MAX_LABEL else text[: MAX_LABEL - 1] + "…"
+def _displayed(value: object) -> str:
+    """The text, cut to length, with escapes for the characters that XML cannot hold."""
+    text = _NOT_XML.sub(lambda character: ascii(character[0]).strip("'"), str(value))
+    if len(text) > _MAX_CHARACTERS:
+        return text[: _MAX_CHARACTERS - 1] + "…"
+    return text
 
 
-def _width(text: str, size: int) -> float:
-    return size * sum(1 if each in "MWmw@" or east_asian_width(each) in "WF" else 0.62 for each in text)
+def _text_width(text: str, font_size: int) -> float:
+    """An estimate, since the font is the viewer's."""
+    return font_size * sum(map(_character_width, text))
+
+
+def _character_width(character: str) -> float:
+    if character in "MWmw@" or east_asian_width(character) in ("W", "F"):
+        return 1
+    return 0.62
 
 
 def _captions(node: Node) -> tuple[str, str]:
     """A node's name, and a note of its subgraph and its pause."""
-    parent = node.id.rpartition(":")[0]
-    name = node.name.removeprefix(f"{parent}:")
-    pause = (node.metadata or {}).get("__interrupt")
-    notes = filter(None, [parent and f"in {parent}", pause and f"pauses {pause}"])
-    return _shown(name.strip("_") if name in (START, END) else name), _shown(" · ".join(notes))
+    subgraph = node.id.rpartition(":")[0]
+    name = node.name.removeprefix(f"{subgraph}:")
+    if name in (START, END):
+        name = name.strip("_")
+    notes = []
+    if subgraph:
+        notes.append(f"in {subgraph}")
+    if pause_of(node):
+        notes.append(f"pauses {pause_of(node)}")
+    return _displayed(name), _displayed(" · ".join(notes))
+
+
+def _label(edge: Edge) -> str:
+    if edge.data is None:
+        return ""
+    return _displayed(edge.data)
+
+
+def _label_size(label: str) -> tuple[float, float]:
+    if not label:
+        return 0, 0
+    return _text_width(label, _NOTE_SIZE) + 12, _LABEL_HEIGHT
+
+
+# Nodes
 
 
 def _node_box(node: Node, row: int) -> Box:
     name, note = _captions(node)
-    height = 50 if note else 28 if node.id in (START, END) else 38
-    return Box(row, max(_width(name, 14), _width(note, 11), 44) + 28, height)
-
-
-def _label(edge: Edge) -> str:
-    return "" if edge.data is None else _shown(edge.data)
-
-
-def _route(edge: Edge, source: Box, target: Box) -> list[Box]:
-    """The boxes that an edge passes, from the top down."""
-    room = _width(label, 11) + 12 if (label := _label(edge)) else 0
-    if source is target:
-        source.reach = max(source.reach, LOOP + room)
-        return [source]
-    top, bottom = sorted((source, target), key=lambda box: box.row)
-    route = [top, Box(top.row + 1, room, 18 if label else 0), *map(Box, range(top.row + 2, bottom.row)), bottom]
-    lane = route[2:-2]
-    for box in lane:
-        box.lane = lane
-    for upper, lower in pairwise(route):
-        upper.below.append(lower)
-        lower.above.append(upper)
-    return route
-
-
-def _place(boxes: list[Box]) -> tuple[float, float]:
-    """Sweep down and up, moving each box towards its neighbours. Returns the size of the picture."""
-    rows: list[list[Box]] = [[] for _ in range(max(box.row for box in boxes) + 1)]
-    for box in boxes:
-        rows[box.row].append(box)
-    for sweep in range(30):  # The first ones choose the order within each row, and the rest only the positions
-        downwards, settling = sweep % 2 == 0, sweep >= 7
-        lanes = {box: fmean(each.x for each in box.lane) for box in boxes if box.lane and sweep >= 14}
-        for row in rows if downwards else rows[::-1]:
-            near = {box: box.above + box.below if settling else box.above if downwards else box.below for box in row}
-            wish = {box: fmean(each.x for each in others or [box]) for box, others in near.items()}
-            if not settling:
-                row.sort(key=wish.__getitem__)
-            _spread(row, {box: (lanes[box], 1000) if box in lanes else (wish[box], 1) for box in row})
-    left, top = min(box.x - box.width / 2 for box in boxes) - MARGIN, float(MARGIN)
-    for row in rows:
-        height = max((box.height for box in row), default=0)
-        for box in row:
-            box.x, box.y = box.x - left, top + height / 2
-            box.height = box.height or height  # An edge runs straight past the nodes beside it
-        top += height + ROW_GAP
-    return max(box.x + box.width / 2 + box.reach for box in boxes) + MARGIN, top - ROW_GAP + MARGIN
-
-
-def _spread(row: list[Box], wishes: dict[Box, tuple[float, int]]) -> None:
-    """Put boxes as near their weighted wishes as they can be without touching: those that collide move as a block."""
-    offsets = list(accumulate(((a.width + b.width) / 2 + a.reach + GAP for a, b in pairwise(row)), initial=0.0))
-    blocks: list[tuple[float, int, int]] = []
-    for box, offset in zip(row, offsets, strict=False):
-        start, weight, size = wishes[box][0] - offset, wishes[box][1], 1
-        while blocks and blocks[-1][0] > start:
-            other, pull, more = blocks.pop()
-            start, weight, size = fmean((start, other), (weight, pull)), weight + pull, size + more
-        blocks.append((start, weight, size))
-    starts = [start for start, _, size in blocks for _ in range(size)]
-    for box, start, offset in zip(row, starts, offsets, strict=False):
-        box.x = start + offset
-
-
-def _port(box: Box, side: list[Box], neighbour: Box) -> float:
-    """Where an edge meets a node: edges share its side, in the order of where they go."""
-    step = min(GAP, (box.width - 24) / len(side))
-    return box.x + step * (sorted(side, key=lambda each: each.x).index(neighbour) - (len(side) - 1) / 2)
-
-
-def _edge(edge: Edge, route: list[Box], source: Box) -> str:
-    if len(route) == 1:
-        x, y = source.x + source.width / 2, source.y
-        path = f"M{x:.1f} {y - 8:.1f}c{LOOP} -10 {LOOP + 6} 16 7 16"
-        head, label_at = f"M{x:.1f} {y + 8:.1f}l8 -4v8z", (x + (LOOP + source.reach) / 2, y)
+    text_width = max(_text_width(name, _NAME_SIZE), _text_width(note, _NOTE_SIZE), 44)
+    if note:
+        height = 50
+    elif node.id in (START, END):
+        height = 28
     else:
-        top, *middle, bottom = route
-        points = [(_port(top, top.below, middle[0]), top.y + top.height / 2)]
-        points += [(middle[0].x, middle[0].y)] if middle[0].height else []  # Steer round the labels
-        points += [(box.x, box.y + side * box.height / 2) for box in middle[1::2] for side in (-1, 1)]
-        points.append((_port(bottom, bottom.above, middle[-1]), bottom.y - bottom.height / 2))
-        points, back = (points, -1) if top is source else (points[::-1], 1)
-        x, y = points.pop()
-        points.append((x, y + 7 * back))
-        path = "M{:.1f} {:.1f}".format(*points[0]) + "".join(
-            f"C{x0:.1f} {(y0 + y1) / 2:.1f} {x1:.1f} {(y0 + y1) / 2:.1f} {x1:.1f} {y1:.1f}"
-            for (x0, y0), (x1, y1) in pairwise(points)
-        )
-        head, label_at = f"M{x:.1f} {y:.1f}l-4 {8 * back}h8z", (middle[0].x, middle[0].y)
-    dashes = ' stroke-dasharray="5 4"' if edge.conditional else ""
-    shapes = (
-        f'<path d="{path}" fill="none" stroke="{LINE}" stroke-width="1.5"{dashes}/><path d="{head}" fill="{LINE}"/>'
-    )
-    if label := _label(edge):
-        tag = Box(0, _width(label, 11) + 12, 18, 0, *label_at)
-        shapes += _rect(tag, 9, "#e2e8f0", "none") + _text(label, tag.x, tag.y + 4, 11, "#334155")
-    return f'<g class="edge">{shapes}</g>'
+        height = 38
+    return Box(row, text_width + 28, height)
 
 
-def _node(node: Node, box: Box) -> str:
-    name, note = _captions(node)
+def _draw_node(node: Node, box: Box) -> str:
     if node.id in (START, END):
-        shapes = _rect(box, 14, "#475569", LINE) + _text(name, box.x, box.y + 4.5, 13, "#f8fafc")
+        shapes = _terminal_shapes(node, box)
     else:
-        colours = ("#fef3c7", "#d97706") if "__interrupt" in (node.metadata or {}) else ("#eef2ff", "#6366f1")
-        shapes = _rect(box, 8, *colours) + _text(name, box.x, box.y + (-2 if note else 5), 14, "#1e1b4b")
-        shapes += note and _text(note, box.x, box.y + 15, 11, "#475569")
+        shapes = _step_shapes(node, box)
     id = escape(_NOT_XML.sub("\ufffd", node.id))
     return f'<g class="node" data-node="{id}"><title>{id}</title>{shapes}</g>'
 
 
+def _terminal_shapes(node: Node, box: Box) -> str:
+    name, _ = _captions(node)
+    frame = _rect(box, radius=14, fill="#475569", stroke=_LINE_COLOUR)
+    return frame + _text(name, box.x, box.y + 4.5, size=13, colour="#f8fafc")
+
+
+def _step_shapes(node: Node, box: Box) -> str:
+    name, note = _captions(node)
+    if node.metadata and INTERRUPT_KEY in node.metadata:
+        shapes = _rect(box, radius=8, fill="#fef3c7", stroke="#d97706")
+    else:
+        shapes = _rect(box, radius=8, fill="#eef2ff", stroke="#6366f1")
+    baseline = box.y - 2 if note else box.y + 5
+    shapes += _text(name, box.x, baseline, size=_NAME_SIZE, colour="#1e1b4b")
+    if note:
+        shapes += _text(note, box.x, box.y + 15, size=_NOTE_SIZE, colour="#475569")
+    return shapes
+
+
+# Edges
+
+
+def _route(edge: Edge, source: Box, target: Box) -> list[Box]:
+    """The boxes that an edge passes, from the top down. An edge from a node to itself has only that node's."""
+    label_width, label_height = _label_size(_label(edge))
+    if source is target:
+        source.loop_width = max(source.loop_width, _LOOP_WIDTH + label_width)
+        return [source]
+    return connect(source, target, label_width, label_height)
+
+
+def _draw_edge(edge: Edge, route: list[Box], source: Box) -> str:
+    if len(route) == 1:
+        arrow = _loop_arrow(source)
+    else:
+        arrow = _routed_arrow(route, points_down=route[0] is source)
+    dashes = ' stroke-dasharray="5 4"' if edge.conditional else ""
+    shapes = f'<path d="{arrow.line}" fill="none" stroke="{_LINE_COLOUR}" stroke-width="1.5"{dashes}/>'
+    shapes += f'<path d="{arrow.head}" fill="{_LINE_COLOUR}"/>'
+    label = _label(edge)
+    if label:
+        x, y = arrow.label_centre
+        width, height = _label_size(label)
+        shapes += _rect(Box(row=0, width=width, height=height, x=x, y=y), radius=9, fill="#e2e8f0", stroke="none")
+        shapes += _text(label, x, y + 4, size=_NOTE_SIZE, colour="#334155")
+    return f'<g class="edge">{shapes}</g>'
+
+
+def _loop_arrow(box: Box) -> _Arrow:
+    right = box.x + box.width / 2
+    line = f"M{right:.1f} {box.y - 8:.1f}c{_LOOP_WIDTH} -10 {_LOOP_WIDTH + 6} 16 7 16"
+    head = f"M{right:.1f} {box.y + 8:.1f}l8 -4v8z"
+    return _Arrow(line, head, _Point(right + (_LOOP_WIDTH + box.loop_width) / 2, box.y))
+
+
+def _routed_arrow(route: list[Box], points_down: bool) -> _Arrow:
+    points = _waypoints(route)
+    direction = 1
+    if not points_down:
+        points.reverse()
+        direction = -1
+    tip = points[-1]
+    points[-1] = _Point(tip.x, tip.y - 7 * direction)  # The line ends inside the head
+    line = f"M{points[0].x:.1f} {points[0].y:.1f}"
+    for start, end in pairwise(points):
+        middle_y = (start.y + end.y) / 2
+        line += f"C{start.x:.1f} {middle_y:.1f} {end.x:.1f} {middle_y:.1f} {end.x:.1f} {end.y:.1f}"
+    head = f"M{tip.x:.1f} {tip.y:.1f}l-4 {-8 * direction}h8z"
+    label_box = route[1]
+    return _Arrow(line, head, _Point(label_box.x, label_box.y))
+
+
+def _waypoints(route: list[Box]) -> list[_Point]:
+    """The points that an edge passes, from the top down."""
+    top, *between, bottom = route
+    label_box = between[0]
+    points = [_Point(_port_x(top, top.below, label_box), top.y + top.height / 2)]
+    if label_box.height:  # Its row has labels, to steer round
+        points.append(_Point(label_box.x, label_box.y))
+    for box in between[1::2]:  # These are in the rows of nodes
+        points.append(_Point(box.x, box.y - box.height / 2))
+        points.append(_Point(box.x, box.y + box.height / 2))
+    points.append(_Point(_port_x(bottom, bottom.above, between[-1]), bottom.y - bottom.height / 2))
+    return points
+
+
+def _port_x(box: Box, side: list[Box], neighbour: Box) -> float:
+    """Where an edge meets a node: edges share its side, in the order of where they go."""
+    spacing = min(GAP, (box.width - 24) / len(side))
+    position = sorted(side, key=lambda each: each.x).index(neighbour)
+    return box.x + spacing * (position - (len(side) - 1) / 2)
+
+
+# SVG elements
+
+
 def _rect(box: Box, radius: int, fill: str, stroke: str) -> str:
     corner = f'x="{box.x - box.width / 2:.1f}" y="{box.y - box.height / 2:.1f}"'
-    return (
-        f'<rect {corner} width="{box.width:.1f}" height="{box.height}" rx="{radius}" fill="{fill}" stroke="{stroke}"/>'
-    )
+    size = f'width="{box.width:.1f}" height="{box.height}"'
+    return f'<rect {corner} {size} rx="{radius}" fill="{fill}" stroke="{stroke}"/>'
 
 
 def _text(text: str, x: float, y: float, size: int, colour: str) -> str:
