@@ -8,9 +8,9 @@ A protocol is a package, which a provider imports by name when it first needs it
 
 `Decoder`, a subclass of `Draft`, from its `decoder.py`
     Reads one reply. The provider gives it each event of a stream with `feed`, or a whole body with `read`, and then
-    takes the `AIMessage` from `message`. A decoder raises `Failed` if the server reports an error. It does not check
-    the shape of the JSON: the provider takes an AttributeError, KeyError, IndexError or TypeError to mean that the
-    server speaks something else. A call that may be incomplete is never returned as a valid one.
+    takes the `AIMessage` from `message`. A decoder raises `Failed` if the server reports an error.
+    It does not check the shape of the JSON: the provider takes an AttributeError, KeyError, IndexError or TypeError
+    to mean that the server speaks something else. A call that may be incomplete is never returned as a valid one.
 
 `LABEL`
     The protocol's name in a message's replay data (see `replay.py`). Threads store it, so it never changes.

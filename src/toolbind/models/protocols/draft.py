@@ -45,7 +45,7 @@ class PartialCall:
 class Draft:
     """Reads one reply. A subclass implements `feed`, and reports what it finds through the methods and attributes here.
 
-    If `live`, whatever can be shown at once also collects in `out`, which the caller empties as the stream goes on.
+    If `live`, whatever can be shown at once also collects in `out`, for the caller to take.
     """
 
     # From the provider's words to ours. Any other word means "stop"
