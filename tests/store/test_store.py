@@ -275,3 +275,16 @@ def test_processes_can_create_one_file_at_once(tmp_path):
     for n in range(5):
         with SqliteStore(tmp_path / f"{n}.db") as store:
             assert sorted(keys(store.search(()))) == list("abcd")
+
+
+@pytest.mark.parametrize("kind", [InMemoryStore, SqliteStore])
+def test_a_subclass_may_give_its_helpers_any_private_name(kind, tmp_path):
+    class Notes(kind):
+        _read = _write = _scan = _paths = _execute = _offload = _backend = None
+
+    store = Notes() if kind is InMemoryStore else Notes(tmp_path / "a.db")
+    store._lock = store._rows = store._conn = None
+    asyncio.run(store.aput(("a",), "k", {"n": 1}))
+    assert store.get(("a",), "k").value == {"n": 1}
+    assert keys(store.search(())) == ["k"]
+    assert store.list_namespaces() == [("a",)]

@@ -9,25 +9,39 @@ from __future__ import annotations
 import os
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from toolbind.control import RetryPolicy
 from toolbind.errors import StorageError, require
 
 if TYPE_CHECKING:
     import psycopg
     import psycopg_pool
+    from psycopg.rows import TupleRow
 else:
-    psycopg, psycopg_pool = require("psycopg", "postgres"), require("psycopg_pool", "postgres")
+    psycopg = require("psycopg", "postgres")
+    psycopg_pool = require("psycopg_pool", "postgres")
+
+Pool: TypeAlias = "psycopg_pool.ConnectionPool[Any]"
+Connection: TypeAlias = "psycopg.Connection[Any]"
+AsyncPool: TypeAlias = "psycopg_pool.AsyncConnectionPool[Any]"
+AsyncConnection: TypeAlias = "psycopg.AsyncConnection[Any]"
+Connectable: TypeAlias = "str | Pool | Connection | AsyncPool | AsyncConnection"
+Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
+Settings: TypeAlias = dict[str, Any]  # Keyword arguments of `psycopg.connect`
 
 POOL_SIZE = 10
 RETRY_SECONDS = 30.0
 
+_BACKOFF = RetryPolicy(initial_interval=0.003, backoff_factor=1.5, max_interval=0.25, jitter=False)
 # Without these, a server that vanishes from the network is noticed only after many minutes
-_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
-_SETUP_LOCK = int.from_bytes(b"toolbind")
+_TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _CONFLICTS = ("40001", "40P01")  # A serialization failure, a deadlock
+_SETUP_LOCK = int.from_bytes(b"toolbind")
+_TAKE_SETUP_LOCK = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_SETUP_LOCK});"
+_DEFAULT_SEARCH_PATH = '"$user", public'
 
 
 class DatabaseDownError(StorageError):
@@ -35,81 +49,116 @@ class DatabaseDownError(StorageError):
 
 
 class Database:
-    """Takes a URL, or what psycopg programs hold. Only a sync pool is used as it is; the rest say where to connect."""
+    """Takes a URL, or what psycopg programs hold. Only a sync pool is used as it is; the rest say where to connect.
 
-    def __init__(self, given: Any, pool_size: int = POOL_SIZE, retry_seconds: float = RETRY_SECONDS) -> None:
-        self.retry_seconds, self._size, self._closed = retry_seconds, pool_size, False
-        self._pools: dict[int, Any] = {}  # By process, since a forked child must not touch its parent's sockets
-        self._borrowed = given if isinstance(given, psycopg_pool.ConnectionPool) else None
-        self._settings = {} if self._borrowed else _settings_of(given)
-        host, port, name = (self._settings.get(key, "") for key in ("host", "port", "dbname"))
-        self.place = "PostgreSQL" + (f" at {host}{port and ':'}{port}/{name}" if host or name else "")
-        if not self._borrowed:
-            try:  # A pool would only log a wrong password, and keep trying
-                psycopg.connect(**self._settings).close()
-            except psycopg.Error as error:
-                raise StorageError(f"Cannot connect to {self.place}: {_first_line(error)}") from None
-        self._close_pool = weakref.finalize(self, _close_own, self._pools)
+    `place` names the database in errors, and never holds the password.
+    """
+
+    def __init__(self, given: Connectable, pool_size: int = POOL_SIZE, retry_seconds: float = RETRY_SECONDS) -> None:
+        self.retry_seconds = retry_seconds
+        self._pool_size = pool_size
+        self._closed = False
+        self._own_pools: dict[int, Pool] = {}  # By process, since a forked child must not touch its parent's sockets
+        self._borrowed_pool: Pool | None = None
+        self._settings: Settings = {}
+        self.place = "PostgreSQL"
+        if isinstance(given, psycopg_pool.ConnectionPool):
+            self._borrowed_pool = given
+        else:
+            self._settings = _settings_of(given)
+            self.place = _place_of(self._settings)
+            self._check_connection()
+        self._close_own_pool = weakref.finalize(self, _close_pool_of_process, self._own_pools)
+
+    def _check_connection(self) -> None:
+        """A pool would only log a wrong password, and keep trying."""
+        try:
+            psycopg.connect(**self._settings).close()
+        except psycopg.Error as error:
+            raise StorageError(f"Cannot connect to {self.place}: {_first_line(error)}") from None
 
     def close(self) -> None:
         self._closed = True
-        self._close_pool()
+        self._close_own_pool()
 
     def create(self, last_table: str, script: str) -> None:
         """Run the script unless its table exists: as one transaction, and one process at a time."""
         if self.query("SELECT to_regclass(%s)", (last_table,)) == [(None,)]:
-            alone = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_SETUP_LOCK});"
-            self.query(alone + script)
+            self.query(_TAKE_SETUP_LOCK + script)
 
-    def query(self, statement: str, parameters: Any = None, *, patience: float | None = None) -> list[Any]:
-        """The statement's rows. While the server is away it is sent again, so it may take effect more than once."""
-        patience = self.retry_seconds if patience is None else min(patience, self.retry_seconds)
-        deadline, pause, cause = time.monotonic() + patience, 0.002, "no connection came free or could be opened"
+    def query(self, statement: str, parameters: Parameters = None, *, patience: float | None = None) -> list[TupleRow]:
+        """The statement's rows. While the server is away it is sent again, so it may take effect more than once.
+
+        `patience` shortens the time, in seconds, for which it is tried.
+        """
+        if patience is None or patience > self.retry_seconds:
+            patience = self.retry_seconds
+        deadline = time.monotonic() + patience
+        cause = "no connection came free or could be opened"
+        failures = 0
         while True:
             connection = None
             try:
-                with self._connection() as connection, connection.cursor(row_factory=psycopg.rows.tuple_row) as cursor:
-                    cursor.execute(statement, parameters, prepare=None if parameters else False)
-                    return cursor.fetchall() if cursor.description else []
+                with self._connection() as connection:
+                    return _execute(connection, statement, parameters)
             except psycopg_pool.PoolTimeout:
                 pass
             except psycopg.Error as error:
                 cause = _first_line(error)
-                if not (error.sqlstate in _CONFLICTS or (connection and connection.closed)):
+                was_disconnected = connection is not None and connection.closed
+                if not was_disconnected and error.sqlstate not in _CONFLICTS:
                     raise StorageError(f"{self.place} cannot be used: {cause}") from None
             if time.monotonic() >= deadline:
                 raise DatabaseDownError(f"{self.place} was out of reach for {patience:g} s: {cause}")
-            time.sleep(pause := min(pause * 1.5, 0.25))
+            failures += 1
+            time.sleep(_BACKOFF.delay(failures))
 
     @contextmanager
-    def _connection(self) -> Iterator[Any]:
-        pool = self._borrowed or self._pools.get(os.getpid()) or self._open_pool()
+    def _connection(self) -> Iterator[Connection]:
+        """A connection that commits each statement. One from a user's pool goes back as it came."""
+        pool = self._borrowed_pool or self._own_pools.get(os.getpid()) or self._open_pool()
         connection = pool.getconn(timeout=1)
-        manual = not connection.autocommit
+        was_manual = not connection.autocommit
         try:
-            if manual:
+            if was_manual:
                 connection.autocommit = True
             yield connection
         finally:
-            if manual and connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            if was_manual and connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                 connection.autocommit = False
             pool.putconn(connection)
 
-    def _open_pool(self) -> Any:
+    def _open_pool(self) -> Pool:
         if self._closed:
             raise StorageError(f"{self.place} cannot be used: it was closed.")
-        settings = {**self._settings, "autocommit": True}
-        # The pool gives up on reconnecting at once and `query` asks again: its own back-off would outlast a lease
-        new = psycopg_pool.ConnectionPool(
-            kwargs=settings, min_size=1, max_size=self._size, open=False, reconnect_timeout=0.5, name="toolbind"
+        new_pool = psycopg_pool.ConnectionPool(
+            kwargs={**self._settings, "autocommit": True},
+            min_size=1,
+            max_size=self._pool_size,
+            open=False,
+            # The pool gives up on reconnecting at once and `query` asks again: its own back-off would outlast a lease
+            reconnect_timeout=0.5,
+            name="toolbind",
         )
-        pool = self._pools.setdefault(os.getpid(), new)
+        pool = self._own_pools.setdefault(os.getpid(), new_pool)  # Another thread may have been first
         pool.open()
         return pool
 
 
-def _close_own(pools: dict[int, Any]) -> None:
-    if pool := pools.pop(os.getpid(), None):
+def _execute(connection: Connection, statement: str, parameters: Parameters) -> list[TupleRow]:
+    prepare = None  # psycopg decides
+    if not parameters:
+        prepare = False  # It may be a script of several statements, which cannot be prepared
+    with connection.cursor(row_factory=psycopg.rows.tuple_row) as cursor:
+        cursor.execute(statement, parameters, prepare=prepare)
+        if not cursor.description:
+            return []
+        return cursor.fetchall()
+
+
+def _close_pool_of_process(pools: dict[int, Pool]) -> None:
+    pool = pools.pop(os.getpid(), None)
+    if pool is not None:
         pool.close(timeout=1)
 
 
@@ -118,28 +167,52 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-def _settings_of(given: Any) -> dict[str, Any]:
+def _place_of(settings: Settings) -> str:
+    address = settings.get("host", "")
+    name = settings.get("dbname", "")
+    if not address and not name:
+        return "PostgreSQL"
+    if settings.get("port"):
+        address = f"{address}:{settings['port']}"
+    return f"PostgreSQL at {address}/{name}"
+
+
+def _settings_of(given: object) -> Settings:
     if isinstance(given, psycopg.Connection | psycopg.AsyncConnection):
-        if given.closed:
-            raise StorageError("The PostgreSQL connection is closed.")
-        settings: dict[str, Any] = {**given.info.get_parameters(), "password": given.info.password or None}
-        path = (given.pgconn.exec_(b"SHOW search_path").get_value(0, 0) or b"").decode()
-        if path != '"$user", public':
-            escaped = path.replace("\\", "\\\\").replace(" ", "\\ ")
-            settings["options"] = f"{settings.get('options', '')} -c search_path={escaped}"
+        settings = _settings_of_connection(given)
     elif isinstance(given, psycopg_pool.AsyncConnectionPool):
-        if callable(given.conninfo) or callable(given.kwargs):
-            raise TypeError("An async pool that computes its settings cannot be used. Pass a ConnectionPool.")
-        ours = ("autocommit", "row_factory", "cursor_factory")
-        settings = _parse(given.conninfo) | {k: v for k, v in (given.kwargs or {}).items() if k not in ours}
+        settings = _settings_of_pool(given)
     elif isinstance(given, str):
-        settings = _parse(given)
+        settings = _parse_url(given)
     else:
         raise TypeError(f"Expected a postgresql:// URL, or a psycopg pool or connection, not {type(given).__name__}.")
-    return {**_DEFAULTS, "fallback_application_name": "toolbind", **settings, "client_encoding": "UTF8"}
+    return {**_TIMEOUTS, "fallback_application_name": "toolbind", **settings, "client_encoding": "UTF8"}
 
 
-def _parse(url: str) -> dict[str, Any]:
+def _settings_of_connection(connection: Connection | AsyncConnection) -> Settings:
+    """They include the session's search path, so that our tables go in the schema that the program chose."""
+    if connection.closed:
+        raise StorageError("The PostgreSQL connection is closed.")
+    settings: Settings = {**connection.info.get_parameters(), "password": connection.info.password or None}
+    answer = connection.pgconn.exec_(b"SHOW search_path")
+    search_path = (answer.get_value(0, 0) or b"").decode()
+    if search_path != _DEFAULT_SEARCH_PATH:
+        escaped = search_path.replace("\\", "\\\\").replace(" ", "\\ ")
+        settings["options"] = f"{settings.get('options', '')} -c search_path={escaped}"
+    return settings
+
+
+def _settings_of_pool(pool: AsyncPool) -> Settings:
+    if callable(pool.conninfo) or callable(pool.kwargs):
+        raise TypeError("An async pool that computes its settings cannot be used. Pass a ConnectionPool.")
+    settings = _parse_url(pool.conninfo)
+    for key, value in (pool.kwargs or {}).items():
+        if key not in ("autocommit", "row_factory", "cursor_factory"):  # `Database` chooses these itself
+            settings[key] = value
+    return settings
+
+
+def _parse_url(url: str) -> Settings:
     """No part of a bad URL is quoted: an unescaped @ or / moves some of the password into the host or the name."""
     try:
         settings = psycopg.conninfo.conninfo_to_dict(url)

@@ -1,27 +1,27 @@
-"""`BaseStore`: the whole public API, written over four storage primitives that deal only in ASCII text."""
+"""`BaseStore`: the public API of every store. It turns items into rows of text, which a `StoreBackend` keeps."""
 
 from __future__ import annotations
 
 import json
-import operator
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 from toolbind.concurrency.workers import Job
 from toolbind.errors import StorageError
+from toolbind.store.backend import Row, StoreBackend
+from toolbind.store.filters import check_filter, ends_with, matches, starts_with
+
+if TYPE_CHECKING:
+    from pydantic_core import CoreSchema
 
 T = TypeVar("T")
 Namespace: TypeAlias = tuple[str, ...]
-Row: TypeAlias = tuple[str, str, str, float, float]  # Path, key as JSON, value as JSON, created, updated
-
-_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
-_OPERATORS = {"$eq": operator.eq, "$ne": operator.ne, **_ORDERINGS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,52 +36,69 @@ class Item:
     score: float | None = None
 
     def dict(self) -> dict[str, Any]:
-        times = {"created_at": self.created_at.isoformat(), "updated_at": self.updated_at.isoformat()}
-        return {**asdict(self), "namespace": list(self.namespace), **times}
+        """The item as JSON data."""
+        fields = asdict(self)
+        fields["namespace"] = list(self.namespace)
+        fields["created_at"] = self.created_at.isoformat()
+        fields["updated_at"] = self.updated_at.isoformat()
+        return fields
+
+
+class SearchOptions(TypedDict, total=False):
+    query: str | None
+    filter: Mapping[str, object] | None
+    limit: int
+    offset: int
+    refresh_ttl: bool | None
+
+
+class ListOptions(TypedDict, total=False):
+    prefix: Namespace | None
+    suffix: Namespace | None
+    max_depth: int | None
+    limit: int
+    offset: int
 
 
 class BaseStore(ABC):
     """JSON objects, each under a namespace (a tuple of labels, like a folder) and a key."""
 
-    def __init__(self, *, index: Any = None, ttl: Any = None) -> None:
+    def __init__(self, *, index: object = None, ttl: object = None) -> None:
         if index:
             raise NotImplementedError(
                 "toolbind's stores have no embeddings, so index= is not supported. Remove it and search with filter=."
             )
         _refuse_ttl(ttl)
 
+    @property
     @abstractmethod
-    def _read(self, path: str, key: str) -> Row | None: ...
-
-    @abstractmethod
-    def _write(self, path: str, key: str, value: str | None, now: float) -> None:
-        """Insert or replace a value, keeping the time of its creation. `None` deletes it."""
-
-    @abstractmethod
-    def _scan(self, prefix: str) -> Iterable[Row]:
-        """The rows whose path starts with the prefix. The caller may stop early."""
-
-    @abstractmethod
-    def _paths(self) -> Iterable[str]: ...
-
-    async def _offload(self, work: Callable[[], T]) -> T:
-        return await Job.awaited(work)
+    def __backend__(self) -> StoreBackend:
+        """Where the rows are kept. It is all that one kind of store adds."""
 
     def put(
-        self, namespace: Namespace, key: str, value: Mapping[str, Any] | None, index: Any = None, *, ttl: Any = None
+        self,
+        namespace: Namespace,
+        key: str,
+        value: Mapping[str, object] | None,
+        index: object = None,
+        *,
+        ttl: object = None,
     ) -> None:
         """Store a copy of the value. `None` deletes the item."""
         _refuse_ttl(ttl)
-        if not (path := _path(namespace)) or "" in namespace:
+        path = _to_path(namespace)
+        if not path or "" in namespace:
             raise ValueError(f"A namespace needs at least one label, and none may be empty, but got {namespace!r}.")
-        self._write(path, json.dumps(str(key)), None if value is None else _encode(key, value), time.time())
+        self.__backend__.write(path, _encode_key(key), _encode_value(key, value), time.time())
 
     def get(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
-        row = self._read(_path(namespace), json.dumps(str(key)))
-        return None if row is None else _item(row)
+        row = self.__backend__.read(_to_path(namespace), _encode_key(key))
+        if row is None:
+            return None
+        return _to_item(row)
 
     def delete(self, namespace: Namespace, key: str) -> None:
-        self._write(_path(namespace), json.dumps(str(key)), None, time.time())
+        self.__backend__.write(_to_path(namespace), _encode_key(key), None, time.time())
 
     def search(
         self,
@@ -89,15 +106,18 @@ class BaseStore(ABC):
         /,
         *,
         query: str | None = None,
-        filter: Mapping[str, Any] | None = None,
+        filter: Mapping[str, object] | None = None,
         limit: int = 10,
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[Item]:
         """The items at or below a namespace whose values match `filter`. `query` is accepted and has no effect."""
-        _check_filter(filter)
-        items = map(_item, self._scan(_path(namespace_prefix)))
-        return _page((item for item in items if not filter or _matches(item.value, filter)), limit, offset)
+        check_filter(filter)
+        rows = self.__backend__.scan(_to_path(namespace_prefix))
+        items: Iterable[Item] = map(_to_item, rows)
+        if filter:
+            items = (item for item in items if matches(item.value, filter))
+        return _page(items, limit, offset)
 
     def list_namespaces(
         self,
@@ -109,57 +129,82 @@ class BaseStore(ABC):
         offset: int = 0,
     ) -> list[Namespace]:
         """The namespaces that hold items, sorted. In `prefix` and `suffix`, "*" stands for any one label."""
-        start, end = _labels(prefix or ()), _labels(suffix or ())[::-1]
-        found = map(_namespace, self._paths())
-        kept = {each[:max_depth] for each in found if _starts_with(each, start) and _starts_with(each[::-1], end)}
-        return _page(sorted(kept), limit, offset)
+        prefix = _check_namespace(prefix or ())
+        suffix = _check_namespace(suffix or ())
+        found = set()
+        for path in self.__backend__.paths():
+            namespace = _to_namespace(path)
+            if starts_with(namespace, prefix) and ends_with(namespace, suffix):
+                found.add(namespace[:max_depth])
+        return _page(sorted(found), limit, offset)
+
+    # The async forms call the sync ones, which a subclass may have replaced
 
     async def aput(
-        self, namespace: Namespace, key: str, value: Mapping[str, Any] | None, index: Any = None, *, ttl: Any = None
+        self,
+        namespace: Namespace,
+        key: str,
+        value: Mapping[str, object] | None,
+        index: object = None,
+        *,
+        ttl: object = None,
     ) -> None:
-        await self._offload(partial(self.put, namespace, key, value, index, ttl=ttl))
+        await _offload(self, partial(self.put, namespace, key, value, index, ttl=ttl))
 
     async def aget(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
-        return await self._offload(partial(self.get, namespace, key))
+        return await _offload(self, partial(self.get, namespace, key))
 
     async def adelete(self, namespace: Namespace, key: str) -> None:
-        await self._offload(partial(self.delete, namespace, key))
+        await _offload(self, partial(self.delete, namespace, key))
 
-    async def asearch(self, namespace_prefix: Namespace, /, **options: Any) -> list[Item]:
-        return await self._offload(partial(self.search, namespace_prefix, **options))
+    async def asearch(self, namespace_prefix: Namespace, /, **options: Unpack[SearchOptions]) -> list[Item]:
+        return await _offload(self, partial(self.search, namespace_prefix, **options))
 
-    async def alist_namespaces(self, **options: Any) -> list[Namespace]:
-        return await self._offload(partial(self.list_namespaces, **options))
+    async def alist_namespaces(self, **options: Unpack[ListOptions]) -> list[Namespace]:
+        return await _offload(self, partial(self.list_namespaces, **options))
 
     @classmethod
-    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> CoreSchema:
         """Lets a store be an injected field of a tool's `args_schema`."""
         from pydantic_core import core_schema
 
         return core_schema.any_schema()
 
 
-def _refuse_ttl(ttl: Any) -> None:
+async def _offload(store: BaseStore, work: Callable[[], T]) -> T:
+    """Do the work without blocking the event loop."""
+    if store.__backend__.is_blocking:
+        return await Job.awaited(work)
+    return work()
+
+
+def _refuse_ttl(ttl: object) -> None:
     if ttl is not None:
         raise NotImplementedError("Items never expire, so ttl= is not supported. Compare item.updated_at instead.")
 
 
-def _labels(namespace: Any) -> Namespace:
+def _check_namespace(namespace: object) -> Namespace:
     if not isinstance(namespace, tuple | list) or not all(isinstance(label, str) for label in namespace):
         raise ValueError(f"A namespace is a tuple of strings, such as ('users', '42'), not {namespace!r:.200}.")
     return tuple(namespace)
 
 
-def _path(namespace: Namespace) -> str:
+def _to_path(namespace: Namespace) -> str:
     """`"a","b",` for ("a", "b"): any label fits, and the paths below a namespace are those that start with its own."""
-    return "".join(json.dumps(label) + "," for label in _labels(namespace))
+    return "".join(json.dumps(label) + "," for label in _check_namespace(namespace))
 
 
-def _namespace(path: str) -> Namespace:
+def _to_namespace(path: str) -> Namespace:
     return tuple(json.loads(f"[{path[:-1]}]"))
 
 
-def _encode(key: str, value: Mapping[str, Any]) -> str:
+def _encode_key(key: object) -> str:
+    return json.dumps(str(key))
+
+
+def _encode_value(key: str, value: object) -> str | None:
+    if value is None:
+        return None
     if not isinstance(value, Mapping):
         raise StorageError(f"The value for {key!r} must be a dict, not {type(value).__name__}.")
     try:
@@ -170,48 +215,16 @@ def _encode(key: str, value: Mapping[str, Any]) -> str:
         ) from None
 
 
-def _item(row: Row) -> Item:
-    path, key, value, *times = row
+def _to_item(row: Row) -> Item:
     try:
-        created, updated = (datetime.fromtimestamp(each, UTC) for each in times)
-        return Item(_namespace(path), json.loads(key), json.loads(value), created, updated)
+        created_at = datetime.fromtimestamp(row.created_at, UTC)
+        updated_at = datetime.fromtimestamp(row.updated_at, UTC)
+        return Item(_to_namespace(row.path), json.loads(row.key), json.loads(row.value), created_at, updated_at)
     except (TypeError, ValueError) as error:
-        raise StorageError(f"The stored item {path}{key} is damaged: {error}") from None
+        raise StorageError(f"The stored item {row.path}{row.key} is damaged: {error}") from None
 
 
 def _page(items: Iterable[T], limit: int, offset: int) -> list[T]:
     if limit < 0 or offset < 0:
         raise ValueError("limit and offset cannot be negative.")
     return list(islice(items, offset, offset + limit))
-
-
-def _starts_with(namespace: Sequence[str], pattern: Sequence[str]) -> bool:
-    return len(namespace) >= len(pattern) and all(a in ("*", b) for a, b in zip(pattern, namespace, strict=False))
-
-
-def _check_filter(wanted: Any) -> None:
-    for key, inner in wanted.items() if isinstance(wanted, Mapping) else ():
-        if str(key).startswith("$") and key not in _OPERATORS:
-            raise ValueError(f"Unknown filter operator {key!r}. Use one of {', '.join(_OPERATORS)}.")
-        _check_filter(inner)
-
-
-def _matches(value: Any, wanted: Any) -> bool:
-    if isinstance(wanted, list | tuple):
-        return isinstance(value, list) and len(value) == len(wanted) and all(map(_matches, value, wanted))
-    if not isinstance(wanted, Mapping):
-        return bool(value == wanted)
-    if wanted and wanted.keys() <= _OPERATORS.keys():
-        return all(_compares(value, name, operand) for name, operand in wanted.items())
-    return isinstance(value, dict) and all(_matches(value.get(key), inner) for key, inner in wanted.items())
-
-
-def _compares(value: Any, name: str, operand: Any) -> bool:
-    """Numbers, and strings that spell them, are ordered as numbers; other strings as text; nothing else is."""
-    if name in _ORDERINGS:
-        try:
-            value, operand = float(value), float(operand)
-        except (TypeError, ValueError, OverflowError):
-            if not (isinstance(value, str) and isinstance(operand, str)):
-                return False
-    return bool(_OPERATORS[name](value, operand))

@@ -3,40 +3,53 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any
 
-from toolbind.store.base import BaseStore, Row, T
+from toolbind.store.backend import Row, StoreBackend
+from toolbind.store.base import BaseStore
 
 
 class InMemoryStore(BaseStore):
     """`search` lists namespaces, and the items in each, in the order they were first stored."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: object) -> None:
         super().__init__(**options)
-        self._rows: dict[str, dict[str, Row]] = {}
+        self.__backend = MemoryStoreBackend()
+
+    @property
+    def __backend__(self) -> StoreBackend:
+        return self.__backend
+
+
+class MemoryStoreBackend(StoreBackend):
+    is_blocking = False
+
+    def __init__(self) -> None:
+        self._rows: dict[str, dict[str, Row]] = {}  # By path, then by key
         self._lock = threading.Lock()
 
-    async def _offload(self, work: Callable[[], T]) -> T:
-        return work()
-
-    def _read(self, path: str, key: str) -> Row | None:
+    def read(self, path: str, key: str) -> Row | None:
         return self._rows.get(path, {}).get(key)
 
-    def _write(self, path: str, key: str, value: str | None, now: float) -> None:
+    def write(self, path: str, key: str, value: str | None, now: float) -> None:
         with self._lock:
             rows = self._rows.setdefault(path, {})
             if value is None:
                 rows.pop(key, None)
+            elif key in rows:
+                rows[key] = Row(path, key, value, rows[key].created_at, now)
             else:
-                rows[key] = (path, key, value, rows[key][3] if key in rows else now, now)
+                rows[key] = Row(path, key, value, now, now)
             if not rows:
                 del self._rows[path]
 
-    def _scan(self, prefix: str) -> Iterable[Row]:
+    def scan(self, prefix: str) -> list[Row]:
+        found: list[Row] = []
         with self._lock:
-            return [row for path, rows in self._rows.items() if path.startswith(prefix) for row in rows.values()]
+            for path, rows in self._rows.items():
+                if path.startswith(prefix):
+                    found += rows.values()
+        return found
 
-    def _paths(self) -> Iterable[str]:
+    def paths(self) -> list[str]:
         with self._lock:
             return list(self._rows)

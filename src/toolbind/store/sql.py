@@ -1,13 +1,15 @@
-"""The store in SQL that SQLite and PostgreSQL both accept. A back end supplies `_execute` and creates the tables."""
+"""The store in SQL that SQLite and PostgreSQL both accept. Each database adds its connection and makes the tables."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any, Self
 
+from toolbind.concurrency.workers import Job
 from toolbind.errors import StorageError
-from toolbind.store.base import BaseStore, Row
+from toolbind.store.backend import Row, StoreBackend
+from toolbind.store.base import BaseStore
 
 FORMAT = 1
 # Paths must be compared byte by byte: {bytewise} is COLLATE BINARY in SQLite and COLLATE "C" in PostgreSQL.
@@ -18,52 +20,36 @@ SCHEMA = (
     "PRIMARY KEY (path, key))",
     f"INSERT INTO toolbind_store_format SELECT {FORMAT} WHERE NOT EXISTS (SELECT 1 FROM toolbind_store_format)",
 )
-_ROWS = "SELECT path, key, value, created_at, updated_at FROM toolbind_store"
-_FIRST_PAGE = 32
+
+_SELECT = "SELECT path, key, value, created_at, updated_at FROM toolbind_store"
+_READ = f"{_SELECT} WHERE path = ? AND key = ?"
+_DELETE = "DELETE FROM toolbind_store WHERE path = ? AND key = ?"
+_UPSERT = (
+    "INSERT INTO toolbind_store VALUES (?, ?, ?, ?, ?) "
+    "ON CONFLICT (path, key) DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at"
+)
+_IN_RANGE = f"{_SELECT} WHERE path >= ? AND path < ?"
+_NEWEST_FIRST = "ORDER BY updated_at DESC, path DESC, key DESC LIMIT ?"
+_FIRST_PAGE = f"{_IN_RANGE} {_NEWEST_FIRST}"
+_NEXT_PAGE = f"{_IN_RANGE} AND (updated_at, path, key) < (?, ?, ?) {_NEWEST_FIRST}"
+
+_FIRST_PAGE_SIZE = 32
+_PAGE_GROWTH = 8
 
 
 class SqlStore(BaseStore):
     """`search` lists the most recently updated items first. Use it in `with` or `async with` to close it."""
 
+    @property
     @abstractmethod
-    def _execute(self, statement: str, *parameters: Any) -> list[Any]:
-        """Run and commit one statement with `?` placeholders, and return its rows. Raises `StorageError`."""
+    def __backend__(self) -> SqlStoreBackend: ...
 
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def _check_format(self, place: str) -> None:
-        versions = [version for (version,) in self._execute("SELECT version FROM toolbind_store_format")]
-        if versions != [FORMAT]:
-            newer = len(versions) == 1 and isinstance(versions[0], int) and versions[0] > FORMAT
-            fault = f"has format {versions[0]}, and this toolbind reads {FORMAT}: upgrade it" if newer else "is damaged"
-            raise StorageError(f"The store in {place} {fault}. Nothing was changed.")
-
-    def _read(self, path: str, key: str) -> Row | None:
-        return next(iter(self._execute(f"{_ROWS} WHERE path = ? AND key = ?", path, key)), None)
-
-    def _write(self, path: str, key: str, value: str | None, now: float) -> None:
-        if value is None:
-            self._execute("DELETE FROM toolbind_store WHERE path = ? AND key = ?", path, key)
-            return
-        replace = "ON CONFLICT (path, key) DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at"
-        self._execute(f"INSERT INTO toolbind_store VALUES (?, ?, ?, ?, ?) {replace}", path, key, value, now, now)
-
-    def _scan(self, prefix: str) -> Iterable[Row]:
-        # Pages grow, so a short search reads little. Each starts after the last row, so no row comes twice.
-        below, bounds = f"{_ROWS} WHERE path >= ? AND path < ?", (prefix, prefix + "~")
-        order, size = "ORDER BY updated_at DESC, path DESC, key DESC LIMIT ?", _FIRST_PAGE
-        yield from (rows := self._execute(f"{below} {order}", *bounds, size))
-        while len(rows) == size:
-            (path, key, _, _, updated), size = rows[-1], size * 8
-            older = f"{below} AND (updated_at, path, key) < (?, ?, ?) {order}"
-            yield from (rows := self._execute(older, *bounds, updated, path, key, size))
-
-    def _paths(self) -> Iterable[str]:
-        return [path for (path,) in self._execute("SELECT DISTINCT path FROM toolbind_store")]
-
-    def setup(self) -> Any:
+    def setup(self) -> Any:  # The async stores return an awaitable
         """Does nothing: the tables are made when the store is opened."""
+
+    def close(self) -> None:
+        """Close what the store opened. A pool or connection that you passed in stays open."""
+        self.__backend__.close()
 
     def __enter__(self) -> Self:
         return self
@@ -75,4 +61,53 @@ class SqlStore(BaseStore):
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await self._offload(self.close)
+        await Job.awaited(self.close)
+
+
+class SqlStoreBackend(StoreBackend):
+    @abstractmethod
+    def execute(self, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
+        """Run and commit one statement with `?` placeholders, and return its rows. Raises `StorageError`."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def check_format(self, place: str) -> None:
+        """Refuse tables that a newer toolbind wrote, or that are damaged. `place` names the database."""
+        versions = [version for (version,) in self.execute("SELECT version FROM toolbind_store_format")]
+        if versions == [FORMAT]:
+            return
+        problem = "is damaged"
+        if len(versions) == 1 and isinstance(versions[0], int) and versions[0] > FORMAT:
+            problem = f"has format {versions[0]}, and this toolbind reads {FORMAT}: upgrade it"
+        raise StorageError(f"The store in {place} {problem}. Nothing was changed.")
+
+    def read(self, path: str, key: str) -> Row | None:
+        rows = self._select(_READ, path, key)
+        if not rows:
+            return None
+        return rows[0]
+
+    def write(self, path: str, key: str, value: str | None, now: float) -> None:
+        if value is None:
+            self.execute(_DELETE, path, key)
+        else:
+            self.execute(_UPSERT, path, key, value, now, now)
+
+    def scan(self, prefix: str) -> Iterator[Row]:
+        """Pages grow, so a short search reads little. Each starts after the last row, so no row comes twice."""
+        end = prefix + "~"  # A longer path goes on with a quote, which sorts before this
+        size = _FIRST_PAGE_SIZE
+        page = self._select(_FIRST_PAGE, prefix, end, size)
+        yield from page
+        while len(page) == size:
+            last = page[-1]
+            size *= _PAGE_GROWTH
+            page = self._select(_NEXT_PAGE, prefix, end, last.updated_at, last.path, last.key, size)
+            yield from page
+
+    def paths(self) -> list[str]:
+        return [path for (path,) in self.execute("SELECT DISTINCT path FROM toolbind_store")]
+
+    def _select(self, statement: str, *parameters: object) -> list[Row]:
+        return [Row(*columns) for columns in self.execute(statement, *parameters)]

@@ -9,22 +9,46 @@ import time
 from typing import Any, Self
 
 from toolbind.errors import StorageError
-from toolbind.store.sql import SCHEMA, SqlStore
+from toolbind.store.sql import SCHEMA, SqlStore, SqlStoreBackend
 
 BUSY_SECONDS = 30
+
+_FIND_TABLES = "SELECT name FROM sqlite_master WHERE name IN ('toolbind_store', 'toolbind_store_format')"
 
 
 class SqliteStore(SqlStore):
     """Takes a path or a `sqlite3` connection. For a connection to a file it opens another, safe for any thread."""
 
-    def __init__(self, conn: sqlite3.Connection | str | os.PathLike[str], **options: Any) -> None:
+    def __init__(self, conn: sqlite3.Connection | str | os.PathLike[str], **options: object) -> None:
         super().__init__(**options)
-        self._lock = threading.Lock()
+        self.__backend = SqliteStoreBackend(conn)
+
+    @property
+    def __backend__(self) -> SqlStoreBackend:
+        return self.__backend
+
+    @classmethod
+    def from_conn_string(cls, conn_string: str | os.PathLike[str], **options: object) -> Self:
+        return cls(conn_string, **options)
+
+
+class AsyncSqliteStore(SqliteStore):
+    """The same store, for programs that `await store.setup()`."""
+
+    async def setup(self) -> None:
+        """Does nothing: the tables are made when the store is opened."""
+
+
+class SqliteStoreBackend(SqlStoreBackend):
+    def __init__(self, conn: sqlite3.Connection | str | os.PathLike[str]) -> None:
         if not isinstance(conn, sqlite3.Connection | str | os.PathLike):
             raise TypeError(
                 f"Expected a path or a sqlite3 connection, not {type(conn).__module__}.{type(conn).__name__}."
             )
-        self._place = "the database" if isinstance(conn, sqlite3.Connection) else os.path.expanduser(conn)
+        self._lock = threading.Lock()
+        self._place = "the database"
+        if not isinstance(conn, sqlite3.Connection):
+            self._place = os.path.expanduser(conn)
         try:
             self._conn = self._connect(conn)
         except (sqlite3.Error, OSError) as error:
@@ -36,32 +60,30 @@ class SqliteStore(SqlStore):
             self.close()
             raise
 
-    @classmethod
-    def from_conn_string(cls, conn_string: str | os.PathLike[str], **options: Any) -> Self:
-        return cls(conn_string, **options)
-
     def _connect(self, given: object) -> sqlite3.Connection:
         if isinstance(given, sqlite3.Connection):
-            if not (file := given.execute("PRAGMA database_list").fetchone()[2]):
+            file = given.execute("PRAGMA database_list").fetchone()[2]
+            if not file:  # A database in memory cannot be opened a second time
                 return given
             self._place = file
-        if not (uri := self._place.startswith("file:")):
+        is_uri = self._place.startswith("file:")
+        if not is_uri:
             os.makedirs(os.path.dirname(self._place) or ".", exist_ok=True)
-        return sqlite3.connect(self._place, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=uri)
+        return sqlite3.connect(self._place, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=is_uri)
 
     def _prepare(self) -> None:
         """Reads before it writes, so that a file which is refused stays as it was."""
-        tables = "SELECT name FROM sqlite_master WHERE name IN ('toolbind_store', 'toolbind_store_format')"
-        if exists := self._execute(tables):
-            self._check_format(self._place)
-            self._read("", "")
-        self._execute("PRAGMA journal_mode = WAL")
-        if not exists:
-            self._execute("BEGIN IMMEDIATE", commit=False)
+        has_tables = bool(self.execute(_FIND_TABLES))
+        if has_tables:
+            self.check_format(self._place)
+            self.read("", "")  # Fails if the table of items is missing or damaged
+        self.execute("PRAGMA journal_mode = WAL")
+        if not has_tables:
+            self.execute("BEGIN IMMEDIATE", commit=False)
             for statement in SCHEMA:
-                self._execute(statement.format(bytewise="COLLATE BINARY"), commit=statement is SCHEMA[-1])
+                self.execute(statement.format(bytewise="COLLATE BINARY"), commit=statement is SCHEMA[-1])
 
-    def _execute(self, statement: str, *parameters: Any, commit: bool = True) -> list[Any]:
+    def execute(self, statement: str, *parameters: object, commit: bool = True) -> list[tuple[Any, ...]]:
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             try:
@@ -72,20 +94,12 @@ class SqliteStore(SqlStore):
                     return rows
             except sqlite3.Error as error:
                 # SQLite's own waiting does not cover the switch to WAL
-                busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-                if not busy or time.monotonic() > deadline:
+                is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                if not is_busy or time.monotonic() > deadline:
                     raise StorageError(f"Cannot use the store in {self._place}: {error}") from error
             time.sleep(0.01)
 
     def close(self) -> None:
-        """Close what the store opened. A connection that you passed in stays open."""
         if not self._borrowed:
             with self._lock:
                 self._conn.close()
-
-
-class AsyncSqliteStore(SqliteStore):
-    """The same store, for programs that `await store.setup()`."""
-
-    async def setup(self) -> None:
-        """Does nothing: the tables are made when the store is opened."""
