@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 
 from toolbind.agents.middleware.base import AgentMiddleware, Update
 from toolbind.agents.model_node import to_model
-from toolbind.chains.trimming import callers_of, count_tokens_approximately, get_buffer_string
+from toolbind.chains.selection import callers_of
+from toolbind.chains.tokens import count_tokens_approximately
+from toolbind.chains.transcript import get_buffer_string
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
 from toolbind.messages.types import REMOVE_ALL_MESSAGES, BaseMessage, HumanMessage, RemoveMessage

@@ -1,0 +1,36 @@
+"""`StrOutputParser`: the step after a model that keeps only the reply's text."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from toolbind.concurrency.drivers import Driver
+from toolbind.messages.types import BaseMessage
+from toolbind.runtime.config import Config
+from toolbind.runtime.runnable import Runnable
+
+
+class StrOutputParser(Runnable[str | BaseMessage, str]):
+    """A reply's text. In a stream, each piece of it as it comes."""
+
+    def parse(self, text: str) -> str:
+        return text
+
+    async def __invoke__(self, driver: Driver, input: str | BaseMessage, config: Config, **kwargs: object) -> str:
+        return self.parse(_text_of(input))
+
+    async def __transform__(
+        self, driver: Driver, chunks: AsyncIterator[object], config: Config
+    ) -> AsyncGenerator[str, None]:
+        async for chunk in chunks:
+            text = self.parse(_text_of(chunk))
+            if text:
+                yield text
+
+
+def _text_of(reply: object) -> str:
+    if isinstance(reply, BaseMessage):
+        return str(reply.text)
+    if isinstance(reply, str):
+        return reply
+    raise TypeError(f"StrOutputParser takes a message or a string, not {type(reply).__name__}.")
