@@ -6,110 +6,79 @@ It scans and does not parse, so a notebook's magics and syntax newer than this P
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
-from typing import NamedTuple
 
+from toolbind.migration.edits import LINE_END, Edit, Finding, Scan
 from toolbind.migration.names import advice_for, has_counterpart
+from toolbind.migration.splitting import split_import
 
-_SPACE = r"(?:[^\S\r\n]|\\(?:\r\n?|\n))"
+_SPACE = r"(?:[^\S\r\n]|\\(?:\r\n?|\n))"  # Within a statement, which a backslash continues
 _MODULE = r"lang(?:chain|graph)(?:_\w+)?(?:\.\w+)*+"
 _TO_END = r"(?:\\(?:\r\n?|\n)|[^\r\n;#])*"
+# Comments and strings are matched too, so that an import inside one is passed over
 _SCANNER = re.compile(
-    rf"""\#[^\r\n]*
-    | (?P<quote>'''|\"\"\") (?:\\.|(?!(?P=quote)).)*+ (?P=quote)?
-    | ['"] (?P<mention>{_MODULE}) ['"]
-    | '(?:\\\r\n|\\.|[^'\r\n])*+'? | "(?:\\\r\n|\\.|[^"\r\n])*+"?
-    | \bfrom {_SPACE}* (?P<module>[\w.]+) {_SPACE}+ import\b {_SPACE}* (?P<names>\((?:\#[^\r\n]*|[^)])*+\)|{_TO_END})
+    rf"""
+      \#[^\r\n]*                                                       # A comment
+    | (?P<quote>'''|\"\"\") (?:\\.|(?!(?P=quote)).)*+ (?P=quote)?      # A string in triple quotes
+    | ['"] (?P<mention>{_MODULE}) ['"]                                 # A string that is a LangChain name
+    | '(?:\\\r\n|\\.|[^'\r\n])*+'? | "(?:\\\r\n|\\.|[^"\r\n])*+"?      # Any other string
+    | \bfrom {_SPACE}* (?P<module>[\w.]+) {_SPACE}+ import\b {_SPACE}*
+        (?P<names>\((?:\#[^\r\n]*|[^)])*+\)|{_TO_END})
     | \bimport {_SPACE}+ (?P<modules>{_TO_END})
-    | \. (?P<method>astream_events|astream_log)\b""",
+    | \. (?P<method>astream_events|astream_log)\b                      # A method that toolbind lacks
+    """,
     re.VERBOSE | re.DOTALL,
 )
-_NAME = re.compile(r"#[^\r\n]*|(?P<name>[\w.]+|\*)(?:[\s\\]+as[\s\\]+\w+)?")
-_REST = re.compile(r"(?:(?P<gap>(?:\s|#[^\r\n]*+)*+)(?P<comma>,[ \t]*))?(?P<end>\r\n?|\n)?")
-_LINE_END = re.compile(r"\r\n?|\n")
+_COMMENT_OR_NAME = re.compile(r"#[^\r\n]*|(?P<name>[\w.]+|\*)(?:[\s\\]+as[\s\\]+\w+)?")
+
+_ADVICE_FOR_STRING = "This string names a LangChain object. If it is patched or imported, point it at toolbind."
+_ADVICE_FOR_MODULE = "Import the names that you use with 'from', and run this again."
 
 
-class Edit(NamedTuple):
-    start: int
-    end: int
-    text: str
-
-
-class Finding(NamedTuple):
-    """Something to change by hand."""
-
-    line: int
-    name: str
-    advice: str
-    cell: int | None = None
-
-
-def apply(source: str, edits: Iterable[Edit]) -> str:
-    pieces, done = [], 0
-    for start, end, text in sorted(edits):
-        pieces += [source[done:start], text]
-        done = max(done, end)
-    return "".join(pieces) + source[done:]
-
-
-def scan(source: str) -> tuple[list[Edit], list[Finding]]:
-    edits: list[Edit] = []
-    findings: list[Finding] = []
-
-    def note(offset: int, name: str, advice: str = "") -> None:
-        findings.append(Finding(len(_LINE_END.findall(source, 0, offset)) + 1, name, advice or advice_for(name)))
-
+def scan_source(source: str) -> Scan:
+    scan = Scan([], [])
     for found in _SCANNER.finditer(source):
-        if found["method"] or "." in (found["mention"] or ""):
-            advice = "This string names a LangChain object. If it is patched or imported, point it at toolbind."
-            note(found.start(), found["method"] or found["mention"], advice if found["mention"] else "")
+        if found["method"]:
+            scan.findings.append(_finding(found, found["method"], advice_for(found["method"])))
+        elif found["mention"] and "." in found["mention"]:
+            scan.findings.append(_finding(found, found["mention"], _ADVICE_FOR_STRING))
         elif found["modules"]:
-            for each in _names(found, "modules"):
-                if re.fullmatch(_MODULE, each["name"]):
-                    note(each.start(), each["name"], "Import the names that you use with 'from', and run this again.")
-        elif re.fullmatch(_MODULE, module := found["module"] or ""):
-            names = _names(found, "names")
-            moved = [each for each in names if has_counterpart(module, each["name"])]
-            for each in names:
-                if each not in moved:
-                    note(each.start(), f"{module}.{each['name']}")
-            if moved:
-                edits += [Edit(*found.span("module"), "toolbind")] if moved == names else _split(found, names, moved)
-    return edits, findings
+            _scan_import(found, scan)
+        elif found["module"] and re.fullmatch(_MODULE, found["module"]):
+            _scan_from_import(found, scan)
+    return scan
 
 
-def _names(statement: re.Match[str], group: str) -> list[re.Match[str]]:
-    return [each for each in _NAME.finditer(statement.string, *statement.span(group)) if each["name"]]
+def _scan_import(statement: re.Match[str], scan: Scan) -> None:
+    """`import langchain.x` is never edited, since every use of the module would have to change with it."""
+    for module in _names_in(statement, "modules"):
+        if re.fullmatch(_MODULE, module["name"]):
+            scan.findings.append(_finding(module, module["name"], _ADVICE_FOR_MODULE))
 
 
-def _split(statement: re.Match[str], names: list[re.Match[str]], moved: list[re.Match[str]]) -> Iterator[Edit]:
-    """Put the names that move in a new statement before this one, and leave its comments where they are."""
-    source, start = statement.string, statement.start()
-    indent, line_end = _line_before(source, start), _LINE_END.search(source, start) or _LINE_END.search(source)
-    between = "; " if indent.strip() else (line_end[0] if line_end else "\n") + indent
-    listed = ", ".join(" ".join(each[0].replace("\\", " ").split()) for each in moved)
-    yield Edit(start, start, f"from toolbind import {listed}{between}")
-    last_kept = [each for each in names if each not in moved][-1]
-    if not statement["names"].startswith("(") or not _LINE_END.search(statement["names"]):
-        for each, following in pairwise(names[: names.index(last_kept) + 1]):
-            if each in moved:
-                yield Edit(each.start(), following.start(), "")
-        yield Edit(last_kept.end(), names[-1].end(), "")
-        return
-    end = None
-    for each in moved:
-        rest = _REST.match(source, each.end())
-        assert rest is not None
-        start = start if end == each.start() else each.start()  # Neighbours on a line go as one
-        if rest["comma"] and rest["gap"].strip():  # The comma stands after a comment, which must stay
-            yield from (Edit(*each.span(), ""), Edit(*rest.span("comma"), ""))
-        elif rest["end"]:  # No space is left at the end of the line, and no empty line
-            kept = len((before := _line_before(source, start)).rstrip())
-            yield Edit(start - len(before) + kept, rest.start("end") if kept else rest.end(), "")
+def _scan_from_import(statement: re.Match[str], scan: Scan) -> None:
+    module = statement["module"]
+    names = _names_in(statement, "names")
+    moved = []
+    for name in names:
+        if has_counterpart(module, name["name"]):
+            moved.append(name)
         else:
-            yield Edit(each.start(), end := max(each.end(), rest.end("comma")), "")
+            full_name = f"{module}.{name['name']}"
+            scan.findings.append(_finding(name, full_name, advice_for(full_name)))
+    if not moved:
+        return
+    if moved == names:
+        scan.edits.append(Edit(*statement.span("module"), "toolbind"))
+    else:
+        scan.edits.extend(split_import(statement, names, moved))
 
 
-def _line_before(source: str, offset: int) -> str:
-    return source[max(source.rfind(mark, 0, offset) for mark in "\r\n\ufeff") + 1 : offset]
+def _names_in(statement: re.Match[str], group: str) -> list[re.Match[str]]:
+    """Each `name` or `name as alias` in a part of the statement."""
+    tokens = _COMMENT_OR_NAME.finditer(statement.string, *statement.span(group))
+    return [token for token in tokens if token["name"]]
+
+
+def _finding(place: re.Match[str], name: str, advice: str) -> Finding:
+    line = len(LINE_END.findall(place.string, 0, place.start())) + 1
+    return Finding(line, name, advice)

@@ -6,16 +6,17 @@ import re
 
 import toolbind
 
-_OURS = frozenset(dir(toolbind))
+_TOOLBIND_NAMES = frozenset(dir(toolbind))
 
 # Elsewhere, as in langgraph_sdk, the same name can mean another thing
-_COVERED = re.compile(
+_COVERED_PACKAGES = re.compile(
     r"(langgraph|langchain(_(core|classic|community|openai|anthropic|google_genai|ollama|mcp_adapters))?)(\.|$)"
 )
-_FALSE_FRIENDS = re.compile(
+# toolbind has these names too, but for something else
+_NAMESAKES = re.compile(
     r"langchain(_classic)?\.agents.*\.create_react_agent|langchain.*\.stor(es|age)\..*|.*\.(Jira|exa_search|capture)"
 )
-_HOSTS = "Groq|MistralAI|DeepSeek|OpenRouter|XAI|Cerebras|HuggingFace"
+_PRESET_PROVIDERS = "Groq|MistralAI|DeepSeek|OpenRouter|XAI|Cerebras|HuggingFace"
 
 # The first pattern that is found in "module.name" gives the advice
 _ADVICE = {
@@ -23,7 +24,7 @@ _ADVICE = {
     r"AgentExecutor|initialize_agent|AgentType|\.create_(react|tool_calling|openai\w+)_agent": (
         "Use create_agent(model, tools), which takes and returns {'messages': [...]}."
     ),
-    rf"\.Chat({_HOSTS})$": "Use init_chat_model('provider:model').",
+    rf"\.Chat({_PRESET_PROVIDERS})$": "Use init_chat_model('provider:model').",
     r"Tavily|DuckDuckGo|ExaSearch": "Use exa_search, or call the service from a function with @tool.",
     r"(?i)retriever|loader|vectorstore|embedding|splitter|\.(documents|stores|storage)\.": (
         "Retrieval is not part of toolbind. Keep this import, and call it from a function with @tool."
@@ -48,13 +49,21 @@ _ADVICE = {
     r"Middleware$": "Write it as an AgentMiddleware.",
     r"\.Chat[A-Z]\w*$(?<!Template)(?<!Value)": "If the service has an OpenAI-style API, use ChatOpenAI(base_url=...).",
     r"\.[a-z_]+$": "If this is a module, import the names that you use from it, and run this again. If not, keep it.",
-    "": "Keep this import, or replace it with code of your own. toolbind does not run LangChain's own objects.",
 }
+_GENERAL_ADVICE = (
+    "Keep this import, or replace it with code of your own. toolbind does not run LangChain's own objects."
+)
 
 
 def has_counterpart(module: str, name: str) -> bool:
-    return name in _OURS and bool(_COVERED.match(module)) and not _FALSE_FRIENDS.fullmatch(f"{module}.{name}")
+    """Whether `from toolbind import name` can take the place of `from module import name`."""
+    if name not in _TOOLBIND_NAMES or not _COVERED_PACKAGES.match(module):
+        return False
+    return not _NAMESAKES.fullmatch(f"{module}.{name}")
 
 
 def advice_for(name: str) -> str:
-    return next(advice for pattern, advice in _ADVICE.items() if re.search(pattern, name))
+    for pattern, advice in _ADVICE.items():
+        if re.search(pattern, name):
+            return advice
+    return _GENERAL_ADVICE
