@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
@@ -12,36 +12,59 @@ from toolbind import __version__
 from toolbind.control import GraphSignal
 from toolbind.errors import require
 from toolbind.messages.convert import convert_to_messages, role_of
-from toolbind.messages.types import BaseMessage, ToolMessage
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, UsageMetadata
 from toolbind.runtime.observe import Activity, Exchange, GraphRun, NodeRun, Observer, ToolRun, process_observers
 from toolbind.util.values import to_json
 
+if TYPE_CHECKING:
+    from opentelemetry.context import Context
+    from opentelemetry.trace import Span, Tracer, TracerProvider
+
+Value: TypeAlias = str | int | float | list[str] | None  # An attribute whose value is `None` is left out
+Attribute: TypeAlias = tuple[str, Value]
+
+# Our names and those in requests, and what the conventions call them
 _PROVIDERS = {"azure_openai": "azure.ai.openai", "google_genai": "gcp.gemini", "mistralai": "mistral_ai", "xai": "x_ai"}
-_SETTINGS = {name: name for name in ("temperature", "top_p", "top_k", "seed", "max_tokens", "stream")}
-_SETTINGS |= dict.fromkeys(
-    ("max_completion_tokens", "max_output_tokens", "maxOutputTokens", "num_predict"), "max_tokens"
-)
+_PART_KEYS = {"text": "content", "args": "arguments"}
+_SETTINGS = {
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "top_k": "top_k",
+    "seed": "seed",
+    "stream": "stream",
+    "max_tokens": "max_tokens",
+    "max_completion_tokens": "max_tokens",
+    "max_output_tokens": "max_tokens",
+    "maxOutputTokens": "max_tokens",
+    "num_predict": "max_tokens",
+}
 
 
-def enable_tracing(tracer_provider: Any = None, *, content: bool = False) -> Tracing:
+def enable_tracing(tracer_provider: TracerProvider | None = None, *, content: bool = False) -> Tracing:
     """Trace every run, node, model call and tool in this process, in place of any earlier tracing.
 
     Messages, arguments, results and the text of errors are recorded only with `content=True`.
     """
     tracing = Tracing(tracer_provider, content)
-    process_observers[:] = [*(each for each in process_observers if not isinstance(each, Tracing)), tracing]
+    others = [observer for observer in process_observers if not isinstance(observer, Tracing)]
+    process_observers[:] = [*others, tracing]
     return tracing
+
+
+class _OpenSpan(NamedTuple):
+    span: Span
+    token: object | None  # For a span that was made current, what undoes that
 
 
 class Tracing(Observer):
     """Call `disable()` to stop, or use it in a `with` block."""
 
-    def __init__(self, provider: Any, content: bool) -> None:
+    def __init__(self, provider: TracerProvider | None, content: bool) -> None:
         self._trace = require("opentelemetry.trace", "otel")
         self._context = require("opentelemetry.context", "otel")
-        self._tracer = self._trace.get_tracer("toolbind", __version__, provider)
-        self._content = content
-        self._spans: WeakKeyDictionary[Activity, tuple[Any, object]] = WeakKeyDictionary()
+        self._tracer: Tracer = self._trace.get_tracer("toolbind", __version__, provider)
+        self._records_content = content
+        self._spans: WeakKeyDictionary[Activity, _OpenSpan] = WeakKeyDictionary()
 
     def disable(self) -> None:
         with suppress(ValueError):
@@ -54,93 +77,158 @@ class Tracing(Observer):
         self.disable()
 
     def started(self, activity: Activity) -> None:
-        name, attributes = _opening(activity)
-        known = activity.parent and self._spans.get(activity.parent)
-        # A parent that was made current needs no help, and the program may have opened a span of its own inside it
-        parent = self._trace.set_span_in_context(known[0]) if known and known[1] is None else None
-        kind = self._trace.SpanKind.CLIENT if getattr(activity, "url", None) else self._trace.SpanKind.INTERNAL
-        span = self._tracer.start_span(name, parent, kind, _set(attributes))
+        name, attributes = _name_and_attributes(activity)
+        kind = self._trace.SpanKind.INTERNAL
+        if isinstance(activity, Exchange) and activity.url:
+            kind = self._trace.SpanKind.CLIENT
+        present = {key: value for key, value in attributes.items() if value is not None}
+        span = self._tracer.start_span(name, self._parent_context(activity), kind, present)
+        token = None
         # Only these two start and finish in one context: the others may yield to their consumer in between
-        current = isinstance(activity, NodeRun | ToolRun)
-        self._spans[activity] = span, self._context.attach(self._trace.set_span_in_context(span)) if current else None
+        if isinstance(activity, NodeRun | ToolRun):
+            token = self._context.attach(self._trace.set_span_in_context(span))
+        self._spans[activity] = _OpenSpan(span, token)
+
+    def _parent_context(self, activity: Activity) -> Context | None:
+        """`None` stands for the current context."""
+        if activity.parent is None:
+            return None
+        parent = self._spans.get(activity.parent)
+        # A parent that was made current needs no help, and the program may have opened a span of its own inside it
+        if parent is None or parent.token is not None:
+            return None
+        context: Context = self._trace.set_span_in_context(parent.span)
+        return context
 
     def finished(self, activity: Activity) -> None:
         span, token = self._spans[activity]
         if token is not None:
             self._context.detach(token)
         if span.is_recording():
-            with suppress(Exception):  # An odd value, such as one with no JSON form, must not end the run
-                for key, value in _closing(activity, self._content):
-                    span.set_attributes(_set({key: value}))
-            if isinstance(error := activity.error, Exception) and not isinstance(error, GraphSignal):
-                span.set_attribute("error.type", type(error).__name__)
-                span.set_status(self._trace.StatusCode.ERROR, str(error) if self._content else None)
+            self._record_outcome(span, activity)
+            self._record_error(span, activity.error)
         span.end()
 
+    def _record_outcome(self, span: Span, activity: Activity) -> None:
+        # An odd value, such as one with no JSON form, must not end the run. The attributes before it are kept.
+        with suppress(Exception):
+            for key, value in _outcome_attributes(activity, self._records_content):
+                if value is not None:
+                    span.set_attribute(key, value)
 
-def _set(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in attributes.items() if value is not None}
+    def _record_error(self, span: Span, error: BaseException | None) -> None:
+        if not isinstance(error, Exception) or isinstance(error, GraphSignal):
+            return
+        description = str(error) if self._records_content else None
+        span.set_attribute("error.type", type(error).__name__)
+        span.set_status(self._trace.StatusCode.ERROR, description)
 
 
-def _opening(activity: Activity) -> tuple[str, dict[str, Any]]:
+def _name_and_attributes(activity: Activity) -> tuple[str, dict[str, Value]]:
+    """A span's name, and what is known when it starts."""
     if isinstance(activity, GraphRun):
-        operation, subject = "invoke_agent", activity.name
-        known = {"gen_ai.agent.name": activity.name, "gen_ai.conversation.id": activity.thread_id}
-    elif isinstance(activity, ToolRun):
-        operation, subject = "execute_tool", activity.name
-        known = {"gen_ai.tool.name": subject, "gen_ai.tool.call.id": activity.call_id, "gen_ai.tool.type": "function"}
-    elif isinstance(activity, Exchange):
-        operation, subject = "chat", activity.model
-        provider, host = _PROVIDERS.get(activity.provider, activity.provider), urlsplit(activity.url or "").hostname
-        known = {"gen_ai.provider.name": provider, "gen_ai.request.model": subject, "server.address": host}
-    elif isinstance(activity, NodeRun):
-        return f"node {activity.name}", {"toolbind.node.name": activity.name, "toolbind.node.step": activity.step}
-    else:
-        return type(activity).__name__, {}
-    return f"{operation} {subject}", {"gen_ai.operation.name": operation, **known}
-
-
-def _closing(activity: Activity, content: bool) -> Iterator[tuple[str, Any]]:
+        return f"invoke_agent {activity.name}", {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.name": activity.name,
+            "gen_ai.conversation.id": activity.thread_id,
+        }
+    if isinstance(activity, ToolRun):
+        return f"execute_tool {activity.name}", {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": activity.name,
+            "gen_ai.tool.call.id": activity.call_id,
+            "gen_ai.tool.type": "function",
+        }
     if isinstance(activity, Exchange):
-        yield from _model_call(activity, content)
-    elif isinstance(activity, ToolRun) and content:
-        yield "gen_ai.tool.call.arguments", to_json(activity.args)
-        if activity.error is None:
-            result = activity.result.content if isinstance(activity.result, ToolMessage) else activity.result
-            yield "gen_ai.tool.call.result", result if isinstance(result, str) else to_json(result)
+        return f"chat {activity.model}", {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": _PROVIDERS.get(activity.provider, activity.provider),
+            "gen_ai.request.model": activity.model,
+            "server.address": urlsplit(activity.url or "").hostname,
+        }
+    if isinstance(activity, NodeRun):
+        return f"node {activity.name}", {"toolbind.node.name": activity.name, "toolbind.node.step": activity.step}
+    return type(activity).__name__, {}
 
 
-def _model_call(exchange: Exchange, content: bool) -> Iterator[tuple[str, Any]]:
-    request, reply = exchange.request, exchange.message
-    for key, value in (request | request.get("options", {}) | request.get("generationConfig", {})).items():
+def _outcome_attributes(activity: Activity, with_content: bool) -> Iterator[Attribute]:
+    if isinstance(activity, Exchange):
+        yield from _exchange_attributes(activity, with_content)
+    elif isinstance(activity, ToolRun) and with_content:
+        yield from _tool_content(activity)
+
+
+def _tool_content(run: ToolRun) -> Iterator[Attribute]:
+    yield "gen_ai.tool.call.arguments", to_json(run.args)
+    if run.error is not None:
+        return
+    result = run.result
+    if isinstance(result, ToolMessage):
+        result = result.content
+    if not isinstance(result, str):
+        result = to_json(result)
+    yield "gen_ai.tool.call.result", result
+
+
+def _exchange_attributes(exchange: Exchange, with_content: bool) -> Iterator[Attribute]:
+    request = exchange.request
+    reply = exchange.message
+    # Ollama and Gemini keep their settings one level down
+    settings = request | request.get("options", {}) | request.get("generationConfig", {})
+    for key, value in settings.items():
         if key in _SETTINGS:
             yield f"gen_ai.request.{_SETTINGS[key]}", value
     yield "server.port", urlsplit(exchange.url or "").port
-    usage: Any = exchange.usage or (reply and reply.usage_metadata) or {}
-    for side in ("input_tokens", "output_tokens"):
-        yield f"gen_ai.usage.{side}", usage.get(side)
-    for cache in ("cache_read", "cache_creation"):
-        yield f"gen_ai.usage.{cache}.input_tokens", usage.get("input_token_details", {}).get(cache)
-    yield "gen_ai.usage.reasoning.output_tokens", usage.get("output_token_details", {}).get("reasoning")
-    metadata = reply.response_metadata if reply else {}
-    reason = metadata.get("finish_reason")
+    usage = exchange.usage
+    if not usage and reply is not None:
+        usage = reply.usage_metadata
+    if usage:
+        yield from _usage_attributes(usage)
+    if reply is not None:
+        yield from _reply_attributes(reply)
+    if not with_content:
+        return
+    yield "toolbind.request.body", exchange.body.decode("utf-8", "replace")
+    if reply is not None:
+        yield "gen_ai.output.messages", _output_messages(reply)
+    if "messages" in request:
+        yield "gen_ai.input.messages", _input_messages(request["messages"])
+
+
+def _usage_attributes(usage: UsageMetadata) -> Iterator[Attribute]:
+    yield "gen_ai.usage.input_tokens", usage.get("input_tokens")
+    yield "gen_ai.usage.output_tokens", usage.get("output_tokens")
+    input_details = usage.get("input_token_details", {})
+    yield "gen_ai.usage.cache_read.input_tokens", input_details.get("cache_read")
+    yield "gen_ai.usage.cache_creation.input_tokens", input_details.get("cache_creation")
+    output_details = usage.get("output_token_details", {})
+    yield "gen_ai.usage.reasoning.output_tokens", output_details.get("reasoning")
+
+
+def _reply_attributes(reply: AIMessage) -> Iterator[Attribute]:
+    metadata = reply.response_metadata
     yield "gen_ai.response.id", metadata.get("id")
     yield "gen_ai.response.model", metadata.get("model_name")
-    yield "gen_ai.response.finish_reasons", [reason] if reason else None
-    if content:
-        yield "toolbind.request.body", exchange.body.decode("utf-8", "replace")
-        yield "gen_ai.output.messages", reply and to_json([{**_described(reply), "finish_reason": reason or "stop"}])
-        if "messages" in request:
-            sent = convert_to_messages(
-                {"tool_call_id": "", **each} for each in request["messages"]
-            )  # Ollama has no ids
-            yield "gen_ai.input.messages", to_json(list(map(_described, sent)))
+    if metadata.get("finish_reason"):
+        yield "gen_ai.response.finish_reasons", [metadata["finish_reason"]]
 
 
-def _described(message: BaseMessage) -> dict[str, Any]:
+def _output_messages(reply: AIMessage) -> str:
+    finish_reason = reply.response_metadata.get("finish_reason") or "stop"
+    return to_json([{**_to_convention(reply), "finish_reason": finish_reason}])
+
+
+def _input_messages(sent: list[Mapping[str, object]]) -> str:
+    with_ids = [{"tool_call_id": "", **message} for message in sent]  # Ollama's tool results have no ids
+    return to_json([_to_convention(message) for message in convert_to_messages(with_ids)])
+
+
+def _to_convention(message: BaseMessage) -> dict[str, object]:
+    """A message in the shape that the conventions give it."""
+    parts = []
     if isinstance(message, ToolMessage):
-        parts = [{"type": "tool_call_response", "id": message.tool_call_id, "response": message.content}]
+        parts.append({"type": "tool_call_response", "id": message.tool_call_id, "response": message.content})
     else:
-        renamed = {"text": "content", "args": "arguments"}
-        parts = [{renamed.get(key, key): value for key, value in part.items()} for part in message.content_blocks]
+        for block in message.content_blocks:
+            parts.append({_PART_KEYS.get(key, key): value for key, value in block.items()})
     return {"role": role_of(message), "parts": parts}

@@ -1,0 +1,75 @@
+"""The SDK's transport for a connection: a child process, streamable HTTP, or the older SSE."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, TextIO
+
+from toolbind.integrations.mcp.config import Connection
+from toolbind.util.printable import printable
+
+if TYPE_CHECKING:
+    import httpx2
+    from mcp.client import Transport
+
+START_SECONDS = 60
+MAX_EVENT_BYTES = 32 * 2**20
+
+_MAX_LOG_LINE = 65536
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+async def open_transport(
+    connection: Connection, stack: AsyncExitStack, on_response: Callable[[httpx2.Response], Awaitable[None]]
+) -> Transport:
+    """`stack` closes what the transport needs. `on_response` sees each response of streamable HTTP."""
+    import httpx2
+    from mcp import StdioServerParameters, stdio_client
+    from mcp.client.sse import sse_client
+    from mcp.client.streamable_http import streamable_http_client
+
+    if connection.transport == "stdio":
+        process = StdioServerParameters(
+            command=connection.command, args=connection.args, env=connection.env, cwd=connection.cwd
+        )
+        return stdio_client(process, stack.enter_context(_relayed_stderr()))
+    if connection.transport == "sse":
+        events: Transport = sse_client(
+            connection.url, connection.headers, auth=connection.auth, max_sse_event_size=MAX_EVENT_BYTES
+        )
+        return events
+    http_client = httpx2.AsyncClient(
+        headers=connection.headers,
+        auth=connection.auth,
+        timeout=httpx2.Timeout(START_SECONDS, read=None),  # Each call has its own limit
+        event_hooks={"response": [on_response]},
+    )
+    await stack.enter_async_context(http_client)
+    return streamable_http_client(
+        connection.url, http_client=http_client, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
+    )
+
+
+@contextmanager
+def _relayed_stderr() -> Iterator[TextIO]:
+    """A pipe to our stderr. A server may log what the model sent it, which must not drive the terminal."""
+    reader, writer = os.pipe()
+    thread = threading.Thread(target=_relay_log, args=(reader,), name="toolbind-mcp-log", daemon=True)
+    thread.start()
+    try:
+        with open(writer, "w") as pipe:
+            yield pipe
+    finally:
+        thread.join(0.2)  # So that what a failed server logged last is shown
+
+
+def _relay_log(reader: int) -> None:
+    with open(reader, encoding="utf-8", errors="replace") as log:
+        while line := log.readline(_MAX_LOG_LINE):
+            with suppress(Exception):  # The log must be read to the end, or the server would block
+                print(printable(_COLOUR.sub("", line)), end="", file=sys.stderr, flush=True)
