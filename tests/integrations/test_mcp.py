@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from support.server import Reply, Server
@@ -23,22 +24,34 @@ from toolbind import (
 
 SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
 STDIO = {"transport": "stdio", "command": sys.executable, "args": [SERVER, "stdio"], "env": {"GIVEN": "yes"}}
+TRANSPORTS = {"lasting": "http", "http": "http", "sse": "sse"}
 
 
 @pytest.fixture(scope="module")
-def servers():
+def supervisor():
+    """The parent of the HTTP servers."""
+    command = [sys.executable, SERVER, *TRANSPORTS.values()]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield process
+
+
+@pytest.fixture(scope="module")
+def servers(supervisor):
     """Connections to a process that lives, and to one for each transport that a test may kill."""
-    kinds = {"lasting": "http", "http": "http", "sse": "sse"}
-    command = [sys.executable, SERVER, *kinds.values()]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        yield {
-            name: {
-                "transport": kind,
-                "url": f"http://127.0.0.1:{int(process.stdout.readline())}/{'sse' if kind == 'sse' else 'mcp'}",
-                "headers": {"X-Given": "yes"},
-            }
-            for name, kind in kinds.items()
+    return {
+        name: {
+            "transport": kind,
+            "url": f"http://127.0.0.1:{int(supervisor.stdout.readline())}/{'sse' if kind == 'sse' else 'mcp'}",
+            "headers": {"X-Given": "yes"},
         }
+        for name, kind in TRANSPORTS.items()
+    }
+
+
+def wait_for_exit(supervisor, connection):
+    """A dying process closes its sockets one by one, so its port can still accept after a call has failed."""
+    print(urlsplit(connection["url"]).port, file=supervisor.stdin, flush=True)
+    assert supervisor.stdout.readline() == "exited\n"
 
 
 @pytest.fixture(scope="module")
@@ -111,10 +124,11 @@ def die_in_mid_call(tools, tmp_path):
 
 
 @pytest.mark.parametrize("transport", ["http", "sse"])
-def test_an_http_server_that_dies_in_mid_call(servers, transport, tmp_path):
+def test_an_http_server_that_dies_in_mid_call(supervisor, servers, transport, tmp_path):
     with MultiServerMCPClient({"one": servers[transport]}) as client:
         tools = by_name(client.get_tools_sync())
         die_in_mid_call(tools, tmp_path)
+        wait_for_exit(supervisor, servers[transport])
         with pytest.raises(ToolException, match="ConnectError") as refused:
             tools["add"].invoke({"a": 1, "b": 1})
         assert "unknown" not in str(refused.value)

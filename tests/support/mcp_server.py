@@ -1,4 +1,7 @@
-"""An MCP server made with the official SDK alone. Run it with `stdio`, or with some `http` and `sse` for ports."""
+"""An MCP server made with the official SDK alone. Run it with `stdio`, or with some `http` and `sse` for ports.
+
+With ports, it prints each one. Write a port to its input, and it answers with a line once that server has exited.
+"""
 
 import os
 import signal
@@ -62,16 +65,19 @@ async def hang() -> str:
 if sys.argv[1] == "stdio":
     server.run("stdio")
 else:
-    children = []
+    children = {}  # Process ids, by port
     for transport in sys.argv[1:]:  # Forked, since importing the SDK is most of what a server costs
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            children.append(os.fork())
-            if children[-1] == 0:
+            port = listener.getsockname()[1]
+            children[port] = os.fork()
+            if children[port] == 0:
                 app = server.sse_app() if transport == "sse" else server.streamable_http_app()
                 uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
                 sys.exit()
-            print(listener.getsockname()[1], flush=True)
-    sys.stdin.read()
-    for child in children:
+        print(port, flush=True)
+    for line in sys.stdin:
+        os.waitpid(children.pop(int(line)), 0)
+        print("exited", flush=True)
+    for child in children.values():
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
