@@ -181,3 +181,22 @@ def test_a_case_that_would_be_misread_or_could_not_be_scored_is_refused(load, co
 def test_accept_still_needs_the_required_arguments(load):
     (case,) = load('{"prompt": "x", "accept": "get_weather"}')
     assert fault(case, [call("get_weather")]) == "get_weather: city is required, and missing"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("prompt", ["Weather in Oslo?", "¿Lloverá mañana?", "It’s “hot”", "½ cup, §3, 20 °C"])
+def test_a_prompt_is_read_exactly_in_each_encoding(load, encoding, prompt):
+    [case] = load(f"prompt: {prompt}\nexpect: []\n".encode(encoding), "c.yaml")
+    assert case.messages[0].content == prompt
+
+
+def test_utf8_that_is_mostly_symbols_is_not_taken_for_another_encoding(load):
+    [case] = load("prompt: ±€±€±€ → ½½½\nexpect: []\n", "c.yaml")
+    assert case.messages[0].content == "±€±€±€ → ½½½"
+
+
+@pytest.mark.parametrize("last_line", [LINE.encode("cp1252"), LINE.replace("Zürich", "Погода").encode("cp1251")])
+def test_one_line_in_another_encoding_is_noticed_in_a_long_file(load, last_line):
+    plain = b'{"prompt": "Hello", "expect": []}\n'
+    with pytest.raises(ToolbindError, match="line 202: the text's encoding"):
+        load(f"{LINE}\n".encode() + plain * 200 + last_line)

@@ -182,3 +182,10 @@ def test_the_index_follows_the_folder_and_names_what_it_skips(found, tmp_path, c
         "Skipped b.txt",
         "Skipped c.pdf",
     ]
+
+
+@pytest.mark.parametrize("content", ["d #   →f", "½ f c", "é|± x"])
+def test_utf8_that_is_mostly_symbols_is_not_taken_for_another_encoding(monkeypatch, tmp_path, content):
+    (tmp_path / "symbols.txt").write_text(content, encoding="utf-8")
+    documents = load_example("documents", monkeypatch)["Documents"](tmp_path)
+    assert documents.search("symbols")[0]["text"] == content

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import json
 import os
 import re
 import sys
@@ -35,8 +36,8 @@ def load_env(file: str | None) -> None:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, or the UTF-16 that Windows tools write."""
-    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    """UTF-8, or the UTF-16 that Windows tools write. JSON's rule for telling them apart suits any text."""
+    return data.decode(json.detect_encoding(data))
 
 
 def split_name(file: str) -> tuple[str, str | None]:

@@ -9,17 +9,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from toolbind import errors
 from toolbind.evaluation.cases import Case
-from toolbind.evaluation.scoring import fault
+from toolbind.evaluation.scoring import Call, InvalidCall, fault
 from toolbind.messages.convert import convert_to_openai_messages
 from toolbind.models.base import BaseChatModel
 from toolbind.util.values import canonical_json, digest
 
-# Every other case would fail in the same way
+# Every other case would fail in the same way. A timeout is the exception: it may be due to one long reply.
 _FATAL = (errors.AuthenticationError, errors.ModelConnectionError, errors.ModelNotFoundError, errors.RateLimitError)
+_LINE_START = b'{"key": '  # Of every line in a log
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,17 @@ class Candidate:
     settings: str = ""
 
     def key(self, case: Case) -> str:
-        """Leaves the expected calls out, so that correcting them needs no new request."""
+        """The answer's key in the log. It leaves the expected calls out, so correcting them needs no new request."""
         asked = [convert_to_openai_messages(case.messages), case.tools, case.id]
         return digest(canonical_json([self.name, self.model.tool_mode, self.settings, asked]))
 
 
 @dataclass
 class Answer:
-    calls: list[dict[str, Any]] = field(default_factory=list)
-    invalid_calls: list[dict[str, Any]] = field(default_factory=list)
+    """What a model replied to one case, or the `error` that the request ended in."""
+
+    calls: list[Call] = field(default_factory=list)
+    invalid_calls: list[InvalidCall] = field(default_factory=list)
     text: str = ""
     repairs: list[str] = field(default_factory=list)
     input_tokens: int = 0
@@ -48,7 +50,9 @@ class Answer:
     error: str | None = None
 
     def fault(self, case: Case) -> str | None:
-        return f"error: {self.error}" if self.error else fault(case, self.calls, self.invalid_calls)
+        if self.error:
+            return f"error: {self.error}"
+        return fault(case, self.calls, self.invalid_calls)
 
 
 class AnswerLog:
@@ -60,20 +64,34 @@ class AnswerLog:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(mode=0o600)
         data = path.read_bytes()
-        if not all(line[:8] == b'{"key": '[: len(line)] for line in data.splitlines()):
+        lines = data.splitlines()
+        if not all(map(_could_be_answer, lines)):
             raise errors.ToolbindError(f"{path} holds something other than answers, so it was left alone.")
-        self._line_break = "\n" if data and not data.endswith(b"\n") else ""
-        for line in () if fresh else data.splitlines():
+        self._ends_in_torn_line = bool(data) and not data.endswith(b"\n")
+        if not fresh:
+            self._load(lines)
+
+    def _load(self, lines: list[bytes]) -> None:
+        for line in lines:
             with suppress(ValueError, TypeError, KeyError):
                 record = json.loads(line)
                 self.answers[record["key"]] = Answer(**record["answer"])
 
     def add(self, key: str, answer: Answer) -> None:
         self.answers[key] = answer
-        if not answer.error:  # A resumed run asks again
-            with self.path.open("a", encoding="ascii") as file:
-                file.write(self._line_break + json.dumps({"key": key, "answer": asdict(answer)}) + "\n")
-            self._line_break = ""
+        if answer.error:  # It is not written, so that a resumed run asks again
+            return
+        line = json.dumps({"key": key, "answer": asdict(answer)}) + "\n"
+        if self._ends_in_torn_line:
+            line = "\n" + line
+        with self.path.open("a", encoding="ascii") as file:
+            file.write(line)
+        self._ends_in_torn_line = False
+
+
+def _could_be_answer(line: bytes) -> bool:
+    """A crash can tear a line anywhere, even within its first bytes."""
+    return line.startswith(_LINE_START) or _LINE_START.startswith(line)
 
 
 def answer_all(
@@ -81,7 +99,7 @@ def answer_all(
 ) -> list[Answer]:
     """An answer for each case, from the log if it is there. At most `jobs` requests are open at once."""
     keys = [candidate.key(case) for case in cases]
-    waiting = iter(zip(keys, cases, strict=True))
+    waiting = iter(zip(keys, cases, strict=True))  # Shared, so each worker takes the next case that is left
 
     async def work() -> None:
         for key, case in waiting:
@@ -90,7 +108,8 @@ def answer_all(
             progress(case, log.answers[key])
 
     async def work_together() -> None:
-        await asyncio.gather(*(work() for _ in range(min(jobs, len(cases)))))
+        workers = [work() for _ in range(min(jobs, len(cases)))]
+        await asyncio.gather(*workers)
 
     asyncio.run(work_together())
     return [log.answers[key] for key in keys]
@@ -104,13 +123,14 @@ async def _ask(model: BaseChatModel, case: Case) -> Answer:
         if isinstance(error, _FATAL) and not isinstance(error, errors.ModelTimeoutError):
             raise
         return Answer(error=str(error) or type(error).__name__, seconds=time.perf_counter() - started)
-    usage: Any = reply.usage_metadata or {}
-    return Answer(
+    answer = Answer(
         calls=[{"name": call["name"], "args": call["args"]} for call in reply.tool_calls],
         invalid_calls=[{"name": call["name"], "error": call["error"]} for call in reply.invalid_tool_calls],
         text=str(reply.text),
         repairs=reply.response_metadata.get("repairs", []),
-        input_tokens=usage.get("input_tokens", 0),
-        output_tokens=usage.get("output_tokens", 0),
         seconds=time.perf_counter() - started,
     )
+    if reply.usage_metadata:
+        answer.input_tokens = reply.usage_metadata.get("input_tokens", 0)
+        answer.output_tokens = reply.usage_metadata.get("output_tokens", 0)
+    return answer
