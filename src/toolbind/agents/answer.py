@@ -9,14 +9,8 @@ from toolbind.errors import ModelError, StructuredOutputError
 from toolbind.messages.calls import ToolCall
 from toolbind.messages.tool_results import refusal
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
-from toolbind.models.structured import (
-    ProviderStrategy,
-    ToolStrategy,
-    has_native_output,
-    native_options,
-    output_schemas,
-    refuses_method,
-)
+from toolbind.models.structured import ProviderStrategy, ToolStrategy, has_native_output, native_options, output_schemas
+from toolbind.models.structured_model import refuses_method
 
 
 class StructuredAnswer:

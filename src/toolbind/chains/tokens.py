@@ -10,7 +10,7 @@ from typing import Literal, Protocol, TypeAlias, cast
 
 from toolbind.messages.convert import ModelInput, convert_to_messages, role_of
 from toolbind.messages.types import BaseMessage
-from toolbind.tools.convert import convert_to_openai_tool
+from toolbind.tools.convert import ToolOrSchema, convert_to_openai_tool
 
 _MAX_USAGE_SCALE = 1.25
 
@@ -67,7 +67,7 @@ def count_tokens_approximately(
     count_name: bool = True,
     tokens_per_image: int = 85,
     use_usage_metadata_scaling: bool = False,
-    tools: Sequence[object] | None = None,
+    tools: Sequence[ToolOrSchema] | None = None,
 ) -> int:
     """An estimate from the number of characters.
 
@@ -87,7 +87,7 @@ def count_tokens_approximately(
     return math.ceil(total * scale)
 
 
-def _characters_of_tools(tools: Sequence[object]) -> int:
+def _characters_of_tools(tools: Sequence[ToolOrSchema]) -> int:
     characters = 0
     for tool in tools:
         if not isinstance(tool, dict):

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from toolbind.cli import terminal
 from toolbind.cli.target import positive
@@ -141,7 +141,7 @@ class _Progress:
             terminal.note(line)
 
 
-def _title(summary: dict[str, Any]) -> str:
+def _title(summary: Summary) -> str:
     return f"{summary['model']} ({summary['mode']})"
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from toolbind.control import END, START
 from toolbind.engine.program import Program
-from toolbind.graph.drawing.diagram import Drawing, Edge, Node
+from toolbind.graph.drawing.diagram import Drawing
+from toolbind.graph.drawing.elements import Edge, Node
 from toolbind.graph.subgraphs import subgraph_in
 
 

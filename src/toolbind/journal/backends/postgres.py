@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, Unpack
 
-from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Database
+from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Connectable, Database
 from toolbind.errors import StorageError
 from toolbind.journal.backend import LEASE_SECONDS, Backend, ThreadInfo
 from toolbind.journal.backends.rows import from_rows, to_row
@@ -68,7 +68,7 @@ class PostgresSaver(BaseCheckpointSaver):
 
     def __init__(
         self,
-        conn: object,
+        conn: Connectable,
         *,
         pool_size: int = POOL_SIZE,
         retry_seconds: float = RETRY_SECONDS,

@@ -147,7 +147,7 @@ def _encode_request(engine: Engine, messages: list[BaseMessage], options: Option
         if choice in tools.by_name:  # llama.cpp cannot be given a name
             tools = [{"type": "function", "function": tools.by_name[choice]}]
             options["tool_choice"] = "required"
-        options["tools"] = engine.defused(tools)
+        options["tools"] = engine.escape_control_tokens(tools)
         options.setdefault("parallel_tool_calls", True)
     schema = options.pop("response_schema", None)
     if schema is not None and tools:  # The template's grammar for calls cannot be joined with ours
@@ -157,7 +157,7 @@ def _encode_request(engine: Engine, messages: list[BaseMessage], options: Option
     if "top_logprobs" in options:
         options["logprobs"] = True
     request = {
-        "messages": engine.defused([_encode_message(message) for message in messages]),
+        "messages": engine.escape_control_tokens([_encode_message(message) for message in messages]),
         **{name: value for name, value in options.items() if value is not None},
         # Always a stream, with events while the prompt is read too: each event is a chance to stop.
         "stream": True,

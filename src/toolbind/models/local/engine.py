@@ -92,14 +92,14 @@ class Engine:
             ) from None
         self.has_tools_template = _template_supports_tools(self._server, api_key)
 
-    def defused(self, value: Any) -> Any:
+    def escape_control_tokens(self, value: Any) -> Any:
         """A JSON value with a zero-width space inside whatever spells a control token, so that it stays text."""
         if isinstance(value, str):
             return self._control_token_start.sub("\\g<1>\u200b", value)
         if isinstance(value, dict):
-            return {self.defused(key): self.defused(item) for key, item in value.items()}
+            return {self.escape_control_tokens(key): self.escape_control_tokens(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.defused(item) for item in value]
+            return [self.escape_control_tokens(item) for item in value]
         return value
 
     def generate(self, body: bytes, emit: Callable[[Any], None], abandoned: Callable[[], bool]) -> None:

@@ -6,9 +6,9 @@ A protocol is a package, which a provider imports by name when it first needs it
     The JSON body of a request. The same request always gives the same bytes, and no message is changed. An option that
     the encoder does not know goes to the server as it is.
 
-`Decoder`, a subclass of `Draft`, from its `decoder.py`
+`Decoder`, a subclass of `BaseDecoder`, from its `decoder.py`
     Reads one reply. The provider gives it each event of a stream with `feed`, or a whole body with `read`, and then
-    takes the `AIMessage` from `message`. A decoder raises `Failed` if the server reports an error.
+    takes the `AIMessage` from `message`. A decoder raises `ErrorInReply` if the server reports an error.
     It does not check the shape of the JSON: the provider takes an AttributeError, KeyError, IndexError or TypeError
     to mean that the server speaks something else. A call that may be incomplete is never returned as a valid one.
 

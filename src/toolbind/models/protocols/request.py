@@ -46,7 +46,7 @@ class Request:
         """A copy of the options, from which an encoder takes those that it translates. The rest go as they are."""
         return {key: value for key, value in self.options.items() if key not in ("tools", "extra_body")}
 
-    def kept(self, message: BaseMessage) -> Replay:
+    def replay_of(self, message: BaseMessage) -> Replay:
         """The message's replay data, if it came from the server that this request goes to."""
         replay = message.additional_kwargs.get("replay")
         if self.replay and isinstance(replay, dict) and replay.get("source") == self.source:

@@ -12,7 +12,7 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelConnectionError, ModelError, ModelTimeoutError
 from toolbind.messages.types import AIMessage
 from toolbind.models.backend import Parts
-from toolbind.models.protocols.draft import Failed
+from toolbind.models.protocols.decoder import ErrorInReply
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.decoding import StreamReader, WireProtocol, is_stream, read_whole
 from toolbind.runtime.observe import Exchange, observed
@@ -105,17 +105,17 @@ class Attempts:
                     try:
                         stream.feed(data)
                     finally:  # What came before an error is shown, however the bytes were split
-                        if decoder.out:
+                        if decoder.new_chunks:
                             self._has_shown = True
-                        for part in decoder.out:
+                        for part in decoder.new_chunks:
                             yield part
-                        decoder.out.clear()
+                        decoder.new_chunks.clear()
                 stream.feed_end()
             except (TransportError, DamagedEventError):
                 if not stream.is_usable:
                     raise
             self.reply = stream.reply()
-        except Failed as failed:
+        except ErrorInReply as failed:
             assert response is not None
             self.reply = self._read_error(self._endpoint.scrub(compact(failed.args[0])), response)
         except (TransportError, DamagedEventError, EventTooLargeError) as error:
@@ -154,8 +154,8 @@ class Attempts:
         if call is not None:
             decoder = self._protocol.Decoder(self._request, False)
             decoder.ended = True
-            decoder.reason = "tool_use_failed"
-            decoder.open_call(call.name, None, call.text).fault = failure.reason
+            decoder.provider_finish_reason = "tool_use_failed"
+            decoder.open_call(call.name, None, call.text).error = failure.reason
             return decoder.message()
         self._is_transient = failure.is_transient()
         raise failure.to_error(self._endpoint.url, self._provider.advice(failure.kind)) from None

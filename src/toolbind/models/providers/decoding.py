@@ -8,7 +8,7 @@ from typing import Protocol
 
 from toolbind.errors import ModelConnectionError, ModelError
 from toolbind.messages.types import AIMessage
-from toolbind.models.protocols.draft import Draft
+from toolbind.models.protocols.decoder import BaseDecoder
 from toolbind.models.protocols.request import Request
 from toolbind.runtime.observe import Exchange
 from toolbind.transport.endpoint import Endpoint
@@ -26,7 +26,7 @@ class WireProtocol(Protocol):
     def LABEL(self) -> str: ...
 
     @property
-    def Decoder(self) -> type[Draft]: ...
+    def Decoder(self) -> type[BaseDecoder]: ...
 
     def encode(self, request: Request) -> bytes: ...
 
@@ -38,7 +38,7 @@ def is_stream(content_type: str, was_asked_for: bool) -> bool:
     return was_asked_for and "json" not in content_type
 
 
-def read_whole(decoder: Draft, content: bytes, endpoint: Endpoint, exchange: Exchange | None) -> AIMessage:
+def read_whole(decoder: BaseDecoder, content: bytes, endpoint: Endpoint, exchange: Exchange | None) -> AIMessage:
     """The reply in a body that was not announced as a stream."""
     try:
         body = json.loads(content)
@@ -62,7 +62,7 @@ def read_whole(decoder: Draft, content: bytes, endpoint: Endpoint, exchange: Exc
 class StreamReader:
     """Feeds a stream's events to a decoder, and lists them on the exchange."""
 
-    def __init__(self, decoder: Draft, endpoint: Endpoint, exchange: Exchange | None) -> None:
+    def __init__(self, decoder: BaseDecoder, endpoint: Endpoint, exchange: Exchange | None) -> None:
         self._decoder = decoder
         self._endpoint = endpoint
         self._events = EventParser()

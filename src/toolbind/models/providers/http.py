@@ -193,7 +193,7 @@ class HttpBackend(BuiltInBackend[Model]):
         """A request that avoids the error, if there is one."""
         # Signatures are bound to a model, an account and the history before them, and any of these may change
         is_stale = error.status in (400, 422) and request.replay and _STALE_REPLAY.search(str(error))
-        if is_stale and any(map(request.kept, request.messages)):
+        if is_stale and any(map(request.replay_of, request.messages)):
             return replace(request, replay=False)
         return None
 

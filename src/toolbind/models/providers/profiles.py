@@ -65,9 +65,9 @@ def _is_recent_claude(model: str) -> bool:
 
 
 def _is_recent_gemini(model: str) -> bool:
-    from toolbind.models.protocols.gemini import is_modern
+    from toolbind.models.protocols.gemini import is_gemini_3_or_later
 
-    return is_modern(model)
+    return is_gemini_3_or_later(model)
 
 
 _SCHEMA_WITH_TOOLS = _Habits(response_schema=True, response_schema_with_tools=True)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 
-from toolbind.models.protocols.draft import CUT_OFF, Draft, Failed, PartialCall
+from toolbind.models.protocols.decoder import CUT_OFF, BaseDecoder, ErrorInReply, PartialCall
 from toolbind.models.protocols.replay import Slot
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.usage import token_usage
 from toolbind.models.protocols.wire import JsonObject, pick
 
 
-class Decoder(Draft):
+class Decoder(BaseDecoder):
     finish_reasons = {
         "max_tokens": "length",
         "model_context_window_exceeded": "length",
@@ -27,7 +27,7 @@ class Decoder(Draft):
 
     def read(self, body: JsonObject) -> None:
         if body.get("error"):
-            raise Failed(body)
+            raise ErrorInReply(body)
         self._read_envelope(body)
         for index, block in enumerate(body["content"]):
             self._open_block(index, block, is_whole=True)
@@ -45,7 +45,7 @@ class Decoder(Draft):
         elif kind == "message_stop":
             self.ended = True
         elif kind == "error" or event.get("error"):
-            raise Failed(event)
+            raise ErrorInReply(event)
 
     def close(self) -> None:
         for slot, call in self._blocks.values():
@@ -53,9 +53,9 @@ class Decoder(Draft):
                 self._close_hosted_call(slot, call)
             elif call.whole is None and not call.pieces:  # A tool with no parameters gets no deltas
                 call.whole = {}
-        hit_token_limit = self.finish_reasons.get(self.reason or "") == "length"
+        hit_token_limit = self.finish_reasons.get(self.provider_finish_reason or "") == "length"
         if hit_token_limit and self.layout and "call" in self.layout[-1]:
-            self.calls[-1].fault = CUT_OFF  # Its input is an object even so, with whatever had come
+            self.calls[-1].error = CUT_OFF  # Its input is an object even so, with whatever had come
         if self._token_counts:
             self.usage = _usage(self._token_counts)
             self.response_metadata["service_tier"] = self._token_counts.get("service_tier")
@@ -69,7 +69,7 @@ class Decoder(Draft):
         self._token_counts.update(pick(usage, *usage))  # Running totals, not increments
         if message.get("stop_reason"):
             self.ended = True
-            self.reason = message["stop_reason"]
+            self.provider_finish_reason = message["stop_reason"]
 
     def _open_block(self, index: int, block: JsonObject, is_whole: bool) -> None:
         kind = block["type"]

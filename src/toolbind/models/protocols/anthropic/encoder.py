@@ -130,7 +130,7 @@ def _result_block(message: ToolMessage) -> JsonObject:
 
 def _reply_blocks(message: AIMessage, request: Request) -> list[JsonObject]:
     blocks = []
-    for block in blocks_of(message, request.kept(message)):
+    for block in blocks_of(message, request.replay_of(message)):
         if isinstance(block, CallBlock):
             blocks.append(_tool_use_block(block, request))
         elif not isinstance(block, TextBlock):

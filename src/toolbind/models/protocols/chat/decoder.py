@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolbind.messages.types import text_of
 from toolbind.models.protocols.chat.fragments import CallAssembler
-from toolbind.models.protocols.draft import Draft, Failed, FinishReason, PartialCall
+from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply, FinishReason, PartialCall
 from toolbind.models.protocols.wire import JsonObject
 
 _FINISH_REASONS: dict[str, FinishReason] = {
@@ -32,7 +32,7 @@ _METADATA = {
 }
 
 
-class Decoder(Draft):
+class Decoder(BaseDecoder):
     finish_reasons = _FINISH_REASONS
 
     _assembler: CallAssembler | None = None  # Made when a stream's first call begins
@@ -96,7 +96,7 @@ class Decoder(Draft):
     def _read_envelope(self, event: JsonObject) -> None:
         """Everything outside `choices`."""
         if event.get("error") or event.get("object") == "error":
-            raise Failed(event)
+            raise ErrorInReply(event)
         self.usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or self.usage
         for theirs, ours in _METADATA.items():
             if event.get(theirs):
@@ -153,15 +153,15 @@ class Decoder(Draft):
 
     def _read_end(self, choice: JsonObject) -> None:
         if choice.get("error"):
-            raise Failed(choice)
+            raise ErrorInReply(choice)
         logprobs = choice.get("logprobs") or {}
         if logprobs.get("content"):
             self.add_logprobs(logprobs["content"])
         if not choice.get("finish_reason"):
             return
         self.ended = True
-        if self.reason not in self.finish_reasons:  # Some servers follow a bad end with a plain "stop"
-            self.reason = choice["finish_reason"]
+        if self.provider_finish_reason not in self.finish_reasons:  # Some servers follow a bad end with a plain "stop"
+            self.provider_finish_reason = choice["finish_reason"]
         if choice.get("native_finish_reason") in _TOKEN_LIMIT:  # A router may say "tool_calls" though the model was cut
             self.finish_reason = "length"
 

@@ -97,7 +97,7 @@ def _result(message: ToolMessage, request: Request) -> EncodedMessage:
 def _reply(message: AIMessage, request: Request) -> JsonObject:
     text = text_of(message.content)
     calls = all_calls(message)
-    replay = request.kept(message)
+    replay = request.replay_of(message)
     entry: JsonObject = {"role": "assistant", "content": text}
     if calls and not text:
         entry["content"] = None

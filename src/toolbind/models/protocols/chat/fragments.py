@@ -15,7 +15,7 @@ import json
 from itertools import pairwise
 from typing import TypeAlias
 
-from toolbind.models.protocols.draft import Draft, PartialCall
+from toolbind.models.protocols.decoder import BaseDecoder, PartialCall
 from toolbind.models.protocols.wire import JsonObject
 
 _Index: TypeAlias = int | str | None
@@ -24,7 +24,7 @@ _json_decoder = json.JSONDecoder()
 
 
 class CallAssembler:
-    def __init__(self, decoder: Draft) -> None:
+    def __init__(self, decoder: BaseDecoder) -> None:
         self._decoder = decoder
         # Both also hold their latest entries under the index `None`, for fragments that have no index
         self._by_index: dict[_Index, PartialCall] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-from toolbind.models.protocols.draft import Draft, Failed
+from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply
 from toolbind.models.protocols.replay import Slot
 from toolbind.models.protocols.usage import token_usage
 from toolbind.models.protocols.wire import JsonObject
@@ -14,7 +14,7 @@ _KEYS_OF_A_REPLY = ("candidates", "promptFeedback", "usageMetadata", "error")
 _FILTERED = "SAFETY|RECITATION|BLOCK|PROHIBITED|SPII|ARMOR"
 
 
-class Decoder(Draft):
+class Decoder(BaseDecoder):
     finish_reasons = {
         "STOP": "stop",
         "FINISH_REASON_UNSPECIFIED": "stop",
@@ -32,7 +32,7 @@ class Decoder(Draft):
 
     def feed(self, event: JsonObject) -> None:
         if event.get("error"):
-            raise Failed(event)
+            raise ErrorInReply(event)
         counts = event.get("usageMetadata")
         if counts:
             self.usage = _usage(counts)
@@ -42,7 +42,7 @@ class Decoder(Draft):
         feedback = event.get("promptFeedback")
         if feedback and feedback.get("blockReason"):
             self.ended = True
-            self.reason = feedback["blockReason"]
+            self.provider_finish_reason = feedback["blockReason"]
             self.finish_reason = "content_filter"
         candidates = event.get("candidates")
         if not candidates:
@@ -88,14 +88,14 @@ class Decoder(Draft):
 
     def _read_end(self, reason: str, explanation: str) -> None:
         self.ended = True
-        self.reason = reason
+        self.provider_finish_reason = reason
         if re.search(_FILTERED, reason):
             self.finish_reason = "content_filter"
         elif reason not in self.finish_reasons:
             self.finish_reason = "error"
         if reason == "MALFORMED_FUNCTION_CALL" and not self.calls:  # The call itself is withheld
             call = self.open_call(self._tool_named_in(explanation), None, explanation)
-            call.fault = "the provider found it malformed"
+            call.error = "the provider found it malformed"
 
     def _tool_named_in(self, explanation: str) -> str | None:
         for name in self.request.tools.by_name:

@@ -35,14 +35,16 @@ _TEMPLATES: dict[Role, bytes] = {
 }
 
 
-def is_modern(model: str) -> bool:
+def is_gemini_3_or_later(model: str) -> bool:
     """Gemini 3 and later check signatures, take images in results, and can have both tools and an output schema."""
     return not _BEFORE_GEMINI_3.match(model)
 
 
 def encode(request: Request) -> bytes:
     settings = _settings(request)
-    messages = with_results_in_call_order(request).encoded_messages(_message, variant=is_modern(request.model))
+    messages = with_results_in_call_order(request).encoded_messages(
+        _message, variant=is_gemini_3_or_later(request.model)
+    )
     messages = with_media_after_results(messages, wrap=lambda parts: parts)
     system = system_parts(messages)
     if system:
@@ -136,7 +138,7 @@ def _result(message: ToolMessage, request: Request) -> EncodedMessage:
         "response": {key: joined_text(parts)},
     }
     media = [_part(part) for part in media_in(parts)]
-    if media and is_modern(request.model):
+    if media and is_gemini_3_or_later(request.model):
         result["parts"] = media
         media = []
     return EncodedMessage("tool", dump_items([{"functionResponse": result}]), dump_items(media))
@@ -144,7 +146,7 @@ def _result(message: ToolMessage, request: Request) -> EncodedMessage:
 
 def _reply_parts(message: AIMessage, request: Request) -> list[JsonObject]:
     parts = []
-    for block in blocks_of(message, request.kept(message)):
+    for block in blocks_of(message, request.replay_of(message)):
         if isinstance(block, CallBlock):
             parts.append(_call_part(block, request))
         elif not isinstance(block, TextBlock):
@@ -155,7 +157,7 @@ def _reply_parts(message: AIMessage, request: Request) -> list[JsonObject]:
         elif block.text or block.extra:
             parts.append({"text": block.text, **block.extra})
     calls = [part for part in parts if "functionCall" in part]
-    if calls and is_modern(request.model) and not any("thoughtSignature" in part for part in parts):
+    if calls and is_gemini_3_or_later(request.model) and not any("thoughtSignature" in part for part in parts):
         calls[0]["thoughtSignature"] = _NO_SIGNATURE
     return parts
 

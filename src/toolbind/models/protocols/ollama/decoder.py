@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from toolbind.models.protocols.draft import Draft, Failed
+from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply
 from toolbind.models.protocols.usage import token_usage
 from toolbind.models.protocols.wire import JsonObject
 
 
-class Decoder(Draft):
+class Decoder(BaseDecoder):
     finish_reasons = {"length": "length"}
 
     def feed(self, event: JsonObject) -> None:
         if event.get("error"):
-            raise Failed(event)
+            raise ErrorInReply(event)
         is_last = event.get("done")
         if is_last:  # Only the last event may lack a message
             message = event.get("message") or {}
@@ -41,6 +41,6 @@ class Decoder(Draft):
 
     def _read_end(self, event: JsonObject) -> None:
         self.ended = True
-        self.reason = event.get("done_reason")
+        self.provider_finish_reason = event.get("done_reason")
         self.response_metadata["model_name"] = event.get("model")
         self.usage = token_usage(event.get("prompt_eval_count"), event.get("eval_count"))

@@ -71,7 +71,7 @@ def _message(message: BaseMessage, request: Request) -> bytes:
         entry["tool_call_id"] = message.tool_call_id
     elif isinstance(message, AIMessage):
         entry["content"] = str(message.text)
-        if request.kept(message):
+        if request.replay_of(message):
             entry["thinking"] = message.additional_kwargs.get("reasoning_content", "")
         calls = all_calls(message)
         if calls:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from toolbind.models.protocols.draft import CUT_OFF, Draft, Failed, PartialCall
+from toolbind.models.protocols.decoder import CUT_OFF, BaseDecoder, ErrorInReply, PartialCall
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.usage import token_usage
 from toolbind.models.protocols.wire import JsonObject, pick
@@ -11,7 +11,7 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _THOUGHT_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
 
-class Decoder(Draft):
+class Decoder(BaseDecoder):
     finish_reasons = {
         "incomplete": "length",
         "failed": "error",
@@ -43,16 +43,16 @@ class Decoder(Draft):
         elif kind in _LAST_EVENTS:
             self.read(event["response"])
         elif kind == "error" or event.get("error"):
-            raise Failed(event)
+            raise ErrorInReply(event)
 
     def read(self, body: JsonObject) -> None:
         if body.get("error") or body.get("status") == "failed":
-            raise Failed({"error": body.get("error") or "the response failed"})
+            raise ErrorInReply({"error": body.get("error") or "the response failed"})
         # A stream's last event lists the items again, but either list may lack some
         if not self._items or len(body.get("output") or ()) > len(self._items):
             self._items = body["output"]
         self.ended = True
-        self.reason = body.get("status")
+        self.provider_finish_reason = body.get("status")
         details = body.get("incomplete_details") or {}
         if details.get("reason") == "content_filter":
             self.finish_reason = "content_filter"
@@ -73,7 +73,7 @@ class Decoder(Draft):
             self._read_item(item)
         self.thoughts = streamed_thoughts or self.thoughts
         for call in streamed_calls[len(self.calls) :]:  # It was begun, but is not among the finished items
-            call.fault = CUT_OFF
+            call.error = CUT_OFF
             self.calls.append(call)
 
     def _read_item(self, item: JsonObject) -> None:
@@ -89,7 +89,7 @@ class Decoder(Draft):
     def _read_call(self, item: JsonObject) -> None:
         call = self.open_call(item.get("name"), item.get("call_id"), item.get("arguments"))
         if item.get("status") in ("incomplete", "in_progress"):
-            call.fault = CUT_OFF
+            call.error = CUT_OFF
         self.layout.append({"call": 1, "with": pick(item, "id", "namespace")})
 
     def _read_message(self, item: JsonObject) -> None:

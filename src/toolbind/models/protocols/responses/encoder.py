@@ -89,7 +89,7 @@ def _result_item(message: ToolMessage) -> JsonObject:
 
 def _reply_items(message: AIMessage, request: Request) -> list[JsonObject]:
     items = []
-    for block in blocks_of(message, request.kept(message)):
+    for block in blocks_of(message, request.replay_of(message)):
         if isinstance(block, CallBlock):
             items.append(_call_item(block, request))
         elif not isinstance(block, TextBlock):

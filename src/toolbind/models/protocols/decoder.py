@@ -19,14 +19,14 @@ FinishReason: TypeAlias = Literal["stop", "tool_calls", "length", "content_filte
 CUT_OFF = "the reply was cut off before the call was complete"
 
 
-class Failed(Exception):
+class ErrorInReply(Exception):
     """A reply with status 200 holds an error. The argument is the event or body."""
 
 
 class PartialCall:
     """A call as far as it has arrived. Its arguments are `whole` if they came at once, and otherwise in `pieces`."""
 
-    __slots__ = ("fault", "id", "index", "name", "pieces", "slot", "whole")
+    __slots__ = ("error", "id", "index", "name", "pieces", "slot", "whole")
 
     def __init__(self, index: int, name: str | None, id: str | None, whole: object = None) -> None:
         self.index = index
@@ -34,7 +34,7 @@ class PartialCall:
         self.id = id
         self.whole = whole
         self.pieces: list[str] = []
-        self.fault: str | None = None  # Why the call must not run, even if its arguments parse
+        self.error: str | None = None  # Why the call must not run, even if its arguments parse
         self.slot: Slot = {"call": 1}
 
     @property
@@ -42,10 +42,10 @@ class PartialCall:
         return "".join(self.pieces)
 
 
-class Draft:
+class BaseDecoder:
     """Reads one reply. A subclass implements `feed`, and reports what it finds through the methods and attributes here.
 
-    If `live`, whatever can be shown at once also collects in `out`, for the caller to take.
+    If `live`, whatever can be shown at once also collects in `new_chunks`, for the caller to take.
     """
 
     # From the provider's words to ours. Any other word means "stop"
@@ -54,7 +54,7 @@ class Draft:
     def __init__(self, request: Request, live: bool) -> None:
         self.request = request
         self.live = live
-        self.out: list[str | AIMessageChunk] = []
+        self.new_chunks: list[str | AIMessageChunk] = []
 
         self.texts: list[str] = []
         self.thoughts: list[str] = []
@@ -66,7 +66,7 @@ class Draft:
         self.usage: JsonObject | None = None  # In the Chat Completions shape
 
         self.ended = False  # Whether the server has said that the reply is over
-        self.reason: str | None = None  # The provider's own word for why
+        self.provider_finish_reason: str | None = None  # The provider's own word for why
         self.finish_reason: FinishReason | None = None  # Ours, where `finish_reasons` alone does not tell
 
     # What a protocol overrides
@@ -87,14 +87,14 @@ class Draft:
     def add_text(self, text: str) -> None:
         self.texts.append(text)
         if self.live and text:
-            self.out.append(text)
+            self.new_chunks.append(text)
 
     def add_thought(self, text: str) -> None:
         self.thoughts.append(text)
         if self.live and text:
             chunk = live_chunk("", None)
             chunk.additional_kwargs["reasoning_content"] = text
-            self.out.append(chunk)
+            self.new_chunks.append(chunk)
 
     def open_call(self, name: str | None, id: str | int | None, whole: object = None) -> PartialCall:
         """Begin a call. `whole` is its arguments, as an object or as text, unless they will follow in pieces."""
@@ -103,13 +103,13 @@ class Draft:
         self.calls.append(call)
         if self.live:
             chunk = call_chunk(call.index, _as_text(whole), self.request.names.from_wire(name), call_id)
-            self.out.append(live_chunk("", None, [chunk]))
+            self.new_chunks.append(live_chunk("", None, [chunk]))
         return call
 
     def add_arguments(self, call: PartialCall, piece: str) -> None:
         call.pieces.append(piece)
         if self.live:
-            self.out.append(live_chunk("", None, [call_chunk(call.index, piece)]))
+            self.new_chunks.append(live_chunk("", None, [call_chunk(call.index, piece)]))
 
     def add_annotations(self, annotations: list[JsonObject]) -> None:
         if annotations:
@@ -129,7 +129,7 @@ class Draft:
         if finish_reason == "incomplete":
             self._invalidate_calls(CUT_OFF)
         elif finish_reason in ("error", "content_filter"):
-            self._invalidate_calls(f"the provider stopped the reply ({self.reason})")
+            self._invalidate_calls(f"the provider stopped the reply ({self.provider_finish_reason})")
         reply = AIMessage("".join(self.texts), usage_metadata=usage_metadata(self.usage))
         if self.calls:
             reply.tool_calls, reply.invalid_tool_calls = self._parsed_calls()
@@ -140,29 +140,29 @@ class Draft:
     def _final_finish_reason(self) -> FinishReason:
         if not self.ended:
             return "incomplete"
-        finish_reason = self.finish_reason or self.finish_reasons.get(self.reason or "", "stop")
+        finish_reason = self.finish_reason or self.finish_reasons.get(self.provider_finish_reason or "", "stop")
         if finish_reason == "stop" and self.calls:
             return "tool_calls"
         return finish_reason
 
     def _invalidate_calls(self, why: str) -> None:
         for call in self.calls:
-            call.fault = call.fault or why
+            call.error = call.error or why
 
     def _parsed_calls(self) -> tuple[list[ToolCall], list[InvalidToolCall]]:
         names = self.request.names
         raw_calls: list[RawCall] = []
         for call in self.calls:
             # Without its name, `parse_calls` lists a call among the invalid ones, with its place among them all
-            name = None if call.fault else names.from_wire(call.name)
+            name = None if call.error else names.from_wire(call.name)
             arguments = call.text if call.whole is None else call.whole
             raw_calls.append((name, arguments, call.id))
         valid, invalid = parse_calls(raw_calls)
         for entry in invalid:
             call = self.calls[entry["index"]]
-            if call.fault:
+            if call.error:
                 entry["name"] = names.from_wire(call.name)
-                entry["error"] = call.fault
+                entry["error"] = call.error
                 entry["final"] = True  # type: ignore[typeddict-unknown-key]  # No repair may make it valid
         return valid, invalid
 
@@ -182,7 +182,7 @@ class Draft:
             "model_name": self.request.model,
             "model_provider": self.request.provider,
             "finish_reason": finish_reason,
-            "provider_finish_reason": self.reason,
+            "provider_finish_reason": self.provider_finish_reason,
             "token_usage": self.usage,
             "system_fingerprint": None,
             "service_tier": None,
