@@ -2,7 +2,6 @@
 
 import html
 import json
-import math
 import re
 import sqlite3
 import sys
@@ -12,12 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import CharsetMatch, from_bytes
+import chardet  # From the extra `examples`
 
 SUFFIXES = {".md", ".markdown", ".txt", ".text", ".rst", ".csv", ".tsv", ".json", ".html", ".htm"}
 UNREADABLE = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".pptx", ".xlsx", ".hwp", ".epub"}  # Skipped with a notice
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb2312", "euc_kr"]  # The earlier wins where two look equally right
-MAX_CHAOS = 1.0  # How garbled a text may look, on charset-normalizer's scale
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "gb18030"]
 MAX_FILE_BYTES = 5_000_000
 MAX_QUERY_WORDS = 100
 
@@ -140,16 +138,7 @@ def read_text(path: Path) -> str:
 
 
 def decode(data: bytes) -> str:
-    # With no threshold, every encoding that can decode the file is a match
-    matches = from_bytes(
-        data, steps=1, chunk_size=len(data), threshold=math.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False
-    )
-    match = min(matches, key=rank, default=None)
-    if match is None or "\0" in str(match) or (match.chaos > MAX_CHAOS and not match.encoding.startswith("utf")):
+    encoding = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=MAX_FILE_BYTES)["encoding"]
+    if encoding is None:
         raise ValueError("its encoding is not clear. Save it as UTF-8.")
-    return str(match)
-
-
-def rank(match: CharsetMatch) -> tuple[bool, float, int]:
-    """Valid UTF-8 comes first, although text full of symbols can look less garbled in another encoding."""
-    return match.encoding != "utf_8", match.chaos, ENCODINGS.index(match.encoding)
+    return data.decode(encoding)

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import math
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from toolbind.evaluation.records import CasesError, Record
 from toolbind.replies.repair import Cursor, Unreadable
 
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
-
 MAX_BYTES = 50_000_000
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_OTHER_ALPHABET = re.compile(rb"[\xc0-\xff]{4}")  # No Western word has four accented letters in a row
+# Windows-1252 decodes nearly any bytes. But no Western text has NULs, UTF-8's letters, or four accents in a row
+_NOT_WESTERN = re.compile(rb"\0|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc0-\xff]{4}")
 # Commas, comments, the byte order marks of files that were joined, DOS's end of file, and the record separator
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?:#|//)[^\n]*)*")
 _LINE_END = re.compile(r"\r+\n?")
@@ -48,35 +44,18 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decode(data: bytes, path: Path) -> str:
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
-    # With no threshold, every encoding that can decode the file is a match, the likeliest first
-    matches = from_bytes(
-        data, steps=1, chunk_size=len(data), threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    readable = [match for match in matches if not _would_garble(match)]
-    if not readable:
-        valid_start = data.decode("utf-8", "replace").partition("\ufffd")[0]
-        line = valid_start.count("\n") + 1
+    # `detect_encoding` tells which of Unicode's forms the file would be in. Windows-1252 is Windows' older default
+    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252"])
+    if decoded.original_encoding == "windows-1252":
+        is_garbled = bool(_NOT_WESTERN.search(data))
+    else:
+        is_garbled = not str(decoded.original_encoding).startswith("utf") or decoded.contains_replacement_characters
+    if is_garbled:
+        line = data.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
         raise CasesError(f"{path}, line {line}: the text's encoding is unknown or mixed. Save the file as UTF-8.")
-    # The library ranks by how the text looks, so for text full of symbols it would pass over valid UTF-8
-    return str(max(readable, key=_is_utf8_text))
-
-
-def _is_utf8_text(match: CharsetMatch) -> bool:
-    """English in UTF-16 is valid UTF-8 too, but with a NUL beside each letter."""
-    return match.encoding == "utf_8" and b"\0" not in match.raw
-
-
-def _would_garble(match: CharsetMatch) -> bool:
-    """Windows-1252, and UTF-16 with no byte order mark, decode nearly any bytes. So success proves little."""
-    has_nul = b"\0" in match.raw
-    if match.encoding in ("utf_16_le", "utf_16_be"):
-        return not has_nul
-    if match.encoding == "cp1252":
-        has_utf8_part = not match.raw.decode("utf-8", "ignore").isascii()
-        return has_nul or has_utf8_part or bool(_OTHER_ALPHABET.search(match.raw))
-    return False
+    return decoded.unicode_markup or ""
 
 
 def _is_json(text: str, path: Path) -> bool:
