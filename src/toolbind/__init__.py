@@ -62,8 +62,9 @@ _MODULES = {
     "agents.routing": "tools_condition",
     "agents.create": "create_agent",
     "agents.react": "create_react_agent",
-    "agents.middleware.base": "AgentState AgentMiddleware ModelRequest ModelResponse before_model after_model "
-    "before_agent after_agent wrap_model_call wrap_tool_call dynamic_prompt hook_config",
+    "agents.middleware.base": "AgentState AgentMiddleware ModelRequest ModelResponse",
+    "agents.middleware.decorators": "before_model after_model before_agent after_agent wrap_model_call "
+    "wrap_tool_call dynamic_prompt hook_config",
     "agents.middleware.review": "HumanInTheLoopMiddleware InterruptOnConfig",
     "agents.middleware.limits": "ModelCallLimitMiddleware ToolCallLimitMiddleware ModelCallLimitExceededError "
     "ToolCallLimitExceededError",

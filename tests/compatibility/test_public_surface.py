@@ -78,6 +78,15 @@ def test_type_checkers_see_the_same_names():
     assert {name: module for module, name in stub} == toolbind._HOMES
 
 
+def test_every_error_can_also_be_imported_from_its_module():
+    pinned = PINNED.read_text(encoding="utf-8").splitlines()
+    errors = [line.partition(" is a ")[0] for line in pinned if re.search(r"^\w+ is a (\w+Error|ToolException)$", line)]
+    names = {"ToolbindError", *errors} - {"ModelCallLimitExceededError", "ToolCallLimitExceededError"}
+    module = importlib.import_module("toolbind.errors")
+    assert len(names) == 23
+    assert [name for name in names if getattr(module, name, None) is not getattr(toolbind, name)] == []
+
+
 def test_no_submodule_shadows_a_public_name():
     assert {module.name for module in pkgutil.iter_modules(toolbind.__path__)}.isdisjoint(toolbind.__all__)
 

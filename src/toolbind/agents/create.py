@@ -1,46 +1,50 @@
-"""`create_agent`: the loop of model and tools, with middleware hooks as nodes around it."""
+"""`create_agent`: the loop of model and tools, with middleware hooks as nodes around it.
+
+START ─► before_agent ─► before_model ─► model ─► after_model ─► after_agent ─► END
+                              ▲                        │
+                              └──────── tools ◄────────┘
+"""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
-from toolbind.agents.hooks import HookNode, Route
-from toolbind.agents.middleware.base import AgentMiddleware, AgentState, to_system_message
-from toolbind.agents.model_node import ModelNode
-from toolbind.agents.routing import round_ends_the_run
+from toolbind.agents.hooks import HookNode, hooks_of
+from toolbind.agents.middleware.base import AgentMiddleware, AgentState, Hooks, to_system_message
+from toolbind.agents.model_node import ModelLike, ModelNode
+from toolbind.agents.routing import Route, round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
 from toolbind.control import END, START
-from toolbind.engine.program import NodeNames
+from toolbind.engine.program import Checkpointer, NodeNames
 from toolbind.engine.state import hints_of, record_type
 from toolbind.errors import GraphDefinitionError
 from toolbind.graph.builder import StateGraph
 from toolbind.graph.compiled import CompiledStateGraph
-from toolbind.messages.pairing import Round, last_round
+from toolbind.messages.pairing import last_round
 from toolbind.messages.types import SystemMessage
-from toolbind.tools.convert import check_tool_list
-
-_STAGES = ("before_agent", "before_model", "after_model", "after_agent")
+from toolbind.runtime.context import Context, Store
+from toolbind.tools.convert import ToolOrSchema, check_tool_list
 
 
 def create_agent(
-    model: Any,
-    tools: Sequence[Any] | ToolNode | None = None,
+    model: ModelLike,
+    tools: Sequence[ToolOrSchema] | ToolNode | None = None,
     *,
     system_prompt: str | SystemMessage | None = None,
     middleware: Sequence[AgentMiddleware] = (),
-    response_format: Any = None,
-    state_schema: Any = None,
-    context_schema: Any = None,
-    checkpointer: Any = None,
-    store: Any = None,
+    response_format: object = None,
+    state_schema: type | None = None,
+    context_schema: type[Context] | None = None,
+    checkpointer: Checkpointer = None,
+    store: Store | None = None,
     interrupt_before: NodeNames = None,
     interrupt_after: NodeNames = None,
     debug: bool = False,
     name: str | None = None,
-) -> CompiledStateGraph:
+) -> CompiledStateGraph[Any, Context]:
     """A graph that calls the model, runs the calls it asks for, and repeats until there is an answer.
 
     No prompt is added. `system_prompt` is sent exactly as given.
@@ -49,22 +53,20 @@ def create_agent(
         if not isinstance(each, AgentMiddleware):
             raise GraphDefinitionError(f"{each!r} is not middleware. Pass an instance, or use a hook's decorator.")
     tool_node, offered = split_tools(tools, [tool for each in middleware for tool in each.tools])
+    all_hooks = [hooks_of(each, tool_node.__toolset__()) for each in middleware]
+
     tool_node.streams_each_result = True
-    tool_node.wrappers = [
-        *filter(None, (each._wrapper("wrap_tool_call") for each in middleware)),
-        *tool_node.wrappers,
-    ]
-    for each in middleware:
-        each._attach(tool_node)
-    wrappers = list(filter(None, (each._wrapper("wrap_model_call") for each in middleware)))
-    state, input_schema, output_schema = _schemas([*(each.state_schema for each in middleware), state_schema])
-    graph = StateGraph(state, context_schema, input_schema=input_schema, output_schema=output_schema)
-    graph.add_node(
-        "model", ModelNode(model, offered, to_system_message(system_prompt), response_format, wrappers, name)
-    )
+    tool_node.wrappers = [*(hooks.wrap_tool_call for hooks in all_hooks if hooks.wrap_tool_call), *tool_node.wrappers]
+    for hooks in all_hooks:
+        tool_node.reviews.update(hooks.reviews)
+    model_wrappers = [hooks.wrap_model_call for hooks in all_hooks if hooks.wrap_model_call]
+    model_node = ModelNode(model, offered, to_system_message(system_prompt), response_format, model_wrappers, name)
+
+    graph = _empty_graph([*(each.state_schema for each in middleware), state_schema], context_schema)
+    graph.add_node("model", model_node)
     if offered or response_format is not None or middleware:
         graph.add_node("tools", tool_node)
-    _wire(graph, list(middleware), tool_node)
+    _wire(graph, _hook_nodes(middleware, all_hooks), tool_node)
     return graph.compile(
         checkpointer,
         store=store,
@@ -75,54 +77,101 @@ def create_agent(
     )
 
 
-def split_tools(tools: Any, more: Sequence[Any] = ()) -> tuple[ToolNode, list[Any]]:
+def split_tools(
+    tools: Sequence[ToolOrSchema] | ToolNode | None, more: Sequence[ToolOrSchema] = ()
+) -> tuple[ToolNode, list[ToolOrSchema]]:
     """A node for the tools that can run here, and all that the model is offered. A dict is a provider's own tool."""
     given = [*more, *(tools.tools if isinstance(tools, ToolNode) else check_tool_list(tools or []))]
     node = ToolNode([each for each in given if not isinstance(each, Mapping)])
-    if isinstance(tools, ToolNode):
-        own = {"tools": node.tools, "tools_by_name": node.tools_by_name, "reviews": {}}
-        vars(node := copy.copy(tools)).update(own)
+    if isinstance(tools, ToolNode):  # The user's node keeps its class and options. A copy, since agents may share it
+        own_copy = copy.copy(tools)
+        own_copy.tools = node.tools
+        own_copy.tools_by_name = node.tools_by_name
+        own_copy.reviews = {}
+        node = own_copy
     return node, [*node.tools, *(each for each in given if isinstance(each, Mapping))]
 
 
-def _schemas(extras: list[Any]) -> tuple[Any, Any, Any]:
+def _empty_graph(state_schemas: list[type | None], context_schema: type[Context] | None) -> StateGraph[Any, Context]:
+    """A graph whose state has the keys of all the schemas."""
     hints = hints_of(AgentState)
-    for schema in extras:
+    for schema in state_schemas:
         if schema is not None and not hints_of(schema):
             raise GraphDefinitionError(f"state_schema must be a TypedDict that extends AgentState, not {schema!r}.")
         hints |= hints_of(schema)
     output = {key: hint for key, hint in hints.items() if not key.startswith("_")}
     input = {key: hint for key, hint in output.items() if key != "structured_response"}
-    return record_type("State", hints), record_type("Input", input), record_type("Output", output)
+    return StateGraph(
+        record_type("State", hints),
+        context_schema,
+        input_schema=record_type("Input", input),
+        output_schema=record_type("Output", output),
+    )
 
 
-def _wire(graph: StateGraph, middleware: list[AgentMiddleware], tool_node: ToolNode) -> None:
-    hooks = [HookNode(each, stage) for stage in _STAGES for each in middleware[:: 1 if "before" in stage else -1]]
-    hooks = [hook for hook in hooks if hook.exists]
-    names = {stage: [hook.name for hook in hooks if hook.stage == stage] for stage in _STAGES}
-    loop = [*names["before_model"], "model", *names["after_model"]]
-    finish = [*names["after_agent"], END]
-    again, done, tools = loop[0], finish[0], ["tools"] if "tools" in graph.nodes else []
+class _HookNodes(NamedTuple):
+    """Each stage's nodes, in the order in which they run."""
 
-    def after_reply(state: Any) -> str:
-        reply, results = last_round(state["messages"])
-        if tools and Round(reply, results).open_calls():
+    before_agent: list[HookNode]
+    before_model: list[HookNode]
+    after_model: list[HookNode]
+    after_agent: list[HookNode]
+
+
+def _hook_nodes(middleware: Sequence[AgentMiddleware], all_hooks: list[Hooks]) -> _HookNodes:
+    nodes = _HookNodes([], [], [], [])
+    for each, hooks in zip(middleware, all_hooks, strict=True):
+        if hooks.before_agent:
+            nodes.before_agent.append(HookNode(f"{each.name}.before_agent", hooks.before_agent))
+        if hooks.before_model:
+            nodes.before_model.append(HookNode(f"{each.name}.before_model", hooks.before_model))
+        if hooks.after_model:
+            nodes.after_model.insert(0, HookNode(f"{each.name}.after_model", hooks.after_model))
+        if hooks.after_agent:
+            nodes.after_agent.insert(0, HookNode(f"{each.name}.after_agent", hooks.after_agent))
+    return nodes
+
+
+def _wire(graph: StateGraph, hooks: _HookNodes, tool_node: ToolNode) -> None:
+    turn = [*_names(hooks.before_model), "model", *_names(hooks.after_model)]
+    ending = [*_names(hooks.after_agent), END]
+    again = turn[0]
+    done = ending[0]
+    has_tools = "tools" in graph.nodes
+
+    def after_reply(state: AgentState) -> str:
+        latest = last_round(state["messages"])
+        if has_tools and latest.open_calls():
             return "tools"
-        return again if results and not round_ends_the_run(results, tool_node.tools_by_name) else done
+        # A hook, or the check of a structured answer, may have given every call its result already
+        if latest.results and not round_ends_the_run(latest.results, tool_node.tools_by_name):
+            return again
+        return done
 
-    def after_tools(state: Any) -> str:
-        return done if round_ends_the_run(last_round(state["messages"])[1], tool_node.tools_by_name) else again
+    def after_tools(state: AgentState) -> str:
+        if round_ends_the_run(last_round(state["messages"]).results, tool_node.tools_by_name):
+            return done
+        return again
 
-    chain = [START, *names["before_agent"], *loop]
-    routes = {source: Route([end]) for source, end in (*pairwise(chain), *pairwise(finish))}
-    routes[loop[-1]] = Route([*tools, done, *([again] if names["after_model"] else [])], after_reply)
-    if tools:
-        routes["tools"] = Route(
-            [again, *([done] if any(t.return_direct for t in tool_node.tools) else [])], after_tools
-        )
-    for hook in hooks:
-        graph.add_node(hook.name, hook)
-        places = {"model": again, "tools": "tools", "end": END if hook.stage == "after_agent" else done}
-        routes[hook.name] = hook.with_jumps(routes[hook.name], places)
+    routes = {}
+    for source, end in [*pairwise([START, *_names(hooks.before_agent), *turn]), *pairwise(ending)]:
+        routes[source] = Route([end])
+    routes[turn[-1]] = Route(["tools", done] if has_tools else [done], after_reply)
+    if hooks.after_model:
+        routes[turn[-1]].ends.append(again)
+    if has_tools:
+        routes["tools"] = Route([again], after_tools)
+        if any(tool.return_direct for tool in tool_node.tools):
+            routes["tools"].ends.append(done)
+
+    for stage in hooks:
+        places = {"model": again, "tools": "tools", "end": END if stage is hooks.after_agent else done}
+        for node in stage:
+            graph.add_node(node.name, node)
+            routes[node.name] = node.with_jumps(routes[node.name], places)
     for source, route in routes.items():
         route.add_to(graph, source)
+
+
+def _names(nodes: list[HookNode]) -> list[str]:
+    return [node.name for node in nodes]

@@ -3,49 +3,71 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
-from toolbind.agents.middleware.base import ModelRequest, ModelResponse
-from toolbind.agents.wrapping import Wrapper, wrapped
+from toolbind.agents.middleware.base import AgentState, ModelRequest, ModelResponse
+from toolbind.agents.wrapping import Step, Wrapper, wrapped
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
 from toolbind.messages.cache import Latest
 from toolbind.messages.types import AIMessage, SystemMessage
 from toolbind.runtime.config import Config
-from toolbind.runtime.runnable import Runnable
+from toolbind.runtime.context import Runtime
+from toolbind.runtime.runnable import Invocable, Runnable
 from toolbind.runtime.scope import get_runtime
 from toolbind.tools.base import BaseTool
+from toolbind.tools.convert import ToolOrSchema
+
+if TYPE_CHECKING:
+    from toolbind.agents.answer import StructuredAnswer
+    from toolbind.models.base import BaseChatModel
+
+# A name such as "ollama:qwen3", a chat model, or one that `bind` or `with_fallbacks` has wrapped
+ModelLike: TypeAlias = str | Invocable
 
 
-def to_model(model: Any) -> Any:
+def to_model(model: ModelLike) -> BaseChatModel:
     if isinstance(model, str):
         from toolbind.models.providers.presets import init_chat_model
 
         return init_chat_model(model)
     if not hasattr(model, "invoke"):
         raise TypeError(f'The model must be a chat model or a name such as "ollama:llama3.2", not {model!r:.80}.')
-    return model
+    return cast("BaseChatModel", model)  # A wrapper has the methods that an agent needs
 
 
-class ModelNode(Runnable[Any, Any]):
+class _Binding(NamedTuple):
+    model: Invocable
+    answer: StructuredAnswer | None
+
+
+class ModelNode(Runnable[AgentState, dict[str, object]]):
     def __init__(
         self,
-        model: Any,
-        tools: Sequence[Any],
+        model: ModelLike,
+        tools: Sequence[ToolOrSchema],
         system_message: SystemMessage | None,
-        response_format: Any,
+        response_format: object,
         wrappers: list[Wrapper],
         name: str | None,
     ) -> None:
-        self.model, self.tools, self.system_message = to_model(model), list(tools), system_message
-        self.response_format, self.agent_name = response_format, name
-        self._call = wrapped(self._request, [_as_responder(wrapper) for wrapper in wrappers])
-        self._binding: Latest[tuple[Any, Any]] = Latest()
-        self._bind(
-            self._new_request({"messages": []}, None)
-        )  # A faulty tool or schema fails now, not at the first call
+        self.model = to_model(model)
+        self.tools = list(tools)
+        self.system_message = system_message
+        self.response_format = response_format
+        self.agent_name = name
+        self._ask_through_hooks = wrapped(self._ask, [_giving_a_response(wrapper) for wrapper in wrappers])
+        self._latest_binding: Latest[_Binding] = Latest()
+        # A faulty tool or schema fails now, not at the first call
+        self._binding_for(self._new_request({"messages": []}, Runtime()))
 
-    def _new_request(self, state: Any, runtime: Any) -> ModelRequest:
+    async def __invoke__(self, driver: Driver, input: AgentState, config: Config, **_: object) -> dict[str, object]:
+        response: ModelResponse = await self._ask_through_hooks(driver, self._new_request(input, get_runtime()))
+        if response.structured_response is None:
+            return {"messages": response.result}
+        return {"messages": response.result, "structured_response": response.structured_response}
+
+    def _new_request(self, state: Any, runtime: Runtime) -> ModelRequest:
         return ModelRequest(
             model=self.model,
             messages=state["messages"],
@@ -56,49 +78,60 @@ class ModelNode(Runnable[Any, Any]):
             runtime=runtime,
         )
 
-    async def __invoke__(self, driver: Driver, input: Any, config: Config, **_: Any) -> Any:
-        response: ModelResponse = await self._call(driver, self._new_request(input, get_runtime()))
-        if response.structured_response is None:
-            return {"messages": response.result}
-        return {"messages": response.result, "structured_response": response.structured_response}
-
-    async def _request(self, driver: Driver, request: ModelRequest) -> ModelResponse:
-        bound, answer = self._bind(request)
+    async def _ask(self, driver: Driver, request: ModelRequest) -> ModelResponse:
+        model, answer = self._binding_for(request)
         system = [request.system_message] if request.system_message else []
+        messages = [*system, *request.messages]
         try:
-            reply = await driver.invoke(bound, [*system, *request.messages])
+            reply: AIMessage = await driver.invoke(model, messages)
         except ModelError as error:
             if not (answer and answer.was_too_forceful(error)):
                 raise
-            reply = await driver.invoke(bound, [*system, *request.messages], tool_choice="auto")
+            reply = await driver.invoke(model, messages, tool_choice="auto")
         if self.agent_name:
             reply.name = self.agent_name
-        return answer.read(reply) if answer else ModelResponse([reply])
+        if answer:
+            return answer.read(reply)
+        return ModelResponse([reply])
 
-    def _bind(self, request: ModelRequest) -> tuple[Any, Any]:
-        """The bound model, reused until middleware changes something, since encoded schemas are cached on it."""
+    def _binding_for(self, request: ModelRequest) -> _Binding:
+        """The bound model is reused until middleware changes something, since the encoded schemas are cached on it."""
         # A tool or a schema may have been changed in place
         shown = [[each.name, each.description] if isinstance(each, BaseTool) else each for each in request.tools]
         objects = [request.model, *request.tools]
         values = [request.tool_choice, request.response_format, request.model_settings, shown]
-        if binding := self._binding.get(objects, values):
-            return binding
-        model, tools, answer = to_model(request.model), request.tools, None
-        options = {**request.model_settings, **({"tool_choice": request.tool_choice} if request.tool_choice else {})}
-        if request.response_format is not None:
-            from toolbind.agents.answer import StructuredAnswer
-
-            answer = StructuredAnswer(request.response_format, model)
-            tools, options = [*tools, *answer.tools], {**answer.options, **options}
-        bound = model.bind_tools(tools, **options) if tools else model.bind(**options) if options else model
-        return self._binding.set(objects, values, (bound, answer))
+        return self._latest_binding.get(objects, values) or self._latest_binding.set(objects, values, _bind(request))
 
 
-def _as_responder(wrapper: Wrapper) -> Wrapper:
-    async def respond(inner: Any, driver: Driver, request: ModelRequest) -> ModelResponse:
+def _bind(request: ModelRequest) -> _Binding:
+    model = to_model(request.model)
+    tools = request.tools
+    options = dict(request.model_settings)
+    if request.tool_choice:
+        options["tool_choice"] = request.tool_choice
+    answer = None
+    if request.response_format is not None:
+        from toolbind.agents.answer import StructuredAnswer
+
+        answer = StructuredAnswer(request.response_format, model)
+        tools = [*tools, *answer.tools]
+        options = {**answer.options, **options}
+    if tools:
+        return _Binding(model.bind_tools(tools, **options), answer)
+    if options:
+        return _Binding(model.bind(**options), answer)
+    return _Binding(model, answer)
+
+
+def _giving_a_response(wrapper: Wrapper) -> Wrapper:
+    """A hook may return just the reply. The hook around it still gets a `ModelResponse`."""
+
+    async def respond(inner: Step, driver: Driver, request: ModelRequest) -> ModelResponse:
         response = await wrapper(inner, driver, request)
-        if not isinstance(response, ModelResponse | AIMessage):
+        if isinstance(response, AIMessage):
+            return ModelResponse([response])
+        if not isinstance(response, ModelResponse):
             raise TypeError(f"wrap_model_call must return a ModelResponse or an AIMessage, not {response!r:.80}.")
-        return response if isinstance(response, ModelResponse) else ModelResponse([response])
+        return response
 
     return respond

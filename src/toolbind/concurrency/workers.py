@@ -112,7 +112,7 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
     module = sys.modules.get("asyncio")
     if module is None:
         return None
-    loop: asyncio.AbstractEventLoop | None = module._get_running_loop()
+    loop: asyncio.AbstractEventLoop | None = module._get_running_loop()  # noqa: SLF001 (asyncio exports it)
     return loop
 
 

@@ -10,18 +10,8 @@ from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 from toolbind.models.backend import Options
 from toolbind.models.base import BaseChatModel
 from toolbind.models.output_schema import OutputSchema
-from toolbind.models.structured_model import refuses_method, schema_options
+from toolbind.models.structured_model import schema_options
 from toolbind.runtime.runnable import unbound
-
-__all__ = [
-    "OutputSchema",
-    "ProviderStrategy",
-    "ToolStrategy",
-    "has_native_output",
-    "native_options",
-    "output_schemas",
-    "refuses_method",
-]
 
 T = TypeVar("T")
 

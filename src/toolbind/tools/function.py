@@ -161,7 +161,7 @@ def tool(
         name = name_or_callable
     else:
         name = options.pop("name", None)
-    caller = sys._getframe(1)
+    caller = sys._getframe(1)  # noqa: SLF001 (Python documents it)
     local_names = {}
     if caller.f_locals is not caller.f_globals:
         local_names = dict(caller.f_locals)

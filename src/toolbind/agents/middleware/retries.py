@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+from functools import partial
+from typing import Literal, TypeAlias, TypedDict, Unpack
 
-from toolbind.agents.middleware.base import AgentMiddleware, ModelRequest
-from toolbind.agents.middleware.limits import require_tool
-from toolbind.agents.model_node import to_model
+from toolbind.agents.middleware.base import AgentMiddleware, Hooks, ModelRequest, require_tool
+from toolbind.agents.model_node import ModelLike, to_model
 from toolbind.agents.tool_hooks import ToolCallRequest
-from toolbind.agents.tool_node import ToolNode
 from toolbind.agents.wrapping import Step
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import RetryPolicy, is_transient
@@ -17,9 +16,11 @@ from toolbind.errors import ModelError
 from toolbind.messages.tool_results import error_result
 from toolbind.messages.types import AIMessage
 from toolbind.tools.call import NEVER_HANDLED
+from toolbind.tools.convert import ToolLike
+from toolbind.tools.toolset import ToolSet
 
 Errors: TypeAlias = type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool]
-OnFailure: TypeAlias = Literal["continue", "error", "return_message", "raise"] | Callable[[Exception], Any]
+OnFailure: TypeAlias = Literal["continue", "error", "return_message", "raise"] | Callable[[Exception], object]
 
 
 class _RetryOptions(TypedDict, total=False):
@@ -57,26 +58,43 @@ class _Retry(AgentMiddleware):
             raise ValueError("max_retries, backoff_factor, initial_delay and max_delay cannot be negative.")
         if not callable(on_failure) and on_failure not in ("continue", "error", "return_message", "raise"):
             raise ValueError(f"on_failure must be 'continue', 'error' or a function, not {on_failure!r}.")
-        self.max_retries, self.retry_on, self.on_failure, self.max_delay = max_retries, retry_on, on_failure, max_delay
-        self._backoff = RetryPolicy(initial_delay, backoff_factor or 1, max_delay, jitter=jitter)
+        self.max_retries = max_retries
+        self.retry_on = retry_on
+        self.on_failure = on_failure
+        self.backoff_factor = backoff_factor
+        self.initial_delay = initial_delay
+        self.max_delay = max_delay
+        self.jitter = jitter
 
-    async def _persist(self, inner: Step, driver: Driver, request: Any, give_up: Callable[[str], Any]) -> Any:
-        failures = 0
-        while True:
-            try:
-                return await inner(driver, request)
-            except Exception as error:
-                if not _covers(self.retry_on, error):
-                    raise
-                if (failures := failures + 1) <= self.max_retries:
-                    asked_for = error.retry_after if isinstance(error, ModelError) else None
-                    await driver.sleep(min(max(self._backoff.delay(failures), asked_for or 0), self.max_delay))
-                elif callable(self.on_failure):
-                    return give_up(str(await driver.call(self.on_failure, error)))
-                elif self.on_failure in ("error", "raise"):
-                    raise
-                else:
-                    return give_up(f"Error: gave up after attempt {failures}. {type(error).__name__}: {error}")
+
+async def _with_retries(
+    retry: _Retry, inner: Step, driver: Driver, request: object, as_response: Callable[[str], object]
+) -> object:
+    """`as_response` makes the step's response from the text that tells of the last failure."""
+    failures = 0
+    while True:
+        try:
+            return await inner(driver, request)
+        except Exception as error:
+            if not _covers(retry.retry_on, error):
+                raise
+            failures += 1
+            if failures <= retry.max_retries:
+                await driver.sleep(_delay(retry, failures, error))
+            elif callable(retry.on_failure):
+                return as_response(str(await driver.call(retry.on_failure, error)))
+            elif retry.on_failure in ("error", "raise"):
+                raise
+            else:
+                return as_response(f"Error: gave up after attempt {failures}. {type(error).__name__}: {error}")
+
+
+def _delay(retry: _Retry, failures: int, error: Exception) -> float:
+    policy = RetryPolicy(retry.initial_delay, retry.backoff_factor or 1, retry.max_delay, jitter=retry.jitter)
+    delay = policy.delay(failures)
+    if isinstance(error, ModelError) and error.retry_after:
+        delay = max(delay, error.retry_after)
+    return min(delay, retry.max_delay)
 
 
 class ModelRetryMiddleware(_Retry):
@@ -85,8 +103,8 @@ class ModelRetryMiddleware(_Retry):
     A function from the exception to text words the reply. An exception outside `retry_on` is raised at once.
     """
 
-    async def _wrap_model_call(self, inner: Step, driver: Driver, request: ModelRequest) -> Any:
-        return await self._persist(inner, driver, request, AIMessage)
+    def __hooks__(self, toolset: ToolSet) -> Hooks:
+        return Hooks(wrap_model_call=partial(_with_retries, self, as_response=AIMessage))
 
 
 class ToolRetryMiddleware(_Retry):
@@ -95,38 +113,49 @@ class ToolRetryMiddleware(_Retry):
     An approval is good for one attempt, unless the tool is idempotent.
     """
 
-    def __init__(self, *, tools: Sequence[Any] | None = None, **options: Unpack[_RetryOptions]) -> None:
+    def __init__(self, *, tools: Sequence[str | ToolLike] | None = None, **options: Unpack[_RetryOptions]) -> None:
         super().__init__(**options)
         if isinstance(tools, str):
             raise TypeError(f"Pass the tools as a list, such as [{tools!r}].")
-        names = [getattr(each, "name", None) or getattr(each, "__name__", each) for each in tools or ()]
-        self._names = None if tools is None else names
+        self.__tool_names = None if tools is None else [_name_of(each) for each in tools]
 
-    def _attach(self, tool_node: ToolNode) -> None:
-        for name in self._names or ():
-            require_tool(tool_node, "tools", name)
+    def __hooks__(self, toolset: ToolSet) -> Hooks:
+        for name in self.__tool_names or ():
+            require_tool(toolset, "tools", name)
+        return Hooks(wrap_tool_call=self.__retry)
 
-    async def _wrap_tool_call(self, inner: Step, driver: Driver, request: ToolCallRequest) -> Any:
-        if self._names is not None and request.tool_call["name"] not in self._names:
+    async def __retry(self, inner: Step, driver: Driver, request: ToolCallRequest) -> object:
+        if self.__tool_names is not None and request.tool_call["name"] not in self.__tool_names:
             return await inner(driver, request)
-        return await self._persist(inner, driver, request, lambda text: error_result(request.tool_call, text))
+        return await _with_retries(self, inner, driver, request, partial(error_result, request.tool_call))
+
+
+def _name_of(tool: str | ToolLike) -> str:
+    return str(getattr(tool, "name", None) or getattr(tool, "__name__", tool))
 
 
 class ModelFallbackMiddleware(AgentMiddleware):
     """When the agent's model fails, asks these in order. If all fail, the last error is raised."""
 
-    def __init__(self, first_model: Any, *additional_models: Any, fallback_on: Errors = (Exception,)) -> None:
-        self.models, self.fallback_on = [to_model(each) for each in (first_model, *additional_models)], fallback_on
+    def __init__(
+        self, first_model: ModelLike, *additional_models: ModelLike, fallback_on: Errors = (Exception,)
+    ) -> None:
+        self.models = [to_model(each) for each in (first_model, *additional_models)]
+        self.fallback_on = fallback_on
 
-    async def _wrap_model_call(self, inner: Step, driver: Driver, request: ModelRequest) -> Any:
-        spare, earlier = list(self.models), list[str]()
+    def __hooks__(self, toolset: ToolSet) -> Hooks:
+        return Hooks(wrap_model_call=self.__fall_back)
+
+    async def __fall_back(self, inner: Step, driver: Driver, request: ModelRequest) -> object:
+        untried = list(self.models)
+        notes: list[str] = []
         while True:
             try:
                 return await inner(driver, request)
             except Exception as error:
-                if not (spare and _covers(self.fallback_on, error)):
-                    for note in earlier:
+                if not (untried and _covers(self.fallback_on, error)):
+                    for note in notes:
                         error.add_note(note)
                     raise
-                earlier.append(f"Before it, model {len(earlier) + 1} failed with {type(error).__name__}: {error}")
-                request = request.override(model=spare.pop(0))
+                notes.append(f"Before it, model {len(notes) + 1} failed with {type(error).__name__}: {error}")
+                request = request.override(model=untried.pop(0))

@@ -5,16 +5,18 @@ from __future__ import annotations
 import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from toolbind.agents.middleware.base import AgentMiddleware, Update
-from toolbind.agents.model_node import to_model
+from toolbind.agents.middleware.base import AgentMiddleware, AgentState, Hooks, Update
+from toolbind.agents.model_node import ModelLike, to_model
 from toolbind.chains.selection import callers_of
 from toolbind.chains.tokens import count_tokens_approximately
 from toolbind.chains.transcript import get_buffer_string
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
 from toolbind.messages.types import REMOVE_ALL_MESSAGES, BaseMessage, HumanMessage, RemoveMessage
+from toolbind.runtime.context import Runtime
+from toolbind.tools.toolset import ToolSet
 
 Size: TypeAlias = tuple[str, float]
 Trigger: TypeAlias = Size | Mapping[str, float]
@@ -33,6 +35,11 @@ _MARK = {"lc_source": "summarization"}  # What LangChain programs look for
 _CHARS_PER_TOKEN = 4
 
 
+class _Amount(NamedTuple):
+    unit: str  # "messages" or "tokens"
+    number: int
+
+
 class SummarizationMiddleware(AgentMiddleware):
     """Once `trigger` is reached, `model` summarises all but the latest `keep` of the conversation.
 
@@ -42,7 +49,7 @@ class SummarizationMiddleware(AgentMiddleware):
 
     def __init__(
         self,
-        model: Any,
+        model: ModelLike,
         *,
         trigger: Trigger | list[Trigger] | None = None,
         keep: Size = ("messages", 20),
@@ -54,57 +61,92 @@ class SummarizationMiddleware(AgentMiddleware):
     ) -> None:
         if "{messages}" not in summary_prompt:
             raise ValueError("summary_prompt must contain {messages}, where the conversation goes.")
-        self.model, self.token_counter, self.summary_prompt = to_model(model), token_counter, summary_prompt
-        self._piece_tokens = trim_tokens_to_summarize and self._size(("tokens", trim_tokens_to_summarize))[1]
-        self._keep = self._size(("messages", messages_to_keep) if messages_to_keep else keep)
-        trigger = trigger or (("tokens", max_tokens_before_summary) if max_tokens_before_summary else [])
-        self._triggers = [
-            [self._size(size) for size in (each.items() if isinstance(each, Mapping) else [each])]
-            for each in (trigger if isinstance(trigger, list) else [trigger])
-        ]
-        if not self._triggers:
+        self.model = to_model(model)
+        self.token_counter = token_counter
+        self.summary_prompt = summary_prompt
+        self.__piece_tokens = None
+        if trim_tokens_to_summarize:
+            self.__piece_tokens = _to_amount(("tokens", trim_tokens_to_summarize), self.model).number
+        # `messages_to_keep` and `max_tokens_before_summary` are the older forms of `keep` and `trigger`
+        if messages_to_keep:
+            keep = ("messages", messages_to_keep)
+        self.__keep = _to_amount(keep, self.model)
+        if not trigger and max_tokens_before_summary:
+            trigger = ("tokens", max_tokens_before_summary)
+        if not isinstance(trigger, list):
+            trigger = [trigger] if trigger else []
+        self.__triggers = [_to_amounts(each, self.model) for each in trigger]
+        if not self.__triggers:
             warnings.warn("Nothing is summarised without a trigger, such as trigger=('tokens', 4000).", stacklevel=2)
 
-    def _size(self, size: Any) -> tuple[str, int]:
-        match size:
-            case ("messages" | "tokens" as unit, int(amount)) if amount > 0:
-                return unit, amount
-            case ("fraction", int(share) | float(share)) if 0 < share <= 1:
-                profile = getattr(self.model, "profile", None) or {}
-                if window := profile.get("max_input_tokens") or getattr(self.model, "num_ctx", None):
-                    return "tokens", max(1, int(window * share))
-                raise ValueError("The model's context size is unknown, so a fraction of it is too. Use ('tokens', n).")
-        raise ValueError(f"{size!r} is not ('messages', n), ('tokens', n) or ('fraction', share), above 0.")
+    def __hooks__(self, toolset: ToolSet) -> Hooks:
+        return Hooks(before_model=self.__shorten)
 
-    def _measure(self, unit: str, messages: list[BaseMessage]) -> int:
-        return len(messages) if unit == "messages" else self.token_counter(messages)
-
-    async def _before_model(self, driver: Driver, state: Any, runtime: Any) -> Update:
-        messages = state["messages"]
-        if not any(all(self._measure(unit, messages) >= size for unit, size in each) for each in self._triggers):
+    async def __shorten(self, driver: Driver, state: AgentState, runtime: Runtime) -> Update:
+        messages: list[BaseMessage] = list(state["messages"])
+        if not any(self.__reaches_all(trigger, messages) for trigger in self.__triggers):
             return None
-        start = next((at for at, message in enumerate(messages) if message.type != "system"), len(messages))
-        old = messages[start : (cut := self._cut(messages))]
+        start = next((index for index, message in enumerate(messages) if message.type != "system"), len(messages))
+        end = self.__start_of_kept(messages)
+        old = messages[start:end]
         if all(_MARK.items() <= message.additional_kwargs.items() for message in old):
             return None  # A summary of the summary would gain nothing
-        summary = HumanMessage(HEADING + await self._summarize(driver, old), additional_kwargs=dict(_MARK))
-        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *messages[:start], summary, *messages[cut:]]}
+        summary = HumanMessage(HEADING + await self.__summarize(driver, old), additional_kwargs=dict(_MARK))
+        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *messages[:start], summary, *messages[end:]]}
 
-    def _cut(self, messages: list[BaseMessage]) -> int:
-        """Where the kept part starts. It has the last message at least, and the call of each of its results."""
-        unit, size = self._keep
-        cut = bisect_left(range(len(messages) - 1), True, key=lambda at: self._measure(unit, messages[at:]) <= size)
+    def __measure(self, unit: str, messages: list[BaseMessage]) -> int:
+        if unit == "messages":
+            return len(messages)
+        return self.token_counter(messages)
+
+    def __reaches_all(self, amounts: list[_Amount], messages: list[BaseMessage]) -> bool:
+        return all(self.__measure(unit, messages) >= number for unit, number in amounts)
+
+    def __start_of_kept(self, messages: list[BaseMessage]) -> int:
+        """The kept part has the last message at least, and the call of each of its results."""
+
+        def fits_from(index: int) -> bool:
+            return self.__measure(self.__keep.unit, messages[index:]) <= self.__keep.number
+
+        start = bisect_left(range(len(messages) - 1), True, key=fits_from)
         for result, call in reversed(callers_of(messages).items()):
-            if call < cut <= result:
-                cut = call
-        return cut
+            if call < start <= result:
+                start = call
+        return start
 
-    async def _summarize(self, driver: Driver, messages: list[BaseMessage]) -> str:
-        transcript, notes = get_buffer_string(messages, format="xml"), ""
-        step = self._piece_tokens * _CHARS_PER_TOKEN if self._piece_tokens else len(transcript)
-        for at in range(0, len(transcript), step):
-            piece = (notes and f"{HEADING}{notes}\n\n") + transcript[at : at + step]
+    async def __summarize(self, driver: Driver, messages: list[BaseMessage]) -> str:
+        """Each piece of a long transcript is summarised together with the notes on the pieces before it."""
+        transcript = get_buffer_string(messages, format="xml")
+        piece_length = len(transcript)
+        if self.__piece_tokens:
+            piece_length = self.__piece_tokens * _CHARS_PER_TOKEN
+        notes = ""
+        for start in range(0, len(transcript), piece_length):
+            piece = transcript[start : start + piece_length]
+            if notes:
+                piece = f"{HEADING}{notes}\n\n{piece}"
             prompt = self.summary_prompt.replace("{messages}", piece)
-            if not (notes := (await driver.invoke(self.model, prompt, {"tags": ["nostream"]})).text.strip()):
+            reply = await driver.invoke(self.model, prompt, {"tags": ["nostream"]})
+            notes = reply.text.strip()
+            if not notes:
                 raise ModelError("The model gave an empty summary, so the conversation was left as it is.")
         return notes
+
+
+def _to_amounts(trigger: Trigger, model: object) -> list[_Amount]:
+    if isinstance(trigger, Mapping):
+        return [_to_amount(size, model) for size in trigger.items()]
+    return [_to_amount(trigger, model)]
+
+
+def _to_amount(size: object, model: object) -> _Amount:
+    match size:
+        case ("messages" | "tokens" as unit, int(number)) if number > 0:
+            return _Amount(unit, number)
+        case ("fraction", int(share) | float(share)) if 0 < share <= 1:
+            profile = getattr(model, "profile", None) or {}
+            window = profile.get("max_input_tokens") or getattr(model, "num_ctx", None)
+            if not window:
+                raise ValueError("The model's context size is unknown, so a fraction of it is too. Use ('tokens', n).")
+            return _Amount("tokens", max(1, int(window * share)))
+    raise ValueError(f"{size!r} is not ('messages', n), ('tokens', n) or ('fraction', share), above 0.")
