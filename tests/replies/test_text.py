@@ -312,6 +312,6 @@ import sys
 from toolbind import ScriptedModel
 model = ScriptedModel(["Hello.", {"name": "f"}]).bind_tools([{"name": "f"}])
 model.invoke("a"), model.invoke("b")
-print([name for name in sys.modules if name.endswith((".lenient", ".written", ".hermes"))])
+print([name for name in sys.modules if name.endswith((".repair", ".text_calls", ".hermes"))])
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"

@@ -1,244 +1,192 @@
-"""Reads a raw reply: repairs what has exactly one reading, and marks the rest as invalid, with the reason.
+"""Turns a raw reply into the one that the program gets.
 
-This module checks each call's name (with `offered`), arguments and id. `prose` finds where a call may begin in the
-text, and gates a stream. The parsers load only when a reply needs them: `arguments` and `lenient` for sloppy JSON,
-`written` and `formats` for calls written as text.
+The structured calls come first, then any that are written in the text. Each passes the `CallChecker`. Last, each gets
+an id of its own, and they are sorted into `tool_calls` and `invalid_tool_calls`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Protocol, cast
 
-from toolbind.errors import ToolArgumentsError
 from toolbind.messages.cache import Key, derive_each
-from toolbind.messages.types import AIMessage, Content, all_calls, text_of
-from toolbind.replies.offered import offered
-from toolbind.replies.prose import CallGate, may_hold_calls
-from toolbind.tool_modes.turn import Gate, OpenGate, Turn
-from toolbind.tools.coerce import MAX_DEPTH, fit_arguments
-from toolbind.util.values import canonical_json, new_call_id, strict_json, to_json
+from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, is_whole
+from toolbind.messages.types import AIMessage, BaseMessage, Content, all_calls, text_of
+from toolbind.replies.checking import MAX_CHARS, TOO_LONG, CallChecker, strict_object
+from toolbind.replies.scanner import may_hold_calls
+from toolbind.replies.stream_filter import CallGate
+from toolbind.replies.tool_names import offered_tools
+from toolbind.tools.convert import ToolSchemas
+from toolbind.util.values import canonical_json, new_call_id
 
-MAX_CHARS = 2_000_000  # Of anything that needs a repair, or a search for calls
-MAX_ARGUMENT_CHARS = 16_000_000
-NAMELESS = "unknown_tool"  # Servers refuse a history in which a call has no name
+TEXT_CALL_NOTE = "read a call written as text"
 
+# Finish reasons
 _STOPPED_BY = {"length": "the limit on output tokens", "content_filter": "a content filter"}
 _CUT_SHORT = (*_STOPPED_BY, "error", "incomplete")
-_TOO_LONG = f"it is not a well-formed call, and at over {MAX_CHARS:,} characters too long to repair"
-_Call = dict[str, Any]
-
-
-def call_gate(turn: Turn) -> Gate:
-    """Holds call markup back from a stream's text."""
-    return CallGate(offered(turn.tools)) if _reads_text(turn) else OpenGate()
-
-
-def read_reply(reply: AIMessage, turn: Turn) -> AIMessage:
-    """The reply that the program gets. It is `reply` itself, changed in place."""
-    text = text_of(reply.content)
-    has_markup = text and _reads_text(turn) and may_hold_calls(text, offered(turn.tools))
-    if not (has_markup or reply.tool_calls or reply.invalid_tool_calls):
-        return reply
-    reading = _Reading(reply, turn)
-    calls: list[Any] = all_calls(reply)
-    for call in calls:
-        reading.add_structured(call, is_last=call is calls[-1])
-    if has_markup:
-        reading.add_written(text)
-    return reading.finish()
-
-
-def with_calls(reply: AIMessage, turn: Turn, calls: Iterable[tuple[str, Any]], content: str = "") -> AIMessage:
-    """`reply`, in place, with this content and these `(name, arguments)`, checked like any other calls.
-
-    Arguments are a dict or the text of one. An exception in their place makes an invalid call with its message.
-    """
-    reading = _Reading(reply, turn)
-    for name, arguments in calls:
-        if isinstance(arguments, Exception):
-            reading.refuse(name, None, None, str(arguments))
-        else:
-            reading.add(name, arguments, None)
-    reply.content = content
-    return reading.finish()
-
-
-def _reads_text(turn: Turn) -> bool:
-    return turn.recover and bool(turn.tools) and turn.tool_choice != "none"
-
-
-class _Reading:
-    __slots__ = ("calls", "ending", "notes", "reply", "tools", "turn")
-
-    def __init__(self, reply: AIMessage, turn: Turn) -> None:
-        self.reply, self.turn, self.tools = reply, turn, offered(turn.tools)
-        self.ending: Any = reply.response_metadata.get("finish_reason")
-        self.calls: list[_Call] = []
-        self.notes: list[str] = []
-
-    def add_structured(self, call: _Call, is_last: bool) -> None:
-        name, args = call["name"], call["args"]
-        if not self.turn.tools or ("error" in call and _was_refused(call)):
-            self.calls.append(dict(call))
-        elif is_last and self.ending in _STOPPED_BY:  # Even if it looks whole: some servers close the JSON themselves
-            self.refuse(name, args, call["id"], f"it was cut off by {_STOPPED_BY[self.ending]}")
-        elif is_last and self.ending in _CUT_SHORT and (not args or str(args).strip() in ("", "{}")):
-            self.refuse(name, args, call["id"], "it was cut off before its arguments")
-        else:
-            self.add(name, args, call["id"])
-
-    def add_written(self, text: str) -> None:
-        from toolbind.replies.written import find_calls
-
-        if len(text) > MAX_CHARS:
-            if CallGate(self.tools).holds_back(text[:MAX_CHARS]):
-                self.refuse(self.tools.named_in(text), None, None, _TOO_LONG)
-            return
-        found, rest = find_calls(text, self.tools, self.turn.messages, self.ending in _CUT_SHORT)
-        if not found:
-            return
-        structured = {_essence(call) for call in self.calls}
-        for markup in found:
-            if markup.error:
-                self.refuse(self.tools.named_in(markup.text), markup.text, None, markup.error)
-            elif markup.calls:
-                self.notes.append(f"read a call written as text ({markup.format})")
-                self.notes += ["repaired the JSON of a call written as text"] * markup.is_repaired
-            for name, arguments in markup.calls:
-                self.add(name, arguments, None)
-                if structured:
-                    self.reconcile(self.calls.pop(), structured)
-        self.reply.content = _with_text(self.reply.content, rest)
-
-    def reconcile(self, written: _Call, structured: set[str]) -> None:
-        """Beside structured calls, one in the text is a copy, or else may be a draft of one of them."""
-        if _essence(written) not in structured:
-            error = written.get("error") or "it was written in the text beside other calls, so it may not be meant"
-            self.refuse(written["name"], written["args"], None, error)
-
-    def add(self, written_name: Any, arguments: Any, call_id: str | None) -> None:
-        name = written_name = written_name if isinstance(written_name, str) else ""
-        if name not in self.tools.schemas:
-            if not (name := (self.turn.recover and self.tools.resolve(name)) or ""):
-                error = self.tools.no_such_tool(written_name, with_hint=len(self.calls) < 8)
-                return self.refuse(written_name, arguments, call_id, error)
-            self.notes.append(f"read the name {written_name!r} as {name!r}")
-        try:
-            args = arguments if isinstance(arguments, dict) else self.parse(name, arguments)
-            _check_limits(args)
-        except ValueError as error:
-            return self.refuse(name, arguments, call_id, str(error))
-        args = self.fit(name, args) if self.turn.recover else args
-        return self.calls.append({"name": name, "args": args, "id": call_id, "type": "tool_call"})
-
-    def parse(self, name: str, arguments: Any) -> dict[str, Any]:
-        from toolbind.replies.arguments import read_arguments
-
-        if isinstance(arguments, str) and len(arguments) > MAX_CHARS:
-            raise ValueError(_TOO_LONG)
-        if (args := _strict_object(arguments or "{}")) is not None:
-            return args
-        if not self.turn.recover:
-            raise ValueError("its arguments are not one whole, valid JSON object")
-        args = read_arguments(arguments)
-        self.notes.append(f"{name}: repaired the JSON of its arguments")
-        return args
-
-    def fit(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
-        schema = self.tools.schemas[name]
-        try:
-            args, notes = fit_arguments(args, schema, _read_json)
-        except ToolArgumentsError:  # Unless they are only wrapped, the tool says what is wrong with them
-            from toolbind.replies.arguments import unwrapped
-
-            if (inner := unwrapped(name, args, schema)) is None:
-                return args
-            args, notes = self.fit(name, inner), ["took the arguments out of a wrapper"]
-        for note in notes:
-            self.notes.append(f"{name}: {note}")
-        return args
-
-    def refuse(self, name: str | None, arguments: Any, call_id: str | None, error: str) -> None:
-        try:
-            text = arguments if arguments is None or isinstance(arguments, str) else to_json(arguments)
-        except RecursionError:
-            text = None
-        call = {"name": name or NAMELESS, "args": text, "id": call_id, "error": error, "type": "invalid_tool_call"}
-        self.calls.append(call)
-
-    def finish(self) -> AIMessage:
-        reply, valid, invalid = self.reply, list[Any](), list[Any]()
-        earlier, own = _earlier_ids(self.turn) if self.calls else (), set()
-        for index, call in enumerate(self.calls):
-            given = call["id"]
-            if not given or not isinstance(given, str) or given in own or given in earlier:
-                call["id"] = new_call_id()
-                if given:
-                    self.notes.append(f"replaced the id {given!r:.80}, which could not be told from another")
-            own.add(call["id"])
-            if "error" in call:
-                call.pop("final", None)
-                invalid.append({**call, "index": index})
-            else:
-                valid.append(call)
-        reply.tool_calls, reply.invalid_tool_calls = valid, invalid
-        if self.notes:
-            reply.response_metadata["repairs"] = [*reply.response_metadata.get("repairs", ()), *self.notes]
-        return reply
-
-
-def _was_refused(call: _Call) -> bool:
-    """Whether a decoder or an earlier reading had a reason of its own, which no repair of the JSON would answer."""
-    if call.get("final") or (not call["args"] and "index" not in call):
-        return True
-    return bool(call["name"]) and _strict_object(call["args"]) is not None
-
-
-def _strict_object(text: Any) -> dict[str, Any] | None:
-    try:
-        value = strict_json(text) if isinstance(text, str) else text
-    except ValueError:
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def _read_json(text: str) -> Any:
-    from toolbind.replies.repair import read_json
-
-    return read_json(text)
-
-
-def _check_limits(args: dict[str, Any]) -> None:
-    level: Iterable[Any] = args.values()
-    size = 0
-    for _ in range(MAX_DEPTH):
-        below: list[Any] = []
-        for value in level:
-            size += len(value) if isinstance(value, str) else 1
-            if isinstance(value, (dict, list)):
-                below += value.values() if isinstance(value, dict) else value
-        if size > MAX_ARGUMENT_CHARS:
-            raise ValueError(f"its arguments are longer than {MAX_ARGUMENT_CHARS:,} characters")
-        if not (level := below):
-            return
-    raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
-
-
-def _essence(call: _Call) -> str:
-    return canonical_json([call["name"], call["args"]])
-
-
-def _with_text(content: Content, text: str) -> Content:
-    if isinstance(content, str):
-        return text
-    others = [part for part in content if not isinstance(part, str) and part.get("type") != "text"]
-    return [*others, {"type": "text", "text": text}] if text else others
-
 
 _ANSWERED_CALL: Key[str | None] = Key("answered call")
 
 
-def _earlier_ids(turn: Turn) -> list[str | None]:
-    """The ids of the history's calls, each of which has a result by now."""
-    return derive_each(turn.messages, _ANSWERED_CALL, lambda message: getattr(message, "tool_call_id", None))
+class Request(Protocol):
+    """What the reader must know about the request that a reply answers. A tool mode's `Turn` has all of it."""
+
+    messages: list[BaseMessage]
+    tools: ToolSchemas
+    tool_choice: str | None
+    recover: bool
+
+
+def read_reply(reply: AIMessage, request: Request) -> AIMessage:
+    """The reply that the program gets. It is `reply` itself, changed in place."""
+    text = text_of(reply.content)
+    has_markup = False
+    if text and reads_text(request):
+        has_markup = may_hold_calls(text, offered_tools(request.tools))
+    if not (has_markup or reply.tool_calls or reply.invalid_tool_calls):
+        return reply
+    checker = CallChecker(offered_tools(request.tools), request.recover)
+    _add_structured_calls(checker, reply, request)
+    if has_markup:
+        _add_text_calls(checker, reply, request)
+    return _store_calls(checker, reply, request)
+
+
+def with_calls(reply: AIMessage, request: Request, calls: Iterable[tuple[str, object]], content: str = "") -> AIMessage:
+    """`reply`, in place, with this content and these `(name, arguments)`, checked like any other calls.
+
+    Arguments are a dict or the text of one. An exception in their place makes an invalid call with its message.
+    """
+    checker = CallChecker(offered_tools(request.tools), request.recover)
+    for name, arguments in calls:
+        if isinstance(arguments, Exception):
+            checker.refuse(name, None, str(arguments))
+        else:
+            checker.calls.append(checker.check(name, arguments))
+    reply.content = content
+    return _store_calls(checker, reply, request)
+
+
+def reads_text(request: Request) -> bool:
+    """Whether the text of the reply to this request is searched for calls."""
+    return request.recover and bool(request.tools) and request.tool_choice != "none"
+
+
+def was_cut_short(reply: AIMessage) -> bool:
+    return reply.response_metadata.get("finish_reason") in _CUT_SHORT
+
+
+def _add_structured_calls(checker: CallChecker, reply: AIMessage, request: Request) -> None:
+    finish_reason = reply.response_metadata.get("finish_reason", "")
+    calls = all_calls(reply)
+    for call in calls:
+        is_last = call is calls[-1]
+        if not request.tools or ("error" in call and _is_beyond_repair(call)):
+            checker.calls.append(call.copy())
+        elif is_last and finish_reason in _STOPPED_BY:
+            # Even if it looks whole: some servers close the JSON themselves
+            checker.refuse(call["name"], call["args"], f"it was cut off by {_STOPPED_BY[finish_reason]}", call["id"])
+        elif is_last and finish_reason in _CUT_SHORT and _has_no_arguments(call):
+            checker.refuse(call["name"], call["args"], "it was cut off before its arguments", call["id"])
+        else:
+            checker.calls.append(checker.check(call["name"], call["args"], call["id"]))
+
+
+def _is_beyond_repair(call: AnyCall) -> bool:
+    """Whether a decoder or an earlier reading refused the call for a reason that no repair of its JSON would answer."""
+    if call.get("final"):
+        return True
+    if not call["args"] and "index" not in call:
+        return True
+    return bool(call["name"]) and strict_object(call["args"]) is not None
+
+
+def _has_no_arguments(call: AnyCall) -> bool:
+    return not call["args"] or str(call["args"]).strip() in ("", "{}")
+
+
+def _add_text_calls(checker: CallChecker, reply: AIMessage, request: Request) -> None:
+    """Also takes their markup out of the reply's content."""
+    from toolbind.replies.text_calls import find_calls
+
+    text = text_of(reply.content)
+    tools = checker.tools
+    if len(text) > MAX_CHARS:
+        if CallGate(tools).holds_back(text[:MAX_CHARS]):
+            checker.refuse(tools.first_named_in(text), None, TOO_LONG)
+        return
+    found, remaining_text = find_calls(text, tools, request.messages, was_cut_short(reply))
+    if not found:
+        return
+    structured = {_name_and_arguments(call) for call in checker.calls}
+    for markup in found:
+        if markup.error:
+            checker.refuse(tools.first_named_in(markup.text), markup.text, markup.error)
+        elif markup.calls:
+            checker.repairs.append(f"{TEXT_CALL_NOTE} ({markup.format})")
+            if markup.is_repaired:
+                checker.repairs.append("repaired the JSON of a call written as text")
+        for name, arguments in markup.calls:
+            _add_text_call(checker, checker.check(name, arguments), structured)
+    reply.content = _with_text(reply.content, remaining_text)
+
+
+def _add_text_call(checker: CallChecker, call: AnyCall, structured: set[str]) -> None:
+    """Beside structured calls, one in the text never runs. It is a copy of one of them, or else may be a draft."""
+    if not structured:
+        checker.calls.append(call)
+    elif _name_and_arguments(call) not in structured:
+        error = call.get("error") or "it was written in the text beside other calls, so it may not be meant"
+        checker.refuse(call["name"], call["args"], str(error))
+
+
+def _name_and_arguments(call: AnyCall) -> str:
+    return canonical_json([call["name"], call["args"]])
+
+
+def _with_text(content: Content, text: str) -> Content:
+    """The content with `text` in place of all its text. Other parts, such as reasoning, stay."""
+    if isinstance(content, str):
+        return text
+    parts = [part for part in content if not isinstance(part, str) and part.get("type") != "text"]
+    if text:
+        parts.append({"type": "text", "text": text})
+    return parts
+
+
+def _store_calls(checker: CallChecker, reply: AIMessage, request: Request) -> AIMessage:
+    if checker.calls:
+        _make_ids_distinct(checker, request.messages)
+    whole: list[ToolCall] = []
+    invalid: list[InvalidToolCall] = []
+    for index, call in enumerate(checker.calls):
+        if is_whole(call):
+            whole.append(call)
+        else:
+            fields = {**call, "index": index}
+            fields.pop("final", None)  # A decoder's note for `_is_beyond_repair` alone
+            invalid.append(cast(InvalidToolCall, fields))
+    reply.tool_calls = whole
+    reply.invalid_tool_calls = invalid
+    if checker.repairs:
+        earlier_repairs = reply.response_metadata.get("repairs", ())
+        reply.response_metadata["repairs"] = [*earlier_repairs, *checker.repairs]
+    return reply
+
+
+def _make_ids_distinct(checker: CallChecker, history: list[BaseMessage]) -> None:
+    # Each of the history's calls has a result by now, so the results have all the earlier ids
+    earlier_ids = derive_each(history, _ANSWERED_CALL, _answered_call_id)
+    own_ids: set[str | None] = set()
+    for call in checker.calls:
+        given = call["id"]
+        if not given:
+            call["id"] = new_call_id()
+        elif not isinstance(given, str) or given in own_ids or given in earlier_ids:
+            call["id"] = new_call_id()
+            checker.repairs.append(f"replaced the id {given!r:.80}, which could not be told from another")
+        own_ids.add(call["id"])
+
+
+def _answered_call_id(message: BaseMessage) -> str | None:
+    return getattr(message, "tool_call_id", None)

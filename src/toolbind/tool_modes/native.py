@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from toolbind.replies.reading import call_gate, read_reply
-from toolbind.tool_modes.turn import Ask, Dialogue, OpenGate, Turn
+from toolbind.replies.reading import read_reply, reads_text
+from toolbind.replies.stream_filter import CallGate
+from toolbind.replies.tool_names import offered_tools
+from toolbind.tool_modes.turn import Ask, Dialogue, Gate, OpenGate, Turn
 
 
 def dialogue(turn: Turn) -> Dialogue:
-    reply = yield Ask(turn.messages, _options(turn), call_gate(turn))
+    gate: Gate
+    if reads_text(turn):
+        gate = CallGate(offered_tools(turn.tools))
+    else:
+        gate = OpenGate()
+    reply = yield Ask(turn.messages, _options_with_tools(turn), gate)
     return read_reply(reply, turn)
 
 
 def verbatim(turn: Turn) -> Dialogue:
     """For test doubles whose replies must come back exactly as written."""
-    return (yield Ask(turn.messages, _options(turn), OpenGate()))
+    return (yield Ask(turn.messages, _options_with_tools(turn), OpenGate()))
 
 
-def _options(turn: Turn) -> dict[str, Any]:
+def _options_with_tools(turn: Turn) -> dict[str, object]:
     options = dict(turn.options)
     if turn.tools:
         options["tools"] = turn.tools

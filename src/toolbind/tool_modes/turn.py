@@ -39,6 +39,8 @@ class Turn:
 
 
 class Gate(Protocol):
+    """Decides how much of a streamed reply the program sees before the reply has been read."""
+
     def feed(self, text: str) -> str:
         """Take the next streamed text, and return what may be shown now.
 
@@ -47,6 +49,8 @@ class Gate(Protocol):
 
 
 class OpenGate:
+    """Shows all text at once."""
+
     def feed(self, text: str) -> str:
         return text
 
@@ -60,5 +64,6 @@ class Ask:
     gate: Gate | None = None
 
 
+# Yields requests, is sent their raw replies, and returns the program's reply
 Dialogue: TypeAlias = Generator[Ask, AIMessage, AIMessage]
 ToolMode: TypeAlias = Callable[[Turn], Dialogue]

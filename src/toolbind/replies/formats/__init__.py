@@ -1,4 +1,21 @@
-"""The ways in which models write calls as text. Each module reads one family, and is loaded when its marker is met."""
+"""The ways in which models write calls as text. Each format has a module, which is loaded when its marker is met.
+
+To add a format:
+
+1. List its markers, the strings that open a call, in `_MARKERS` under the format's name.
+2. Write a module of that name with a function `read(cursor, marker, tools)`. `harmony.py` is a short example.
+   It gets a `Cursor` just past the marker, leaves it past the markup, and returns the `(name, arguments)` pairs.
+   If the markup is not whole, or has two readings, it raises `ValueError` with a reason for the model. The cursor's
+   steps do that by themselves.
+3. Add a sample to `ONE_CALL` in tests/replies/test_text.py.
+
+That is all. Names and arguments are checked, examples are told from calls, and streams are filtered, for every format.
+
+Three modules are not formats, but parts to build one from: `body` reads the JSON that most markup holds, `pythonic`
+reads calls in Python's syntax, and `endings` checks that a call ends where it seems to.
+
+A program adds a format of its own with `register_call_format`.
+"""
 
 from __future__ import annotations
 
@@ -6,48 +23,54 @@ import importlib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from toolbind.replies.offered import Offered
     from toolbind.replies.repair import Cursor
+    from toolbind.replies.tool_names import OfferedTools
 
-Calls: TypeAlias = Iterable[tuple[str, Any]]
-# Gets a cursor just past the marker, and leaves it past the markup. Raises `ValueError` with a reason for the model.
-Reader: TypeAlias = Callable[["Cursor", str, "Offered"], Calls]
+# Each call's name, and its arguments as they were written. Neither has been checked yet.
+Calls: TypeAlias = list[tuple[str, object]]
+Reader: TypeAlias = Callable[["Cursor", str, "OfferedTools"], Calls]
 
-NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action", "recipient_name")
-ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_input", "action_input")
-LABEL_KEYS = ("type", "id", "index", "call_id", "tool_call_id")
-WRAPPER_KEYS = ("function", "function_call", "tool_call", "tool_calls")
-CALL_KEYS = frozenset(NAME_KEYS + ARGUMENT_KEYS + LABEL_KEYS + WRAPPER_KEYS)
+# What DeepSeek's later models put before the name of each tag, in the spellings that servers pass on
+DSML_PREFIXES = ("｜DSML｜", "｜｜DSML｜｜", "|DSML|")
 
-DSML = ("｜DSML｜", "｜｜DSML｜｜", "|DSML|")
-HERMES_TOKENS = {
-    "<|tool_call|>": "<|/tool_call|>",
-    "<|tool_calls|>": "<|/tool_calls|>",
-    "<|tool_call_start|>": "<|tool_call_end|>",
-    "<|START_ACTION|>": "<|END_ACTION|>",
-    "[TOOL_REQUEST]": "[END_TOOL_REQUEST]",
-}
-
-_HERMES_TAGS = "tool_call tool_calls tools tool_use tool_code function_call function_calls TOOLCALL"
-_HERMES_TAGS += " seed:tool_call minimax:tool_call"
-_BUILT_IN = {
-    "hermes": [*(f"<{tag}>" for tag in _HERMES_TAGS.split()), *HERMES_TOKENS],
-    "xml": ["<function=", "<invoke name=", *(f"<{mark}invoke name=" for mark in DSML)],
+_MARKERS = {
+    "hermes": [
+        "<tool_call>",
+        "<tool_calls>",
+        "<tools>",
+        "<tool_use>",
+        "<tool_code>",
+        "<function_call>",
+        "<function_calls>",
+        "<TOOLCALL>",
+        "<seed:tool_call>",
+        "<minimax:tool_call>",
+        "<|tool_call|>",
+        "<|tool_calls|>",
+        "<|tool_call_start|>",
+        "<|START_ACTION|>",
+        "[TOOL_REQUEST]",
+    ],
+    "xml": ["<function=", "<invoke name=", *(f"<{prefix}invoke name=" for prefix in DSML_PREFIXES)],
     "llama": ["<|python_tag|>", "<|python_start|>"],
     "mistral": ["[TOOL_CALLS]"],
     "deepseek": [
-        *("<｜tool▁calls▁begin｜>", "<｜tool▁call▁begin｜>"),
-        *(f"<{mark}{kind}_calls>" for mark in DSML for kind in ("tool", "function")),
+        "<｜tool▁calls▁begin｜>",
+        "<｜tool▁call▁begin｜>",
+        *(f"<{prefix}tool_calls>" for prefix in DSML_PREFIXES),
+        *(f"<{prefix}function_calls>" for prefix in DSML_PREFIXES),
     ],
     "gemma": ["```tool_code", "```tool_call", "<start_function_call>", "<|tool_call>"],
     "kimi": ["<|tool_calls_section_begin|>", "<|tool_call_begin|>"],
     "harmony": ["<|channel|>commentary to=", "<|start|>assistant<|channel|>commentary to=", "<|start|>assistant to="],
 }
-_formats: dict[str, str | CallFormat] = {marker: name for name, markers in _BUILT_IN.items() for marker in markers}
+
+# For each marker, the name of a module here, or a format that the program registered
+_formats: dict[str, str | CallFormat] = {marker: name for name, markers in _MARKERS.items() for marker in markers}
 
 
 @dataclass(frozen=True)
@@ -64,11 +87,9 @@ class CallFormat:
     parse: Callable[[str], Iterable[tuple[str, Any]]]
 
     def __post_init__(self) -> None:
-        if not self.start.strip("`~ \t\r\n") or self.start[0].isspace() or not self.end:
+        is_only_fence_or_space = not self.start.strip("`~ \t\r\n")
+        if is_only_fence_or_space or self.start[0].isspace() or not self.end:
             raise ValueError("A call format needs a distinctive `start`, and an `end` to tell that a call is whole.")
-
-    def _read(self, cursor: Cursor, marker: str, tools: Offered) -> Calls:
-        return [(name, arguments) for name, arguments in self.parse(cursor.until(re.compile(re.escape(self.end)))[0])]
 
 
 def register_call_format(format: CallFormat) -> None:
@@ -87,7 +108,15 @@ def is_built_in(marker: str) -> bool:
 
 
 def reader_for(marker: str) -> tuple[str, Reader]:
+    """The name of the marker's format, and the function that reads it."""
     format = _formats[marker]
     if isinstance(format, str):
-        return format, importlib.import_module(f"{__name__}.{format}").read
-    return format.name, format._read
+        module = importlib.import_module(f"{__name__}.{format}")
+        return format, module.read
+    return format.name, partial(_read_registered, format)
+
+
+def _read_registered(format: CallFormat, cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
+    body = cursor.until(re.compile(re.escape(format.end)))
+    # Unpacked here, so that an item which is no pair refuses the call like any other `ValueError`
+    return [(name, arguments) for name, arguments in format.parse(body)]

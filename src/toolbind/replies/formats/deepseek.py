@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies.formats import Calls, bare, hermes
-from toolbind.replies.offered import Offered
+from toolbind.replies.formats import Calls, body, endings, hermes
 from toolbind.replies.repair import Cursor
+from toolbind.replies.tool_names import OfferedTools
 
-_BEGIN, _END, _SECTION_END = "<｜tool▁call▁begin｜>", "<｜tool▁call▁end｜>", "<｜tool▁calls▁end｜>"
-_HEAD = re.compile(r"function<｜tool▁sep｜>([\w.-]+)|([\w.-]+)\s*<｜tool▁sep｜>")
+_CALL_BEGIN = "<｜tool▁call▁begin｜>"
+_CALL_END = "<｜tool▁call▁end｜>"
+_SECTION_END = "<｜tool▁calls▁end｜>"
+_HEAD = re.compile(r"function<｜tool▁sep｜>(?P<v3>[\w.-]+)|(?P<v3_1>[\w.-]+)\s*<｜tool▁sep｜>")
 
 
-def read(cursor: Cursor, marker: str, tools: Offered) -> Calls:
+def read(cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
     if "DSML" in marker:
-        yield from hermes.read(cursor, marker, tools)
-        return
-    cursor.take(_BEGIN)
-    while True:
-        head = cursor.match(_HEAD) or cursor.fail("a tool's name")
-        yield head[1] or head[2], {} if cursor.sees(_END) else bare.arguments(cursor)
-        bare.close(cursor, _END, reopener=_SECTION_END)
-        if not cursor.take(_BEGIN):
-            break
+        return hermes.read(cursor, marker, tools)
+    cursor.take(_CALL_BEGIN)
+    calls = [_read_call(cursor)]
+    while cursor.take(_CALL_BEGIN):
+        calls.append(_read_call(cursor))
     cursor.take(_SECTION_END)
+    return calls
+
+
+def _read_call(cursor: Cursor) -> tuple[str, object]:
+    head = cursor.expect_match(_HEAD, "a tool's name")
+    name = head["v3"] or head["v3_1"]
+    arguments: object = {}
+    if not cursor.sees(_CALL_END):
+        arguments = body.read_arguments(cursor)
+    endings.expect_closer(cursor, _CALL_END, reopener=_SECTION_END)
+    return name, arguments

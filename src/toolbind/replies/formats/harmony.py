@@ -1,18 +1,20 @@
-"""The Harmony format of gpt-oss: a message addressed `to=functions.name`."""
+"""The Harmony format of gpt-oss: `<|channel|>commentary to=functions.name<|message|>{…}<|call|>`."""
 
 from __future__ import annotations
 
 import re
 
-from toolbind.replies.formats import Calls, bare
-from toolbind.replies.offered import Offered
+from toolbind.replies.formats import Calls, body, endings
 from toolbind.replies.repair import Cursor
+from toolbind.replies.tool_names import OfferedTools
 
 _HEAD = re.compile(
-    r"(?:functions\.)?([\w.-]{1,200})(?:\s|<\|channel\|>commentary|<\|constrain\|>|json){0,20}<\|message\|>"
+    r"(?:functions\.)?(?P<name>[\w.-]{1,200})(?:\s|<\|channel\|>commentary|<\|constrain\|>|json){0,20}<\|message\|>"
 )
 
 
-def read(cursor: Cursor, marker: str, tools: Offered) -> Calls:
-    yield (cursor.match(_HEAD) or cursor.fail("a tool's name"))[1], bare.arguments(cursor)
-    bare.close(cursor, "<|call|>", "<|end|>")
+def read(cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
+    head = cursor.expect_match(_HEAD, "a tool's name")
+    arguments = body.read_arguments(cursor)
+    endings.expect_closer(cursor, "<|call|>", "<|end|>")
+    return [(head["name"], arguments)]

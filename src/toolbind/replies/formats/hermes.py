@@ -4,27 +4,46 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies.formats import HERMES_TOKENS, Calls, bare, xml
-from toolbind.replies.offered import Offered
+from toolbind.replies.formats import Calls, body, endings, xml
 from toolbind.replies.repair import Cursor
+from toolbind.replies.tool_names import OfferedTools
 
-_LEADING_NAME = re.compile(r"[\w.-]+(?=\s*(?:<arg_key>|</tool_call>))")
+# Any other marker closes as an XML tag does
+_IRREGULAR_CLOSERS = {
+    "<|tool_call|>": "<|/tool_call|>",
+    "<|tool_calls|>": "<|/tool_calls|>",
+    "<|tool_call_start|>": "<|tool_call_end|>",
+    "<|START_ACTION|>": "<|END_ACTION|>",
+    "[TOOL_REQUEST]": "[END_TOOL_REQUEST]",
+}
+_GLM_NAME = re.compile(r"[\w.-]+(?=\s*(?:<arg_key>|</tool_call>))")
 _SPARE_CLOSERS = re.compile(r"(?:\s*</function>)*")
 
 
-def read(cursor: Cursor, marker: str, tools: Offered) -> Calls:
-    closer = HERMES_TOKENS.get(marker) or "</" + marker[1:]
-    while cursor.take(marker):
+def read(cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
+    while cursor.take(marker):  # Models repeat it
         pass
-    if cursor.sees("<tool_call>"):
+    calls = _read_content(cursor, tools)
+    closer = _IRREGULAR_CLOSERS.get(marker, "</" + marker[1:])
+    unfinished_closer = closer[:-1]
+    endings.expect_closer(cursor, closer, "</tool_call>", "</tool_calls>", unfinished_closer, reopener=marker)
+    return calls
+
+
+def _read_content(cursor: Cursor, tools: OfferedTools) -> Calls:
+    """The families agree on the tags, but not on what stands between them."""
+    calls: Calls = []
+    if cursor.sees("<tool_call>"):  # The marker opened a section, in which each call has tags of its own
         while cursor.take("<tool_call>"):
-            yield from read(cursor, "<tool_call>", tools)
-    elif cursor.sees(*xml.OPENERS):
-        while opener := cursor.take(*xml.OPENERS):
-            yield from xml.read(cursor, opener, tools)
+            calls += read(cursor, "<tool_call>", tools)
+        return calls
+    if cursor.sees(*xml.OPENERS):
+        while cursor.sees(*xml.OPENERS):
+            opener = cursor.take(*xml.OPENERS)
+            calls += xml.read(cursor, opener, tools)
         cursor.skip(_SPARE_CLOSERS)
-    elif name := cursor.match(_LEADING_NAME):
-        yield name[0], xml.keys_and_values(cursor)
-    else:
-        yield from bare.read(cursor, tools, is_marked=True)
-    bare.close(cursor, closer, "</tool_call>", "</tool_calls>", closer[:-1], reopener=marker)
+        return calls
+    glm_name = cursor.match(_GLM_NAME)
+    if glm_name:
+        return [(glm_name[0], xml.read_glm_arguments(cursor))]
+    return body.read_calls(cursor, tools, is_marked=True)

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies.formats import Calls, bare
-from toolbind.replies.offered import Offered
+from toolbind.replies.formats import Calls, body, endings
 from toolbind.replies.repair import Cursor
+from toolbind.replies.tool_names import OfferedTools
 
-_BEGIN = "<|tool_call_begin|>"
-_HEAD = re.compile(r"(?:functions\.)?([\w.-]+)(?::\d+)?\s*<\|tool_call_argument_begin\|>")
+_CALL_BEGIN = "<|tool_call_begin|>"
+_HEAD = re.compile(r"(?:functions\.)?(?P<name>[\w.-]+)(?::\d+)?\s*<\|tool_call_argument_begin\|>")
 
 
-def read(cursor: Cursor, marker: str, tools: Offered) -> Calls:
-    more = marker == _BEGIN or cursor.expect(_BEGIN)
-    while more:
-        yield (cursor.match(_HEAD) or cursor.fail("a tool's name"))[1], bare.arguments(cursor)
-        bare.close(cursor, "<|tool_call_end|>")
-        more = cursor.take(_BEGIN)
+def read(cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
+    if marker != _CALL_BEGIN:  # The marker opened the section
+        cursor.expect(_CALL_BEGIN)
+    calls = [_read_call(cursor)]
+    while cursor.take(_CALL_BEGIN):
+        calls.append(_read_call(cursor))
     cursor.take("<|tool_calls_section_end|>")
+    return calls
+
+
+def _read_call(cursor: Cursor) -> tuple[str, object]:
+    head = cursor.expect_match(_HEAD, "a tool's name")
+    arguments = body.read_arguments(cursor)
+    endings.expect_closer(cursor, "<|tool_call_end|>")
+    return head["name"], arguments

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from toolbind.replies.formats import Calls, bare
-from toolbind.replies.offered import Offered
+from toolbind.replies.formats import Calls, body, endings
 from toolbind.replies.repair import Cursor
+from toolbind.replies.tool_names import OfferedTools
+
+MARKER = "[TOOL_CALLS]"
 
 
-def read(cursor: Cursor, marker: str, tools: Offered) -> Calls:
-    cursor.take(marker)
-    yield from bare.read(cursor, tools, is_marked=True)
-    bare.leave(cursor, "[/TOOL_CALLS]")
+def read(cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
+    cursor.take(MARKER)  # It may be doubled
+    calls = body.read_calls(cursor, tools, is_marked=True)
+    endings.expect_no_more_json(cursor, "[/TOOL_CALLS]", reopener=MARKER)
+    return calls

@@ -3,58 +3,74 @@
 from __future__ import annotations
 
 import re
-from functools import partial
-from typing import Any
 
-from toolbind.replies.offered import Offered
-from toolbind.replies.repair import PYTHON_GAP, Cursor, Unreadable, put
+from toolbind.replies import JsonObject
+from toolbind.replies.formats import Calls
+from toolbind.replies.repair import PYTHON_GAP, Cursor, Unreadable, add_member
+from toolbind.replies.tool_names import OfferedTools
 
-_CALLEE = re.compile(r"([\w.-]+)\(")
-_KEYWORD = re.compile(r"([^\W\d][\w-]*)\s*=(?!=)")
+_CALLEE = re.compile(r"(?P<name>[\w.-]+)\(")
+_KEYWORD = re.compile(r"(?P<name>[^\W\d][\w-]*)\s*=(?!=)")
+_ANOTHER_CALL = re.compile(r"\[?[\w.-]+\(")
+_UNNAMED_ARGUMENT = "an argument has no name; write each as name=value"
 
 
-def read(cursor: Cursor, tools: Offered, has_comments: bool) -> list[tuple[str, Any]]:
-    calls = []
-    skip = partial(cursor.skip, PYTHON_GAP) if has_comments else cursor.skip
-    skip()
+def read_calls(cursor: Cursor, tools: OfferedTools, allows_comments: bool) -> Calls:
+    """Calls and lists of calls, for as long as one follows another."""
+    calls: Calls = []
+    _skip_gap(cursor, allows_comments)
     while True:
         if cursor.take("["):
-            calls += [_call(cursor, tools) for _ in cursor.items("]", python=True)]
+            for _ in cursor.items("]", python=True):
+                calls.append(_read_call(cursor, tools))
         else:
-            calls.append(_call(cursor, tools))
+            calls.append(_read_call(cursor, tools))
         cursor.take(";", ",")
-        skip()
-        if not _CALLEE.match(cursor.text, cursor.position + cursor.sees("[")):
+        _skip_gap(cursor, allows_comments)
+        if not _ANOTHER_CALL.match(cursor.text, cursor.position):
             return calls
 
 
-def _call(cursor: Cursor, tools: Offered) -> tuple[str, Any]:
-    is_printed = "print" not in tools.schemas and cursor.take("print(")
-    name = (cursor.match(_CALLEE) or cursor.fail("a call"))[1]
-    args: dict[str, Any] = {}
+def _skip_gap(cursor: Cursor, allows_comments: bool) -> None:
+    if allows_comments:
+        cursor.skip(PYTHON_GAP)
+    else:
+        cursor.skip()
+
+
+def _read_call(cursor: Cursor, tools: OfferedTools) -> tuple[str, object]:
+    # Gemma writes `print(get_time())`
+    is_printed = "print" not in tools.schemas and bool(cursor.take("print("))
+    name = cursor.expect_match(_CALLEE, "a call")["name"]
+    args: JsonObject = {}
     for _ in cursor.items(")", python=True):
         keyword = cursor.match(_KEYWORD)
         value = cursor.value(python=True, depth=1)
-        if not keyword and not args and isinstance(value, dict) and _is_all_arguments(value, name, tools):
-            args = value
+        if keyword:
+            add_member(args, keyword["name"], value)
+        elif args:
+            raise Unreadable(_UNNAMED_ARGUMENT)
         else:
-            put(args, keyword[1] if keyword else _sole_parameter(name, tools, is_first=not args), value)
+            args = _name_first_argument(value, tools.schemas.get(tools.resolve(name) or "", {}))
     if is_printed:
         cursor.expect(")")
     return name, args
 
 
-def _is_all_arguments(value: dict[str, Any], name: str, tools: Offered) -> bool:
-    """As in `get_weather({"city": "Oslo"})`, where the first parameter could not take an object."""
-    properties = tools.schemas.get(tools.resolve(name) or "", {}).get("properties", {})
-    first = next(iter(properties.values()), {"type": "null"})
-    return isinstance(first, dict) and first.get("type", "object") != "object" and value.keys() <= properties.keys()
-
-
-def _sole_parameter(name: str, tools: Offered, is_first: bool) -> str:
+def _name_first_argument(value: object, schema: JsonObject) -> JsonObject:
     """A schema has no order that a model must know, so a value without a name needs a single place to go."""
-    schema = tools.schemas.get(tools.resolve(name) or "", {})
-    names = list(schema.get("properties", ()))
-    if is_first and names and (len(names) == 1 or schema.get("required") == names[:1]):
-        return str(names[0])
-    raise Unreadable("an argument has no name; write each as name=value")
+    properties = schema.get("properties", {})
+    if isinstance(value, dict) and _is_all_arguments(value, properties):
+        return value
+    names = list(properties)
+    if names and (len(names) == 1 or schema.get("required") == names[:1]):
+        return {str(names[0]): value}
+    raise Unreadable(_UNNAMED_ARGUMENT)
+
+
+def _is_all_arguments(value: JsonObject, properties: JsonObject) -> bool:
+    """As in `get_weather({"city": "Oslo"})`, where the first parameter could not take an object."""
+    first_parameter = next(iter(properties.values()), {"type": "null"})
+    if not isinstance(first_parameter, dict) or first_parameter.get("type", "object") == "object":
+        return False
+    return value.keys() <= properties.keys()

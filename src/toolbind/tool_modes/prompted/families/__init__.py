@@ -1,0 +1,27 @@
+"""Each family of models, with its prompt, its call format and any special rules.
+
+To add a family, write a module here that declares a `Family`, and list it in `_FAMILIES`. Its calls must be in a format
+that `toolbind.replies.formats` reads. Most families only fill in texts, as `mistral` does. One that needs other
+requests sets `own_dialogue`, as `smollm` does.
+"""
+
+from __future__ import annotations
+
+import re
+
+from toolbind.tool_modes.prompted.families.gemma import GEMMA
+from toolbind.tool_modes.prompted.families.hermes import HERMES
+from toolbind.tool_modes.prompted.families.llama import LLAMA
+from toolbind.tool_modes.prompted.families.mistral import MISTRAL
+from toolbind.tool_modes.prompted.families.smollm import SMOLLM
+from toolbind.tool_modes.prompted.family import Family
+
+# The first match wins. Hermes leads because its models are named after their base models too.
+_FAMILIES = (HERMES, SMOLLM, MISTRAL, GEMMA, LLAMA)
+
+
+def family_of(model: str) -> Family:
+    for family in _FAMILIES:
+        if re.search(family.name_pattern, model, re.IGNORECASE):
+            return family
+    return HERMES  # Most models know its format
