@@ -6,6 +6,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
@@ -47,6 +48,18 @@ def prepare(name):
         options = "--compile-bytecode", "--reinstall-package", "toolbind"
         uv("pip", "install", "--python", python, *options, *REQUIREMENTS[name])
         stamp.write_text(recipe)
+    return python
+
+
+def python_at(commit):
+    """An environment with toolbind as it was at a commit."""
+    folder = HOME / "toolbind-before"
+    python = folder / "bin" / "python"
+    uv("venv", "--clear", "--no-project", "--python", sys.executable, folder)
+    with TemporaryDirectory() as source:
+        archive = Path(source) / "toolbind.tar.gz"
+        subprocess.run(["git", "archive", "--prefix=toolbind/", "--output", archive, commit], cwd=ROOT, check=True)
+        uv("pip", "install", "--python", python, "--compile-bytecode", "--no-cache", archive, HTTPX2, PYDANTIC)
     return python
 
 
