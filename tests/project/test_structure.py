@@ -10,11 +10,11 @@ import toolbind
 
 SOURCES = sorted(Path(toolbind.__file__).parent.rglob("*.py"))
 HOOKS = {"_generate", "_agenerate", "_stream", "_astream", "_run", "_arun"}  # A user's subclass defines these
-NAMED_TUPLE = {"_fields"}
+NOT_OURS = {"_fields", "_SUPPORTS_TYPEDDICT"}  # A named tuple's, and pydantic's
 
 
 def is_private(name):
-    return name.startswith("_") and not name.startswith("__") and name not in HOOKS | NAMED_TUPLE
+    return name.startswith("_") and not name.startswith("__") and name not in HOOKS | NOT_OURS
 
 
 def private_names_in(path):

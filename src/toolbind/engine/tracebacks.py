@@ -15,6 +15,7 @@ _PLUMBING = (
     "tools.call",
     "tools.nested",
     "models.base",
+    "models.turn",
 )
 _PREFIXES = tuple(f"toolbind.{name}" for name in _PLUMBING)
 
