@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
-import time
 from typing import Any, Self
 
+from toolbind.databases.sqlite import connect, switch_to_wal
 from toolbind.errors import StorageError
 from toolbind.store.sql import SCHEMA, SqlStore, SqlStoreBackend
-
-BUSY_SECONDS = 30
 
 _FIND_TABLES = "SELECT name FROM sqlite_master WHERE name IN ('toolbind_store', 'toolbind_store_format')"
 
@@ -66,10 +64,7 @@ class SqliteStoreBackend(SqlStoreBackend):
             if not file:  # A database in memory cannot be opened a second time
                 return given
             self._place = file
-        is_uri = self._place.startswith("file:")
-        if not is_uri:
-            os.makedirs(os.path.dirname(self._place) or ".", exist_ok=True)
-        return sqlite3.connect(self._place, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=is_uri)
+        return connect(self._place)
 
     def _prepare(self) -> None:
         """Reads before it writes, so that a file which is refused stays as it was."""
@@ -77,27 +72,27 @@ class SqliteStoreBackend(SqlStoreBackend):
         if has_tables:
             self.check_format(self._place)
             self.read("", "")  # Fails if the table of items is missing or damaged
-        self.execute("PRAGMA journal_mode = WAL")
+        try:
+            switch_to_wal(self._conn)
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
         if not has_tables:
             self.execute("BEGIN IMMEDIATE", commit=False)
             for statement in SCHEMA:
                 self.execute(statement.format(bytewise="COLLATE BINARY"), commit=statement is SCHEMA[-1])
 
     def execute(self, statement: str, *parameters: object, commit: bool = True) -> list[tuple[Any, ...]]:
-        deadline = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:
-                with self._lock:
-                    rows = self._conn.execute(statement, parameters).fetchall()
-                    if commit:
-                        self._conn.commit()
-                    return rows
-            except sqlite3.Error as error:
-                # SQLite's own waiting does not cover the switch to WAL
-                is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-                if not is_busy or time.monotonic() > deadline:
-                    raise StorageError(f"Cannot use the store in {self._place}: {error}") from error
-            time.sleep(0.01)
+        try:
+            with self._lock:
+                rows = self._conn.execute(statement, parameters).fetchall()
+                if commit:
+                    self._conn.commit()
+                return rows
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: sqlite3.Error) -> StorageError:
+        return StorageError(f"Cannot use the store in {self._place}: {error}")
 
     def close(self) -> None:
         if not self._borrowed:
