@@ -99,7 +99,9 @@ def outline(event):
         return type(event)(map(outline, event))
     if hasattr(event, "content"):
         return type(event), event.content
-    return event.partition(":")[0] if isinstance(event, str) else event
+    if isinstance(event, str):
+        return event.partition(":")[0]
+    return event
 
 
 @pytest.mark.parametrize(
@@ -116,7 +118,8 @@ def outline(event):
 def test_streams_are_those_of_a_local_run(client, config, options):
     local = cluster_graphs.mixed.copy({"checkpointer": InMemorySaver()})
     expected = outline(list(local.stream("mark", config, **options)))
-    assert expected and outline(list(client.stream("mark", config, **options))) == expected
+    assert expected
+    assert outline(list(client.stream("mark", config, **options))) == expected
 
 
 def test_events_arrive_while_the_run_goes_on_and_leaving_stops_nothing(client, config, effects, tmp_path, db):
@@ -155,7 +158,8 @@ def test_an_exception_fails_the_run_once_and_reaches_the_client(
 
 
 def test_another_client_cancels_a_run(connect, config, effects):
-    thread_id, other = config["configurable"]["thread_id"], connect()
+    thread_id = config["configurable"]["thread_id"]
+    other = connect()
     assert other.cancel(thread_id) is False
     with ThreadPoolExecutor() as pool:
         running = pool.submit(lambda: list(connect().stream({"do": "sleep"}, config)))
@@ -237,5 +241,49 @@ def test_a_run_waits_in_its_own_namespace_and_queue_until_a_worker_comes(server,
 def test_the_run_command_hands_its_run_to_a_worker(server, db, tmp_path):
     command = [*TOOLBIND, "run", FILE, "hello", "--temporal", server.address, "--db", db, "--thread", "from-cli"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    assert (done.returncode, done.stdout.strip()) == (0, "Done:"), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.strip() == "Done:", done.stderr
     assert "COMPLETED" in server.ask("workflow", "describe", "-w", "from-cli", "-o", "json")
+
+
+def test_a_subclass_may_give_its_helpers_any_private_name(client):
+    names = [*vars(TemporalClient), *vars(client)]
+    assert [name for name in names if name.startswith("_") and "__" not in name] == []
+
+
+# What toolbind has stored since its first release. Clients and workers of different versions must agree on it
+STORED_REQUEST = (
+    '[[],{"input":{"do":"guarded"},"config":{"tags":[],"metadata":{},"configurable":{"thread_id":"%s"}},'
+    '"modes":[],"subgraphs":false,"options":{"durability":"sync"}}]'
+)
+STORED_OUTCOME = '[[],{"output":{"messages":[],"do":"guarded","seen":[]},"interrupts":[]}]'
+
+
+def test_a_client_stores_the_request_that_an_older_worker_reads(connect, db):
+    client = connect(task_queue="unserved")
+    config = {"configurable": {"thread_id": "newer"}}
+
+    def stored_request():
+        with psycopg.connect(db) as connection:
+            return connection.execute("SELECT request FROM toolbind_runs WHERE request LIKE '%newer%'").fetchone()
+
+    async def submit_and_leave():
+        waiting = asyncio.create_task(client.ainvoke({"do": "guarded"}, config, durability="sync"))
+        (request,) = await asyncio.to_thread(wait_until, stored_request)
+        waiting.cancel()
+        return request
+
+    request = asyncio.run(submit_and_leave())
+    with psycopg.connect(db) as connection:
+        connection.execute("DELETE FROM toolbind_runs WHERE request = %s", [request])
+    assert request == STORED_REQUEST % "newer"
+
+
+def test_a_worker_serves_the_run_that_an_older_client_submitted(server, db):
+    with psycopg.connect(db) as connection:
+        connection.execute("INSERT INTO toolbind_runs (id, request) VALUES ('run-1', %s)", [STORED_REQUEST % "older"])
+    workflow = ["--type", "toolbind.run", "--task-queue", "toolbind", "--workflow-id", "older"]
+    server.ask("workflow", "execute", *workflow, "--input", '"older"', "--input", '"run-1"')
+    with psycopg.connect(db) as connection:
+        (outcome,) = connection.execute("DELETE FROM toolbind_runs WHERE id = 'run-1' RETURNING outcome").fetchone()
+    assert outcome == STORED_OUTCOME

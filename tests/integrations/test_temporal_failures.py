@@ -66,7 +66,7 @@ def pool():
     pool.shutdown(wait=False)
 
 
-def on(folder, thread_id=None):
+def config_in(folder, thread_id=None):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "effects").touch()
     return {"configurable": {"thread_id": thread_id or folder.name, "folder": str(folder)}}
@@ -82,7 +82,11 @@ def approve_a_payment(client, config, folder):
     assert [message.type for message in result["messages"]] == ["human", "ai", "tool", "ai"]
     assert result["seen"] == ["once"]
     answer = result["messages"][2].text
-    assert len(effects(folder)) == 1 if answer == "paid 5" else "outcome unknown" in answer and len(effects(folder)) < 2
+    if answer == "paid 5":
+        assert len(effects(folder)) == 1
+    else:
+        assert "outcome unknown" in answer
+        assert len(effects(folder)) < 2
 
 
 def answer_two_questions(client, config, folder):
@@ -106,7 +110,8 @@ def stop_at_a_breakpoint_and_replay(client, config, folder):
 @pytest.mark.parametrize("story", [approve_a_payment, answer_two_questions, stop_at_a_breakpoint_and_replay])
 def test_a_retry_after_any_record_delivers_each_input_exactly_once(story, start_worker, client, db, pool, tmp_path):
     def tell(cut):
-        story(client, on(folder := tmp_path / str(cut), f"{story.__name__}/{cut}"), folder)
+        folder = tmp_path / str(cut)
+        story(client, config_in(folder, f"{story.__name__}/{cut}"), folder)
 
     worker = start_worker()
     tell(0)
@@ -117,16 +122,18 @@ def test_a_retry_after_any_record_delivers_each_input_exactly_once(story, start_
     assert worker.log.read_text().count("Taking over") == records
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
-def test_another_worker_takes_over_and_the_first_starts_no_more_tools(blow, start_worker, client, pool, tmp_path):
+@pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGSTOP])
+def test_another_worker_takes_over_and_the_first_starts_no_more_tools(
+    signal_number, start_worker, client, pool, tmp_path
+):
     first = start_worker()
-    config = on(tmp_path)
+    config = config_in(tmp_path)
     running = pool.submit(lambda: list(client.stream("mark hold mark", config, stream_mode="values")))
     wait_until(lambda: len(effects(tmp_path)) == 2)
-    first.send_signal(blow)
+    first.send_signal(signal_number)
     second = start_worker()
     assert running.result()[-1]["messages"][-1].text.startswith("Done: marked, Error: outcome unknown")
-    if blow == signal.SIGSTOP:
+    if signal_number == signal.SIGSTOP:
         (tmp_path / "go").touch()
         first.send_signal(signal.SIGCONT)
         wait_until(lambda: "Leaving the thread" in first.log.read_text())
@@ -135,7 +142,8 @@ def test_another_worker_takes_over_and_the_first_starts_no_more_tools(blow, star
 
 def test_sigterm_finishes_the_step_and_hands_the_run_over(temporal, db, client, pool, tmp_path):
     options = (f"{cluster_graphs.__file__}:agent", db, "--task-queue", tmp_path.name)
-    first, config = temporal.worker(*options), on(tmp_path)
+    first = temporal.worker(*options)
+    config = config_in(tmp_path)
     running = pool.submit(lambda: [name for update in client.stream("hold mark", config) for name in update])
     wait_until(lambda: effects(tmp_path))
     first.terminate()
@@ -150,7 +158,7 @@ def test_sigterm_finishes_the_step_and_hands_the_run_over(temporal, db, client, 
 
 def test_a_step_that_outlasts_the_drain_is_cut_short_and_not_repeated(start_worker, client, pool, tmp_path):
     first = start_worker("--drain-seconds", "0.2")
-    running = pool.submit(client.invoke, "hold", on(tmp_path))
+    running = pool.submit(client.invoke, "hold", config_in(tmp_path))
     wait_until(lambda: effects(tmp_path))
     first.terminate()
     assert first.wait(60) == 0
@@ -160,9 +168,11 @@ def test_a_step_that_outlasts_the_drain_is_cut_short_and_not_repeated(start_work
 
 
 def test_a_node_that_kills_every_worker_is_given_up(start_worker, client, pool, tmp_path):
-    running, deaths = pool.submit(client.invoke, {"do": "crash"}, on(tmp_path)), -1
+    running = pool.submit(client.invoke, {"do": "crash"}, config_in(tmp_path))
+    deaths = -1  # The last worker survives
     while not running.done():
-        worker, deaths = start_worker(wait=False), deaths + 1
+        worker = start_worker(wait=False)
+        deaths += 1
         wait_until(lambda: running.done() or worker.poll() is not None)  # noqa: B023
     with pytest.raises(ToolbindError, match="lost its worker 5 times in one step"):
         running.result()
@@ -171,7 +181,7 @@ def test_a_node_that_kills_every_worker_is_given_up(start_worker, client, pool, 
 
 def test_a_run_outlives_a_restart_of_temporal(temporal, start_worker, client, pool, tmp_path):
     start_worker()
-    running = pool.submit(client.invoke, "hold mark", on(tmp_path))
+    running = pool.submit(client.invoke, "hold mark", config_in(tmp_path))
     wait_until(lambda: effects(tmp_path))
     temporal.stop()
     temporal.start()
@@ -187,11 +197,14 @@ def certificate_for_loopback(folder):
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
 
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=test")
+    now = datetime.datetime.now(datetime.UTC)
+    day = datetime.timedelta(days=1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
     builder = builder.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    pem = serialization.Encoding.PEM
+    plain = serialization.NoEncryption()
     (folder / "cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
     (folder / "key.pem").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
     return str(folder / "cert.pem"), str(folder / "key.pem")
@@ -227,7 +240,7 @@ def test_tls_and_an_api_key(tls_front, start_worker, client, tmp_path, monkeypat
     monkeypatch.setenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH", str(tmp_path / "cert.pem"))
     worker = start_worker("--temporal", tls_front, "--tls", env={"TEMPORAL_API_KEY": "not-a-real-key"})
     secure = TemporalClient(client.graph, tls_front, task_queue=tmp_path.name, api_key="not-a-real-key")
-    assert secure.invoke("mark", on(tmp_path))["messages"][-1].text == "Done: marked"
+    assert secure.invoke("mark", config_in(tmp_path))["messages"][-1].text == "Done: marked"
     assert "not-a-real-key" not in f"{untrusted.value} {secure!r} {worker.log.read_text()}"
 
 

@@ -1,31 +1,36 @@
-"""Values and errors between a client and a worker, in the journal's encoding."""
+"""Values and errors as text between a client and a worker, in the journal's encoding."""
 
 from __future__ import annotations
 
 import json
-import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from toolbind.errors import StorageError
 from toolbind.journal.codec import Codec
+from toolbind.journal.records import Encoded
+from toolbind.journal.types import find_loaded
 from toolbind.messages.cache import Key, cache_of
 from toolbind.messages.types import BaseMessage
 
-_WIRE_POSITION: Key[tuple[object, int]] = Key("wire position")
-_PLAIN = (str, int, float, bool, type(None))
+_POSITION: Key[tuple[object, int]] = Key("wire position")  # With the identity of the wire whose table it is in
+_SCALAR_TYPES = (str, int, float, bool, type(None))
 
 
 class Wire(Codec):
-    """One direction of one connection. A message that was sent before is sent again as a number."""
+    """One direction of one connection. A message that was sent before is sent again as a number.
 
-    def dumps(self, value: Any, what: str) -> str:
+    So the reader must load every text that the writer has dumped, and in the same order.
+    """
+
+    def dumps(self, value: object, subject: str) -> str:
+        """One line: the table's new entries, then the value. `subject` names the value if it cannot be sent."""
         try:
             data = self.encode(value)
         except (StorageError, RecursionError) as error:
             reason = str(error).partition(" cannot be stored")[0]
             raise StorageError(
-                f"{what} cannot pass between a client and a worker: {reason}. "
+                f"{subject} cannot pass between a client and a worker: {reason}. "
                 "Use JSON values, messages, dates, enums, dataclasses or pydantic models."
             ) from None
         return json.dumps([self.take_new(), data], separators=(",", ":"))
@@ -35,53 +40,79 @@ class Wire(Codec):
         self.add_stored(entries)
         return self.decode(data)
 
-    def encode(self, value: Any) -> Any:
-        return {"$": "error", **_describe(value)} if isinstance(value, BaseException) else super().encode(value)
+    def encode(self, value: object) -> Encoded:
+        if isinstance(value, BaseException):
+            return {"$": "error", **_describe_error(value)}
+        return super().encode(value)
 
-    def decode(self, data: Any, *how: Any, **named: Any) -> Any:
-        is_error = type(data) is dict and data.get("$") == "error"
-        return _rebuild(data) if is_error else super().decode(data, *how, **named)
+    def decode(self, data: Encoded, lenient: bool = False) -> Any:
+        if type(data) is dict and data.get("$") == "error":
+            return _rebuild_error(cast(_ErrorDescription, data))
+        return super().decode(data, lenient)
 
     def position(self, message: BaseMessage) -> int:
-        # A message remembers one place in one table. Were it ours, the journal would store the message again
         cache = cache_of(message)
-        known = cache.get(_WIRE_POSITION)
-        if known is None or known[0] is not self.identity:
-            known = cache.set(_WIRE_POSITION, (self.identity, super().position(message.model_copy())))
-        return known[1]
+        known = cache.get(_POSITION)
+        if known is not None and known[0] is self.identity:
+            return known[1]
+        # `Codec` makes a message remember one place in one table. Were it this table, the journal would store the
+        # message again. So `Codec` gets a copy
+        position = super().position(message.model_copy())
+        cache.set(_POSITION, (self.identity, position))
+        return position
 
 
-def _describe(error: BaseException) -> dict[str, Any]:
+class _ErrorDescription(TypedDict):
+    classes: list[list[str]]  # The module and qualified name of the error's class, and then of each base
+    text: str
+    args: list[object]
+    fields: dict[str, object]
+    notes: list[str]
+
+
+def _describe_error(error: BaseException) -> _ErrorDescription:
+    args = list(error.args)
+    if not all(type(argument) in _SCALAR_TYPES for argument in args):
+        args = [str(error)]
     return {
         "classes": [[cls.__module__, cls.__qualname__] for cls in type(error).__mro__],
         "text": str(error),
-        "args": list(error.args) if all(type(each) in _PLAIN for each in error.args) else [str(error)],
-        "fields": {name: value for name, value in vars(error).items() if type(value) in _PLAIN},
+        "args": args,
+        "fields": {name: value for name, value in vars(error).items() if type(value) in _SCALAR_TYPES},
         "notes": [str(note) for note in getattr(error, "__notes__", ())],
     }
 
 
-def _rebuild(data: dict[str, Any]) -> Exception:
+def _rebuild_error(description: _ErrorDescription) -> Exception:
     """An error of the same class, or else of one with its name under the nearest base that is loaded here."""
-    module, name = data["classes"][0]
-    for home, qualified in [*data["classes"], ["builtins", "Exception"]]:
-        cls: Any = sys.modules.get(home)
-        for step in qualified.split("."):
-            cls = getattr(cls, "__dict__", {}).get(step)
-        if isinstance(cls, type) and issubclass(cls, Exception):
-            with suppress(Exception):  # Some classes cannot be built without their constructor, or subclassed
-                if [home, qualified] == [module, name] and str(error := _blank(cls, data)) == data["text"]:
+    own_class = description["classes"][0]
+    for candidate in description["classes"]:
+        cls = find_loaded(*candidate)
+        if not isinstance(cls, type) or not issubclass(cls, Exception):
+            continue
+        if candidate == own_class:
+            with suppress(Exception):  # Some classes cannot be built without their constructor
+                error = _instantiate(cls, description)
+                if str(error) == description["text"]:
                     return error
-            with suppress(Exception):
-                members = {"__module__": module, "__str__": lambda _: data["text"], "__repr__": Exception.__repr__}
-                return _blank(type(name.rpartition(".")[2], (cls,), members), data)
-    raise AssertionError("Exception itself can always be subclassed")
+        with suppress(Exception):  # And some cannot be subclassed
+            return _instantiate(_stand_in_class(cls, description), description)
+    return _instantiate(_stand_in_class(Exception, description), description)
 
 
-def _blank(cls: type[Exception], data: dict[str, Any]) -> Exception:
-    error = cls.__new__(cls, *data["args"])
-    error.args = tuple(data["args"])
-    vars(error).update(data["fields"])
-    for note in data["notes"]:
+def _stand_in_class(base: type[Exception], description: _ErrorDescription) -> type[Exception]:
+    """A subclass of `base` with the name of the original class, whose errors have the original text."""
+    module, qualified_name = description["classes"][0]
+    name = qualified_name.rpartition(".")[2]
+    members = {"__module__": module, "__str__": lambda _error: description["text"], "__repr__": Exception.__repr__}
+    return type(name, (base,), members)
+
+
+def _instantiate(cls: type[Exception], description: _ErrorDescription) -> Exception:
+    """It skips `__init__`, whose parameters need not be the error's `args`."""
+    error = cls.__new__(cls, *description["args"])
+    error.args = tuple(description["args"])
+    vars(error).update(description["fields"])
+    for note in description["notes"]:
         error.add_note(note)
     return error

@@ -1,24 +1,28 @@
-"""What clients and workers agree on: the workflow, its id, and how to reach the server."""
+"""What clients and workers agree on: the workflow, its id, and the errors that can end it.
+
+They may be of different versions, so the names here must stay. That includes this module's own, since an error
+travels under the module and the name of its class.
+"""
 
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import Any
 
 from temporalio import workflow
-from temporalio.client import Client
 from temporalio.common import RetryPolicy
-from temporalio.envconfig import ClientConfigProfile
 
 from toolbind.errors import ToolbindError
 from toolbind.util.values import digest
 
+WORKFLOW = "toolbind.run"
 ACTIVITY = "toolbind.advance"
 TASK_QUEUE = "toolbind"
-SILENCE = timedelta(seconds=6)  # Short is safe: a worker that was only slow keeps the lease and finishes its step
-TASK_TIMEOUT = timedelta(seconds=4)
 
-_MAX_WORKFLOW_ID = 255  # Bytes, in Temporal's SQL back ends
+TASK_TIMEOUT = timedelta(seconds=4)
+# Short is safe: a worker that was only slow keeps the lease and finishes its step
+HEARTBEAT_TIMEOUT = timedelta(seconds=6)
+
+_MAX_WORKFLOW_ID_BYTES = 255  # The limit of Temporal's SQL back ends
 
 
 class TemporalError(ToolbindError):
@@ -33,32 +37,24 @@ class RunCancelledError(ToolbindError):
         return cls(f"The run on the thread {thread_id!r} was cancelled. Its finished steps are on record.")
 
 
-@workflow.defn(name="toolbind.run", sandboxed=False)
+@workflow.defn(name=WORKFLOW, sandboxed=False)
 class RunWorkflow:
+    """One activity, which Temporal tries again until an attempt has stored the run's outcome."""
+
     @workflow.run
     async def run(self, thread_id: str, run_id: str) -> None:
         await workflow.execute_activity(
             ACTIVITY,
             args=[thread_id, run_id],
             start_to_close_timeout=timedelta(days=365),
-            heartbeat_timeout=SILENCE,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=RetryPolicy(initial_interval=timedelta(seconds=0.25), backoff_coefficient=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
 
 
 def workflow_id(thread_id: str) -> str:
-    return thread_id if len(thread_id.encode()) <= _MAX_WORKFLOW_ID else f"{thread_id[:50]}-{digest(thread_id)}"
-
-
-async def connect(address: str, namespace: str | None = None, api_key: str | None = None, tls: Any = None) -> Client:
-    """What is not given comes from Temporal's own TEMPORAL_… variables."""
-    try:
-        settings: dict[str, Any] = dict(ClientConfigProfile.load(disable_file=True).to_client_connect_config())
-        if tls is True:
-            tls = settings.get("tls") or True  # Keep the certificates that the environment names
-        given = {"target_host": address, "namespace": namespace, "api_key": api_key, "tls": tls}
-        settings |= {name: value for name, value in given.items() if value is not None}
-        return await Client.connect(**settings, connect_timeout=timedelta(seconds=10))
-    except (RuntimeError, ValueError, OSError) as error:
-        raise TemporalError(f"Cannot connect to Temporal at {address}: {error}") from None
+    """Temporal runs one workflow at a time under an id, so the runs of a thread take turns."""
+    if len(thread_id.encode()) <= _MAX_WORKFLOW_ID_BYTES:
+        return thread_id
+    return f"{thread_id[:50]}-{digest(thread_id)}"
