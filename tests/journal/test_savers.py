@@ -304,3 +304,13 @@ def test_a_calls_start_is_flushed_to_disk_before_its_body_runs(tmp_path):
     settings = [statement for statement in log[:start] if statement.startswith("PRAGMA synchronous")]
     assert settings[-1:] == ["PRAGMA synchronous = FULL"]
     assert start < log.index("the body")
+
+
+def test_a_connection_whose_rows_are_dicts_still_names_its_own_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with closing(sqlite3.connect("t.db")) as connection:
+        connection.row_factory = lambda cursor, row: dict(sqlite3.Row(cursor, row))
+        with SqliteSaver(connection) as saver:
+            graph_of(saver).invoke({"value": 1}, THREAD)
+    with SqliteSaver("t.db") as saver:
+        assert saver.read_thread("1").values["value"] == 1

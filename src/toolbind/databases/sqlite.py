@@ -7,8 +7,6 @@ import sqlite3
 import time
 from typing import TypeAlias
 
-from toolbind.errors import StorageError
-
 BUSY_SECONDS = 30
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -16,10 +14,9 @@ Path: TypeAlias = str | os.PathLike[str]
 
 def file_of(connection: sqlite3.Connection) -> str:
     """The path of a connection's database, or "" if it is in memory."""
-    try:
-        _number, _name, path = connection.execute("PRAGMA database_list").fetchone()
-    except sqlite3.Error as error:
-        raise StorageError(f"The SQLite connection cannot be used: {error}.") from None
+    cursor = connection.cursor()
+    cursor.row_factory = None  # The program's own factory may make dicts
+    _number, _name, path = cursor.execute("PRAGMA database_list").fetchone()
     return str(path or "")
 
 

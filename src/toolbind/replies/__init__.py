@@ -18,8 +18,3 @@ an invalid call, which never runs. Start at `reading`.
 
 Most replies are plain text or well-formed calls, so `arguments`, `repair` and `text_calls` are imported on first use.
 """
-
-from typing import Any, TypeAlias
-
-# JSON from outside: a call's arguments, or a tool's schema
-JsonObject: TypeAlias = dict[str, Any]

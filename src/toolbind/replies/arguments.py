@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies import JsonObject
 from toolbind.replies.repair import Cursor, Unreadable
 from toolbind.replies.vocabulary import ARGUMENT_KEYS, NAME_KEYS
-from toolbind.util.values import canonical_json
+from toolbind.util.values import JsonObject, canonical_json
 
 _MAX_WRAPPINGS = 4
 

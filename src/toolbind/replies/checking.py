@@ -6,10 +6,9 @@ from collections.abc import Iterable
 
 from toolbind.errors import ToolArgumentsError
 from toolbind.messages.calls import AnyCall, InvalidToolCall
-from toolbind.replies import JsonObject
 from toolbind.replies.tool_names import OfferedTools
 from toolbind.tools.coerce import MAX_DEPTH, fit_arguments
-from toolbind.util.values import strict_json, to_json
+from toolbind.util.values import JsonObject, strict_json, to_json
 
 MAX_CHARS = 2_000_000  # Of anything that needs a repair, or a search for calls
 MAX_ARGUMENT_CHARS = 16_000_000

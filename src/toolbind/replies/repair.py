@@ -11,9 +11,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from toolbind.replies import JsonObject
 from toolbind.tools.coerce import MAX_DEPTH
-from toolbind.util.values import canonical_json, strict_json
+from toolbind.util.values import JsonObject, canonical_json, strict_json
 
 CUT_OFF = "it was cut off before its end"
 

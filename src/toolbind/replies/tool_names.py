@@ -8,8 +8,8 @@ from functools import cached_property
 
 from toolbind.errors import did_you_mean
 from toolbind.messages.cache import Key
-from toolbind.replies import JsonObject
 from toolbind.tools.convert import ToolSchemas
+from toolbind.util.values import JsonObject
 
 # What chat templates put before a tool's name. Any other namespace may mean another tool.
 PYTHON_NAMESPACES = ("functions", "default_api")  # As in `[functions.get_time()]`

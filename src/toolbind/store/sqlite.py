@@ -7,7 +7,7 @@ import sqlite3
 import threading
 from typing import Any, Self
 
-from toolbind.databases.sqlite import connect, switch_to_wal
+from toolbind.databases.sqlite import connect, file_of, switch_to_wal
 from toolbind.errors import StorageError
 from toolbind.store.sql import SCHEMA, SqlStore, SqlStoreBackend
 
@@ -60,7 +60,7 @@ class SqliteStoreBackend(SqlStoreBackend):
 
     def _connect(self, given: object) -> sqlite3.Connection:
         if isinstance(given, sqlite3.Connection):
-            file = given.execute("PRAGMA database_list").fetchone()[2]
+            file = file_of(given)
             if not file:  # A database in memory cannot be opened a second time
                 return given
             self._place = file

@@ -10,9 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from toolbind.replies import JsonObject
 from toolbind.tools.schema import resolve
-from toolbind.util.values import to_json
+from toolbind.util.values import JsonObject, to_json
 
 _MAX_DEPTH = 32
 

@@ -17,9 +17,8 @@ from toolbind.messages.types import (
     all_calls,
     parts_of,
 )
-from toolbind.replies import JsonObject
 from toolbind.replies.checking import NAMELESS
-from toolbind.util.values import to_json
+from toolbind.util.values import JsonObject, to_json
 
 
 class Step(NamedTuple):

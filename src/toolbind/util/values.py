@@ -7,9 +7,10 @@ import json
 import math
 import os
 from hashlib import blake2b
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 T = TypeVar("T")
+JsonObject: TypeAlias = dict[str, Any]  # From outside, so its values may have any shape
 
 AUTO_ID = "tb_"  # Starts every id that toolbind gave, and not a provider or the program
 

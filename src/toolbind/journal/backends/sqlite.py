@@ -74,7 +74,10 @@ class SqliteBackend(Backend):
 
     def __init__(self, given: sqlite3.Connection | Path) -> None:
         self._lock = threading.RLock()
-        self._path = file_of(given) if isinstance(given, sqlite3.Connection) else given
+        try:
+            self._path = file_of(given) if isinstance(given, sqlite3.Connection) else given
+        except sqlite3.Error as error:
+            raise StorageError(f"The SQLite connection cannot be used: {error}.") from None
         self._is_borrowed = False
         try:
             if isinstance(given, sqlite3.Connection) and not self._path:

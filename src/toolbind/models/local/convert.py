@@ -9,15 +9,14 @@ import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType
 
 from toolbind.models.local.tensors import BLOCK_SIZE, StoredTensor, Weights, quantize, stored_tensors
-
-_JsonObject: TypeAlias = dict[str, Any]
+from toolbind.util.values import JsonObject
 
 
 class _PlannedTensor(NamedTuple):
@@ -47,7 +46,7 @@ def convert(folder: Path, target: Path, quantization: str, progress: Callable[[f
         writer.close()
 
 
-def read_config(folder: Path) -> _JsonObject:
+def read_config(folder: Path) -> JsonObject:
     """The model's `config.json`, if it describes a network that can be converted."""
     config = _read_json(folder / "config.json")
     if config.get("model_type") != "llama":
@@ -58,9 +57,9 @@ def read_config(folder: Path) -> _JsonObject:
     return config
 
 
-def _read_json(path: Path) -> _JsonObject:
+def _read_json(path: Path) -> JsonObject:
     try:
-        content: _JsonObject = json.loads(path.read_bytes())
+        content: JsonObject = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ValueError(f"its {path.name} cannot be read ({error})") from None
     return content
@@ -73,11 +72,11 @@ def _model_name(folder: Path) -> str:
     return folder.name
 
 
-def _rope_settings(config: _JsonObject) -> _JsonObject:
+def _rope_settings(config: JsonObject) -> JsonObject:
     return config.get("rope_scaling") or config.get("rope_parameters") or {}
 
 
-def _describe_network(writer: gguf.GGUFWriter, config: _JsonObject) -> None:
+def _describe_network(writer: gguf.GGUFWriter, config: JsonObject) -> None:
     heads = config["num_attention_heads"]
     head_size = config.get("head_dim") or config["hidden_size"] // heads
     writer.add_block_count(config["num_hidden_layers"])
@@ -94,7 +93,7 @@ def _describe_network(writer: gguf.GGUFWriter, config: _JsonObject) -> None:
     writer.add_vocab_size(config["vocab_size"])
 
 
-def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: _JsonObject) -> None:
+def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: JsonObject) -> None:
     tokenizer = _read_json(folder / "tokenizer.json")
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(_pre_tokenizer_name(tokenizer))
@@ -109,7 +108,7 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: _JsonObje
     gguf.SpecialVocab(folder, load_merges=True, n_vocab=len(token_ids)).add_to_gguf(writer, quiet=True)
 
 
-def _pre_tokenizer_name(tokenizer: _JsonObject) -> str:
+def _pre_tokenizer_name(tokenizer: JsonObject) -> str:
     """llama.cpp's name for how text is split. A wrong guess would degrade the model silently, so there is none."""
     pre_tokenizer = tokenizer.get("pre_tokenizer") or {}
     steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
@@ -122,7 +121,7 @@ def _pre_tokenizer_name(tokenizer: _JsonObject) -> str:
     raise ValueError("its tokenizer is not a byte-level BPE of the SmolLM or GPT-2 kind")
 
 
-def _plan_tensors(folder: Path, config: _JsonObject, wanted: GGMLQuantizationType) -> list[_PlannedTensor]:
+def _plan_tensors(folder: Path, config: JsonObject, wanted: GGMLQuantizationType) -> list[_PlannedTensor]:
     gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     plan = []
     for tensor in stored_tensors(folder):
@@ -149,7 +148,7 @@ def _describe_tensor(writer: gguf.GGUFWriter, tensor: _PlannedTensor) -> None:
     writer.add_tensor_info(tensor.name, shape, np.dtype(np.float32), byte_count, raw_dtype=tensor.quantization)
 
 
-def _write_tensor(writer: gguf.GGUFWriter, tensor: _PlannedTensor, config: _JsonObject) -> None:
+def _write_tensor(writer: gguf.GGUFWriter, tensor: _PlannedTensor, config: JsonObject) -> None:
     weights = tensor.source.load()
     heads: int = config["num_attention_heads"]
     if ".attn_q." in tensor.name:

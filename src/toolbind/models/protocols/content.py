@@ -6,8 +6,7 @@ from base64 import b64encode
 from typing import NamedTuple, TypeAlias
 
 from toolbind.messages.types import Content, parts_of
-from toolbind.models.protocols.wire import JsonObject
-from toolbind.util.values import to_json
+from toolbind.util.values import JsonObject, to_json
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _IMAGE_TYPES = ("image", "image_url", "input_image")

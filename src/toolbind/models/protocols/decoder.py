@@ -11,8 +11,7 @@ from toolbind.messages.types import AIMessage
 from toolbind.models.protocols.replay import Replay, Slot
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.usage import usage_metadata
-from toolbind.models.protocols.wire import JsonObject
-from toolbind.util.values import to_json
+from toolbind.util.values import JsonObject, to_json
 
 FinishReason: TypeAlias = Literal["stop", "tool_calls", "length", "content_filter", "error", "incomplete"]
 
@@ -180,7 +179,7 @@ class BaseDecoder:
     def _final_response_metadata(self, finish_reason: FinishReason) -> JsonObject:
         metadata = {
             "model_name": self.request.model,
-            "model_provider": self.request.provider,
+            "model_provider": self.request.profile.provider,
             "finish_reason": finish_reason,
             "provider_finish_reason": self.provider_finish_reason,
             "token_usage": self.usage,

@@ -11,7 +11,8 @@ from toolbind.messages.calls import AnyCall
 from toolbind.messages.convert import role_of
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
 from toolbind.models.protocols.request import Request
-from toolbind.models.protocols.wire import JsonObject, json_array
+from toolbind.models.protocols.wire import json_array
+from toolbind.util.values import JsonObject
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 

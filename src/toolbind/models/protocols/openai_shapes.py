@@ -5,10 +5,7 @@ from __future__ import annotations
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.schemas import as_object
 from toolbind.models.protocols.strict import strict_for_openai
-from toolbind.models.protocols.wire import JsonObject
-
-# These compile the schema into a grammar, so they get it unchanged
-_GRAMMAR_SERVERS = ("llamacpp", "vllm", "ollama")
+from toolbind.util.values import JsonObject
 
 
 def encode_function(function: JsonObject, request: Request) -> JsonObject:
@@ -31,7 +28,7 @@ def take_response_schema(settings: JsonObject, request: Request) -> JsonObject |
     if schema is None:
         return None
     strict_schema = None
-    if wants_strict and request.provider not in _GRAMMAR_SERVERS:
+    if wants_strict and request.profile.strict_schemas:
         strict_schema = strict_for_openai(schema)
     return {
         "name": request.names.to_wire(schema.get("title", "output")),

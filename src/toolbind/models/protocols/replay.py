@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeAlias, TypedDict
 
 from toolbind.messages.calls import AnyCall
 from toolbind.messages.types import AIMessage, all_calls, text_of
-from toolbind.models.protocols.wire import JsonObject
+from toolbind.util.values import JsonObject
 
 # One of the first four keys. "raw" is a block that means nothing to us, and "with" is a block's other fields
 Slot = TypedDict("Slot", {"text": int, "thought": int, "call": int, "raw": JsonObject, "with": JsonObject}, total=False)

@@ -8,11 +8,12 @@ from typing import TypeVar, cast
 
 from toolbind.messages.cache import Key, derive_each
 from toolbind.messages.types import BaseMessage
+from toolbind.models.profiles import Profile
 from toolbind.models.protocols.names import ToolNames
 from toolbind.models.protocols.replay import Replay
-from toolbind.models.protocols.wire import JsonObject
 from toolbind.tools.convert import ToolSchemas
 from toolbind.transport.framing import dump
+from toolbind.util.values import JsonObject
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class Request:
     messages: list[BaseMessage]
     options: JsonObject  # The model's settings and the call's, with `tools` and `extra_body` among them
     stream: bool
-    provider: str
+    profile: Profile
     source: str  # Names the protocol and the server. Replay data goes back only to the source that it came from
     replay: bool = True  # Whether to send replay data back at all
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from toolbind.messages.types import UsageMetadata
-from toolbind.models.protocols.wire import JsonObject
+from toolbind.util.values import JsonObject
 
 # From the names in Chat Completions to those in `usage_metadata`
 _INPUT_DETAILS = {"cached_tokens": "cache_read", "cache_write_tokens": "cache_creation", "audio_tokens": "audio"}

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
 
-JsonObject: TypeAlias = dict[str, Any]
+from toolbind.util.values import JsonObject
 
 
 def pick(fields: JsonObject, *keys: str) -> JsonObject:

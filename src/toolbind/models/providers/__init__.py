@@ -1,7 +1,7 @@
 """The models behind an HTTP API.
 
 To add a provider that speaks OpenAI's protocol, add a row to `PROVIDERS` in hosts.py. If it has habits that the
-defaults do not cover, add a row to `_RULES` in profiles.py.
+defaults do not cover, add a row to `_RULES` in ../profiles.py.
 
 For a provider with an API of its own, do the same, and then:
 

@@ -59,7 +59,9 @@ class Attempts:
         self._body = self._provider.encode(request, self._protocol)
         if observed():
             url = self._endpoint.url + self._path
-            self._exchange = Exchange(provider=request.provider, model=request.model, body=self._body, url=url).start()
+            self._exchange = Exchange(
+                provider=request.profile.provider, model=request.model, body=self._body, url=url
+            ).start()
 
     def finish(self, error: BaseException | None = None) -> None:
         exchange = self._exchange

@@ -14,12 +14,12 @@ from toolbind.errors import AuthenticationError, ModelError
 from toolbind.messages.types import BaseMessage
 from toolbind.models.backend import Options, Parts, SchemaSupport
 from toolbind.models.builtin import BuiltInBackend, BuiltInModel
+from toolbind.models.profiles import Api, Profile, profile_of
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.attempts import Attempts
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import PROVIDERS, from_environment, owner_of
 from toolbind.models.providers.keys import Key, KeySource, hide, reveal
-from toolbind.models.providers.profiles import Api, Profile, profile_of
 from toolbind.tool_modes.turn import Server
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
@@ -118,7 +118,8 @@ class HttpBackend(BuiltInBackend[Model]):
         protocol, path = self.route(options, stream)
         provider = self.profile.provider
         replay_label = f"{protocol.LABEL} {provider} {endpoint.host}"  # Stored with replies, so it never changes
-        request = Request(options.pop("model", self.model.model), messages, options, stream, provider, replay_label)
+        name = options.pop("model", self.model.model)  # A call may name another model than the field does
+        request = Request(name, messages, options, stream, profile_of(self.api, provider, name), replay_label)
         await self.check(driver, request, None)
         attempts = Attempts(self, endpoint, path, protocol, self.model.max_retries)
         try:

@@ -11,13 +11,13 @@ from urllib.parse import quote
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError, ToolsUnsupportedError
 from toolbind.models.backend import Options
+from toolbind.models.profiles import Profile, profile_of
 from toolbind.models.protocols import chat
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import from_environment, owner_of
 from toolbind.models.providers.http import HttpBackend, HttpModel
 from toolbind.models.providers.keys import KeySource
-from toolbind.models.providers.profiles import Profile, profile_of
 from toolbind.transport.base import Response
 from toolbind.transport.errors import TransportError
 from toolbind.transport.framing import Json

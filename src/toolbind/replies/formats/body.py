@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies import JsonObject
 from toolbind.replies.formats import Calls, endings, pythonic
 from toolbind.replies.repair import Cursor, Unreadable
 from toolbind.replies.tool_names import OfferedTools
 from toolbind.replies.vocabulary import ARGUMENT_KEYS, LABEL_KEYS, NAME_KEYS, WRAPPER_KEYS
+from toolbind.util.values import JsonObject
 
 _FENCE = re.compile(r"(?i)```(?:json|python)?")
 _OPENS_JSON = re.compile(r"\[?\s*\{")

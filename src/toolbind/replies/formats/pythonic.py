@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies import JsonObject
 from toolbind.replies.formats import Calls
 from toolbind.replies.repair import PYTHON_GAP, Cursor, Unreadable, add_member
 from toolbind.replies.tool_names import OfferedTools
+from toolbind.util.values import JsonObject
 
 _CALLEE = re.compile(r"(?P<name>[\w.-]+)\(")
 _KEYWORD = re.compile(r"(?P<name>[^\W\d][\w-]*)\s*=(?!=)")

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies import JsonObject
 from toolbind.replies.formats import DSML_PREFIXES, Calls, body, endings
 from toolbind.replies.repair import Cursor, Unreadable, add_member, read_json
 from toolbind.replies.tool_names import OfferedTools
+from toolbind.util.values import JsonObject
 
 OPENERS = ("<function=", "<invoke name=", *(f"<{prefix}invoke name=" for prefix in DSML_PREFIXES))
 _CLOSERS = ("</function>", "</invoke>", *(f"</{prefix}invoke>" for prefix in DSML_PREFIXES))

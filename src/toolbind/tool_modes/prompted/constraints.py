@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from toolbind.replies import JsonObject
 from toolbind.tool_modes.grammar import Grammar, literal, not_starting_with
 from toolbind.tool_modes.prompted.family import Family
 from toolbind.tool_modes.turn import Turn
 from toolbind.tools.schema import map_subschemas
+from toolbind.util.values import JsonObject
 
 _NAME_CHARS = 100  # `not_starting_with` recurses once for each character
 

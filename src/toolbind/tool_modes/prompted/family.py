@@ -6,10 +6,9 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from toolbind.replies import JsonObject
 from toolbind.tool_modes.history import Step
 from toolbind.tool_modes.turn import Dialogue, Turn
-from toolbind.util.values import to_json, to_plain
+from toolbind.util.values import JsonObject, to_json, to_plain
 
 # Most families' instructions end with this
 WHEN_TO_CALL = (

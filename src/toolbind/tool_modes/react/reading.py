@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from toolbind.messages.types import AIMessage
-from toolbind.replies import JsonObject
 from toolbind.replies.echoes import ToolResults
 from toolbind.replies.formats import body
 from toolbind.replies.reading import read_reply, was_cut_short, with_calls
@@ -15,6 +14,7 @@ from toolbind.replies.vocabulary import REASONING_ENDS
 from toolbind.tool_modes.emulation import with_native_finish_reason
 from toolbind.tool_modes.react.sections import Section, split_sections
 from toolbind.tool_modes.turn import Turn
+from toolbind.util.values import JsonObject
 
 # At the end of a line, where no JSON string can hold it
 _REASONING_END = re.compile(rf"(?m)(?:{'|'.join(map(re.escape, REASONING_ENDS))})[ \t\r]*$")

@@ -8,7 +8,8 @@ from toolbind.models.protocols.decoder import CUT_OFF, BaseDecoder, ErrorInReply
 from toolbind.models.protocols.replay import Slot
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.usage import token_usage
-from toolbind.models.protocols.wire import JsonObject, pick
+from toolbind.models.protocols.wire import pick
+from toolbind.util.values import JsonObject
 
 
 class Decoder(BaseDecoder):

@@ -19,8 +19,9 @@ from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.schemas import as_object
 from toolbind.models.protocols.strict import strict_for_anthropic
-from toolbind.models.protocols.wire import JsonObject, pick, rename, take
+from toolbind.models.protocols.wire import pick, rename, take
 from toolbind.transport.framing import dump_items
+from toolbind.util.values import JsonObject
 
 _DEFAULT_MAX_TOKENS = 16_384
 _CLAUDE_3_MAX_TOKENS = 4096

@@ -5,7 +5,7 @@ from __future__ import annotations
 from toolbind.messages.types import text_of
 from toolbind.models.protocols.chat.fragments import CallAssembler
 from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply, FinishReason, PartialCall
-from toolbind.models.protocols.wire import JsonObject
+from toolbind.util.values import JsonObject
 
 _FINISH_REASONS: dict[str, FinishReason] = {
     "length": "length",

@@ -14,17 +14,9 @@ from toolbind.models.protocols.names import wire_call_id
 from toolbind.models.protocols.openai_shapes import encode_function, take_response_schema
 from toolbind.models.protocols.replay import CallBlock, blocks_of
 from toolbind.models.protocols.request import Request
-from toolbind.models.protocols.wire import JsonObject, json_array, pick, rename
+from toolbind.models.protocols.wire import json_array, pick, rename
 from toolbind.transport.framing import compact, dump, dump_items
-
-_OPENAI = ("openai", "azure_openai")
-_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
-_ANY_ID = re.compile(".+", re.DOTALL)
-_ALLOWED_IDS = {
-    "mistralai": re.compile("[A-Za-z0-9]{9}"),
-    "openai": re.compile(".{1,40}"),
-    "azure_openai": re.compile(".{1,40}"),
-}
+from toolbind.util.values import JsonObject
 
 
 def encode(request: Request) -> bytes:
@@ -40,9 +32,9 @@ def encode(request: Request) -> bytes:
 def _settings(request: Request) -> JsonObject:
     settings = {"model": request.model, **request.settings(), "stream": request.stream}
     wants_usage = settings.pop("stream_usage", True)
-    if wants_usage and request.stream and request.provider != "mistralai":
+    if wants_usage and request.stream and request.profile.stream_options:
         settings.setdefault("stream_options", {"include_usage": True})
-    if "max_tokens" in settings and (request.provider in _OPENAI or _REASONING_MODEL.match(request.model)):
+    if request.profile.max_completion_tokens:
         rename(settings, "max_tokens", "max_completion_tokens")
     choice = settings.get("tool_choice")
     if choice in request.tools.by_name:
@@ -77,7 +69,7 @@ def _message(message: BaseMessage, request: Request) -> EncodedMessage:
         entry = {"role": role_of(message), "content": message.content}
     else:
         entry = {"role": role_of(message), "content": [_part(part) for part in read_parts(message.content)]}
-    if message.name and request.provider != "mistralai":
+    if message.name and request.profile.message_names:
         entry["name"] = re.sub(r"[\s<|\\/>]", "_", message.name)
     return EncodedMessage(standard_role(message), dump(entry))
 
@@ -109,14 +101,14 @@ def _reply(message: AIMessage, request: Request) -> JsonObject:
     elif calls:
         entry["tool_calls"] = [_call(call, request) for call in calls]
 
-    # A thought goes back in the field that it came in. DeepSeek wants one beside any calls, if only an empty one
+    # A thought goes back in the field that it came in
     thought = message.additional_kwargs.get("reasoning_content", "")
     field = replay.get("field")
     if field == "content":
         entry["content"] = _thinking_content(thought, text)
     elif field:
         entry[field] = thought
-    elif calls and request.provider == "deepseek":
+    elif calls and request.profile.thought_beside_calls:
         entry["reasoning_content"] = thought
     return entry
 
@@ -135,7 +127,7 @@ def _call(call: AnyCall, request: Request) -> JsonObject:
 
 
 def _call_id(call_id: str | None, request: Request) -> str:
-    return wire_call_id(call_id, _ALLOWED_IDS.get(request.provider, _ANY_ID))
+    return wire_call_id(call_id, request.profile.call_id_pattern)
 
 
 def _part(part: Part) -> JsonObject:

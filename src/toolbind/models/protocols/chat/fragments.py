@@ -16,7 +16,7 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from toolbind.models.protocols.decoder import BaseDecoder, PartialCall
-from toolbind.models.protocols.wire import JsonObject
+from toolbind.util.values import JsonObject
 
 _Index: TypeAlias = int | str | None
 

@@ -1,8 +1,8 @@
 """Gemini's `generateContent`."""
 
 from toolbind.models.protocols.gemini.decoder import Decoder
-from toolbind.models.protocols.gemini.encoder import encode, is_gemini_3_or_later
+from toolbind.models.protocols.gemini.encoder import encode
 
-__all__ = ["LABEL", "Decoder", "encode", "is_gemini_3_or_later"]
+__all__ = ["LABEL", "Decoder", "encode"]
 
 LABEL = "gemini"  # Stored with replay data, so it never changes

@@ -8,7 +8,7 @@ from typing import Literal
 from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply
 from toolbind.models.protocols.replay import Slot
 from toolbind.models.protocols.usage import token_usage
-from toolbind.models.protocols.wire import JsonObject
+from toolbind.util.values import JsonObject
 
 _KEYS_OF_A_REPLY = ("candidates", "promptFeedback", "usageMetadata", "error")
 _FILTERED = "SAFETY|RECITATION|BLOCK|PROHIBITED|SPII|ARMOR"

@@ -19,11 +19,11 @@ from toolbind.models.protocols.history import (
 from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.schemas import as_object, for_gemini
-from toolbind.models.protocols.wire import JsonObject, take
+from toolbind.models.protocols.wire import take
 from toolbind.transport.framing import dump_items
+from toolbind.util.values import JsonObject
 
 _NO_SIGNATURE = "skip_thought_signature_validator"  # What Gemini 3 takes for a call that it did not make
-_BEFORE_GEMINI_3 = re.compile(r"(models/)?gemini-[12]\b")
 _RENAMED = {"max_tokens": "maxOutputTokens", "stop": "stopSequences", "response_schema": "responseJsonSchema"}
 _THINKING = ("thinkingBudget", "thinkingLevel", "includeThoughts")
 _TOP_LEVEL = ("safetySettings", "cachedContent", "toolConfig", "labels", "serviceTier")
@@ -35,15 +35,10 @@ _TEMPLATES: dict[Role, bytes] = {
 }
 
 
-def is_gemini_3_or_later(model: str) -> bool:
-    """Gemini 3 and later check signatures, take images in results, and can have both tools and an output schema."""
-    return not _BEFORE_GEMINI_3.match(model)
-
-
 def encode(request: Request) -> bytes:
     settings = _settings(request)
     messages = with_results_in_call_order(request).encoded_messages(
-        _message, variant=is_gemini_3_or_later(request.model)
+        _message, variant=(request.profile.media_in_results, request.profile.checks_signatures)
     )
     messages = with_media_after_results(messages, wrap=lambda parts: parts)
     system = system_parts(messages)
@@ -138,7 +133,7 @@ def _result(message: ToolMessage, request: Request) -> EncodedMessage:
         "response": {key: joined_text(parts)},
     }
     media = [_part(part) for part in media_in(parts)]
-    if media and is_gemini_3_or_later(request.model):
+    if media and request.profile.media_in_results:
         result["parts"] = media
         media = []
     return EncodedMessage("tool", dump_items([{"functionResponse": result}]), dump_items(media))
@@ -157,7 +152,7 @@ def _reply_parts(message: AIMessage, request: Request) -> list[JsonObject]:
         elif block.text or block.extra:
             parts.append({"text": block.text, **block.extra})
     calls = [part for part in parts if "functionCall" in part]
-    if calls and is_gemini_3_or_later(request.model) and not any("thoughtSignature" in part for part in parts):
+    if calls and request.profile.checks_signatures and not any("thoughtSignature" in part for part in parts):
         calls[0]["thoughtSignature"] = _NO_SIGNATURE
     return parts
 

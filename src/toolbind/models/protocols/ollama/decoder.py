@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply
 from toolbind.models.protocols.usage import token_usage
-from toolbind.models.protocols.wire import JsonObject
+from toolbind.util.values import JsonObject
 
 
 class Decoder(BaseDecoder):

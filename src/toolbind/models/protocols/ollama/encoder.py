@@ -9,8 +9,9 @@ from toolbind.models.protocols.content import joined_text, media_in, read_parts
 from toolbind.models.protocols.history import arguments_of, with_results_in_call_order
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.schemas import as_object, for_ollama
-from toolbind.models.protocols.wire import JsonObject, json_array, take
+from toolbind.models.protocols.wire import json_array, take
 from toolbind.transport.framing import dump
+from toolbind.util.values import JsonObject
 
 _RENAMED = {"max_tokens": "num_predict", "response_schema": "format", "reasoning": "think"}
 _TOP_LEVEL = ("format", "think", "keep_alive", "logprobs", "top_logprobs", "truncate", "shift")

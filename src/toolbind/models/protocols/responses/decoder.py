@@ -5,7 +5,8 @@ from __future__ import annotations
 from toolbind.models.protocols.decoder import CUT_OFF, BaseDecoder, ErrorInReply, PartialCall
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.usage import token_usage
-from toolbind.models.protocols.wire import JsonObject, pick
+from toolbind.models.protocols.wire import pick
+from toolbind.util.values import JsonObject
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _THOUGHT_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")

@@ -12,8 +12,9 @@ from toolbind.models.protocols.names import wire_call_id
 from toolbind.models.protocols.openai_shapes import encode_function, take_response_schema
 from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
-from toolbind.models.protocols.wire import JsonObject, json_array, rename, take
+from toolbind.models.protocols.wire import json_array, rename, take
 from toolbind.transport.framing import compact, dump_items
+from toolbind.util.values import JsonObject
 
 _ALLOWED_ID = re.compile(".{1,64}")
 _CANNOT_REASON = re.compile("(ft:)?(gpt-[34]|chatgpt)")

@@ -13,6 +13,8 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict
 # A family of protocols, each with its own model class. Ollama has habits in its own API and others in OpenAI's.
 Api: TypeAlias = Literal["openai", "anthropic", "gemini", "ollama"]
 
+_BEFORE_GEMINI_3 = re.compile(r"(models/)?gemini-[12]\b")
+
 
 class Profile(NamedTuple):
     """The habits of one model on one server."""
@@ -26,6 +28,16 @@ class Profile(NamedTuple):
     logprobs: bool = False  # Tells the odds of other tokens
     has_props: bool = False  # Describes its model and chat template at /props
 
+    # How a request must be written
+    stream_options: bool = True  # Takes the option that asks for a stream's token counts
+    max_completion_tokens: bool = False  # Wants `max_tokens` under that name
+    message_names: bool = True  # Takes a message's `name`
+    call_id_pattern: re.Pattern[str] = re.compile(".+", re.DOTALL)  # The ids that it takes in a history
+    thought_beside_calls: bool = False  # Wants `reasoning_content` with any calls, if only an empty one
+    strict_schemas: bool = True  # False where the server compiles a schema into a grammar, and so takes it unchanged
+    media_in_results: bool = False  # A Gemini that takes images inside a tool's result
+    checks_signatures: bool = False  # A Gemini that refuses calls without a thought signature
+
 
 class _Habits(TypedDict, total=False):
     prefers_responses: bool
@@ -35,6 +47,14 @@ class _Habits(TypedDict, total=False):
     grammar: bool
     logprobs: bool
     has_props: bool
+    stream_options: bool
+    max_completion_tokens: bool
+    message_names: bool
+    call_id_pattern: re.Pattern[str]
+    thought_beside_calls: bool
+    strict_schemas: bool
+    media_in_results: bool
+    checks_signatures: bool
 
 
 class _Rule(NamedTuple):
@@ -64,10 +84,13 @@ def _is_recent_claude(model: str) -> bool:
     return model.startswith("claude") and not re.match(r"claude-[23]|claude-(opus|sonnet)-4(-[01]|-\d{8}|$)", model)
 
 
-def _is_recent_gemini(model: str) -> bool:
-    from toolbind.models.protocols.gemini import is_gemini_3_or_later
+def _is_reasoning_gpt(model: str) -> bool:
+    return bool(re.match(r"o\d|gpt-[5-9]", model))
 
-    return is_gemini_3_or_later(model)
+
+def _is_recent_gemini(model: str) -> bool:
+    """Gemini 3 or later."""
+    return not _BEFORE_GEMINI_3.match(model)
 
 
 _SCHEMA_WITH_TOOLS = _Habits(response_schema=True, response_schema_with_tools=True)
@@ -77,12 +100,19 @@ _RULES = (
     _Rule("openai", _Habits(json_mode={"response_format": {"type": "json_object"}})),
     _Rule("openai", _Habits(prefers_responses=True), providers=("openai",)),
     _Rule("openai", _SCHEMA_WITH_TOOLS, providers=("openai", "azure_openai", "xai"), models=_is_after_gpt_4),
-    _Rule("openai", _Habits(response_schema=True), providers=("mistralai",)),
+    _Rule("openai", _Habits(max_completion_tokens=True), providers=("openai", "azure_openai")),
+    _Rule("openai", _Habits(max_completion_tokens=True), models=_is_reasoning_gpt),
+    _Rule("openai", _Habits(call_id_pattern=re.compile(".{1,40}")), providers=("openai", "azure_openai")),
+    _Rule("openai", _Habits(call_id_pattern=re.compile("[A-Za-z0-9]{9}")), providers=("mistralai",)),
+    _Rule("openai", _Habits(response_schema=True, stream_options=False, message_names=False), providers=("mistralai",)),
+    _Rule("openai", _Habits(thought_beside_calls=True), providers=("deepseek",)),
+    _Rule("openai", _Habits(strict_schemas=False), providers=("llamacpp", "vllm", "ollama")),
     _Rule("openai", _Habits(response_schema=True), software=("llamacpp", "vllm", "ollama")),
     _Rule("openai", _Habits(grammar=True, logprobs=True, has_props=True), software=("llamacpp",)),
     _Rule("anthropic", _SCHEMA_WITH_TOOLS, models=_is_recent_claude),
     _Rule("gemini", _Habits(response_schema=True, json_mode={"response_mime_type": "application/json"})),
     _Rule("gemini", _SCHEMA_WITH_TOOLS, models=_is_recent_gemini),
+    _Rule("gemini", _Habits(media_in_results=True, checks_signatures=True), models=_is_recent_gemini),
     _Rule("ollama", _Habits(response_schema=True, json_mode={"format": "json"}, logprobs=True)),
 )
 
