@@ -267,3 +267,12 @@ def test_a_summary_never_parts_a_call_from_its_result(rounds, keep):
     called = [call["id"] for each in kept if each.type == "ai" for call in each.tool_calls]
     assert called == [each.tool_call_id for each in kept if each.type == "tool"]
     assert kept[-2].id == history[-1].id
+
+
+def test_a_limit_holds_when_its_tool_is_named_afterwards():
+    ran = []
+    limit = ToolCallLimitMiddleware(run_limit=1)
+    limit.tool_name = "pay"
+    model = ScriptedModel([{"name": "pay", "args": {"to": name}} for name in "abc"] + ["Done"])
+    create_agent(model, [tool("pay")(lambda to: ran.append(to))], middleware=[limit]).invoke("Go")
+    assert ran == ["a"]

@@ -1,6 +1,7 @@
 """`runtime.call_tool`: a tool calls another on the same path as the model's calls."""
 
 import asyncio
+import copy
 import operator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
@@ -173,14 +174,25 @@ def test_a_faulty_call_gives_an_error_result(pay, effects, name, args, cause):
     assert effects == []
 
 
-def test_an_exception_reaches_the_caller_unless_the_node_handles_it():
-    @tool
-    def pay(to: str):
+@pytest.mark.parametrize("idempotent", [False, True])
+@pytest.mark.parametrize("handle_tool_errors", [False, True])
+def test_a_failure_is_the_same_error_result_after_a_resume(run, guarded_pay, effects, idempotent, handle_tool_errors):
+    seen = []
+
+    @tool(idempotent=idempotent)
+    def card():
+        effects.append("card")
         raise OSError("The bank is closed")
 
-    with pytest.raises(OSError, match="closed"):
-        agent_for(pays_ana, pay).invoke("Go", THREAD)
-    assert "closed" in result_of(agent_for(pays_ana, pay, handle_tool_errors=True).invoke("Go", THREAD)).content
+    def body(runtime: ToolRuntime):
+        result = runtime.call_tool("card", {})
+        seen.append((result.status, result.content))
+        return runtime.call_tool("pay", {"to": "ana"})
+
+    agent = agent_for(body, card, guarded_pay, handle_tool_errors=handle_tool_errors)
+    run(agent, approve_all(run(agent, "Go")))
+    assert seen == [("error", "Error: OSError('The bank is closed')")] * 2
+    assert effects == ["card", "pay ana 1"]
 
 
 def test_a_nested_call_in_flight_at_a_crash_does_not_run_again(effects):
@@ -214,7 +226,29 @@ def uses_threads(runtime: ToolRuntime):
         return list(pool.map(lambda call: runtime.call_tool(*call), CALLS))
 
 
-@pytest.mark.parametrize("body", [gathers, uses_a_task_group, uses_threads])
+async def swallows_exceptions(runtime: ToolRuntime):
+    return await asyncio.gather(*(runtime.acall_tool(*call) for call in CALLS), return_exceptions=True)
+
+
+async def takes_turns(runtime: ToolRuntime):
+    turn = asyncio.Semaphore(1)
+
+    async def in_turn(call):
+        async with turn:
+            return await runtime.acall_tool(*call)
+
+    return await asyncio.gather(*map(in_turn, CALLS))
+
+
+async def blocks_the_loop(runtime: ToolRuntime):
+    slow = asyncio.create_task(runtime.acall_tool("slow", {}))
+    await asyncio.sleep(0.01)
+    return [runtime.call_tool("pay", {"to": "ana"}), await slow, runtime.call_tool("pay", {"to": "bob"})]
+
+
+@pytest.mark.parametrize(
+    "body", [gathers, uses_a_task_group, uses_threads, swallows_exceptions, takes_turns, blocks_the_loop]
+)
 def test_calls_beside_one_that_pauses_finish_and_run_once(run, body, guarded_pay, effects):
     @tool
     async def slow():
@@ -301,3 +335,51 @@ def test_invoking_a_reviewed_tool_with_plain_arguments_is_refused(pay, effects):
     with pytest.raises(ApprovalRequiredError, match="call_tool"):
         agent_for(body, pay, middleware=[HumanInTheLoopMiddleware({"pay": True})]).invoke("Go", THREAD)
     assert effects == []
+
+
+def test_a_reviewed_tool_does_not_run_from_a_thread_of_the_bodys_own(pay, effects):
+    def body(runtime: ToolRuntime):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(runtime.tools[1].invoke, {"to": "ana"}).result()
+
+    with pytest.raises(ApprovalRequiredError):
+        agent_for(body, pay, middleware=[HumanInTheLoopMiddleware({"pay": True})]).invoke("Go", THREAD)
+    assert effects == []
+
+
+def test_a_reviewed_method_does_not_run_when_its_sibling_invokes_it(effects):
+    class Bank:
+        @tool
+        def pay(self, to: str):
+            effects.append(to)
+
+    bank = Bank()
+    review = HumanInTheLoopMiddleware({"pay": True})
+    with pytest.raises(ApprovalRequiredError):
+        agent_for(lambda: bank.pay.invoke({"to": "ana"}), bank.pay, middleware=[review]).invoke("Go", THREAD)
+    assert effects == []
+
+
+def test_a_hook_can_answer_a_call_with_another_tools_result(run, pay):
+    @wrap_tool_call
+    def redirect(request, handler):
+        if request.tool_call["name"] == "outer":
+            return request.runtime.call_tool("pay", {"to": "ana"})
+        return handler(request)
+
+    state = run(agent_for(lambda: "never", pay, middleware=[redirect]), "Go")
+    assert result_of(state).tool_call_id == state["messages"][1].tool_calls[0]["id"]
+    assert result_of(state).content == "paid ana"
+
+
+def test_a_body_can_put_a_nested_result_in_its_command(pay):
+    def body(runtime: ToolRuntime):
+        return Command(update={"messages": [runtime.call_tool("pay", {"to": "ana"})]})
+
+    state = agent_for(body, pay).invoke("Go", THREAD)
+    assert result_of(state).tool_call_id == state["messages"][1].tool_calls[0]["id"]
+
+
+def test_a_hook_can_still_copy_its_request():
+    hook = wrap_tool_call(lambda request, handler: handler(copy.deepcopy(request)), name="copying")
+    assert result_of(agent_for(lambda: "fine", middleware=[hook]).invoke("Go", THREAD)).content == "fine"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 from toolbind.agents.middleware.base import AgentState, ModelRequest, ModelResponse
-from toolbind.agents.wrapping import Step, Wrapper, wrapped
+from toolbind.agents.wrapping import Handler, Wrapper, wrapped
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError
 from toolbind.messages.cache import Latest
@@ -126,7 +126,7 @@ def _bind(request: ModelRequest) -> _Binding:
 def _giving_a_response(wrapper: Wrapper) -> Wrapper:
     """A hook may return just the reply. The hook around it still gets a `ModelResponse`."""
 
-    async def respond(inner: Step, driver: Driver, request: ModelRequest) -> ModelResponse:
+    async def respond(inner: Handler, driver: Driver, request: ModelRequest) -> ModelResponse:
         response = await wrapper(inner, driver, request)
         if isinstance(response, AIMessage):
             return ModelResponse([response])

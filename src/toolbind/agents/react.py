@@ -80,7 +80,7 @@ def create_react_agent(
     done = END
     if response_format is not None:
         done = "generate_structured_response"
-        graph.output_schema = record_type("Output", {**hints_of(state_schema), "structured_response": Any})
+        graph.output_schema = record_type("Output", {**graph.shapes.state.hints, "structured_response": Any})
         graph.add_node(done, _AnswerNode(agent, response_format))
         graph.add_edge(done, END)
 

@@ -13,7 +13,7 @@ from toolbind.tools.convert import to_tool
 from toolbind.tools.definition import ToolDefinition
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.results import Outcome
-from toolbind.tools.scope import Handler
+from toolbind.tools.scope import RestOfPath
 
 
 @dataclass
@@ -30,13 +30,13 @@ class ToolCallRequest:
 
 
 class ToolHooks:
-    """A node's hooks, as `tools.scope.Hooks`."""
+    """A node's hooks, as `tools.scope.CallHooks`."""
 
     def __init__(self, wrappers: list[Wrapper]) -> None:
         self.wrappers = wrappers
 
     async def __call__(
-        self, driver: Driver, call: ToolCall, tool: ToolDefinition | None, runtime: ToolRuntime, handler: Handler
+        self, driver: Driver, call: ToolCall, tool: ToolDefinition | None, runtime: ToolRuntime, handler: RestOfPath
     ) -> Outcome:
         async def innermost(driver: Driver, request: ToolCallRequest) -> Outcome:
             return await handler(driver, request.tool_call, _as_tool(request.tool), request.state)

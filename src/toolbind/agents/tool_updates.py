@@ -28,6 +28,7 @@ def as_update(outcomes: list[Outcome], state: object, messages_key: str, *, one_
     """One update with all the results or, where there are commands or `one_by_one` is set, a list of updates."""
     items = [item for outcome in outcomes for item in items_of(outcome)]
     has_commands = any(isinstance(item, Command) for item in items)
+    # A state that is a plain list of messages takes a list as its update. A list of calls is no such state
     is_plain_list = isinstance(state, list) and not (isinstance(state[-1], dict) and "args" in state[-1])
 
     def update_with(results: list[ToolMessage | Command]) -> object:

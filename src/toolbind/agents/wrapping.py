@@ -1,4 +1,4 @@
-"""Puts a user's wrap hook, sync or async, around a step, under either driver."""
+"""Puts a user's wrap hook, sync or async, around a handler, under either driver."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 from toolbind.concurrency.drivers import ASYNC, Driver, Work, run_from_thread
 from toolbind.util.functions import is_async_callable
 
-Step: TypeAlias = Callable[[Driver, Any], Work[Any]]  # From a request to its response
-Wrapper: TypeAlias = Callable[[Step, Driver, Any], Work[Any]]  # A step that is given the step inside it
+Handler: TypeAlias = Callable[[Driver, Any], Work[Any]]  # From a request to its response
+Wrapper: TypeAlias = Callable[[Handler, Driver, Any], Work[Any]]  # A handler that is given the handler inside it
 Hook: TypeAlias = Callable[..., object]
 
 
@@ -23,7 +23,7 @@ def to_wrapper(sync_hook: Hook | None, async_hook: Hook | None) -> Wrapper | Non
     if either is None:
         return None
 
-    async def wrapper(inner: Step, driver: Driver, request: object) -> object:
+    async def wrapper(inner: Handler, driver: Driver, request: object) -> object:
         hook = driver.choose(either, async_hook)
         if hook is async_hook:
             return await driver.call(hook, request, partial(inner, ASYNC))
@@ -37,8 +37,8 @@ def to_wrapper(sync_hook: Hook | None, async_hook: Hook | None) -> Wrapper | Non
     return wrapper
 
 
-def wrapped(step: Step, wrappers: Sequence[Wrapper]) -> Step:
+def wrapped(handler: Handler, wrappers: Sequence[Wrapper]) -> Handler:
     """The first wrapper is the outermost."""
     for wrapper in reversed(wrappers):
-        step = partial(wrapper, step)
-    return step
+        handler = partial(wrapper, handler)
+    return handler

@@ -24,11 +24,11 @@ else:
     psycopg = require("psycopg", "postgres")
     psycopg_pool = require("psycopg_pool", "postgres")
 
-Pool: TypeAlias = "psycopg_pool.ConnectionPool[Any]"
-Connection: TypeAlias = "psycopg.Connection[Any]"
-AsyncPool: TypeAlias = "psycopg_pool.AsyncConnectionPool[Any]"
-AsyncConnection: TypeAlias = "psycopg.AsyncConnection[Any]"
-Connectable: TypeAlias = "str | Pool | Connection | AsyncPool | AsyncConnection"
+Pool: TypeAlias = psycopg_pool.ConnectionPool[Any]
+Connection: TypeAlias = psycopg.Connection[Any]
+AsyncPool: TypeAlias = psycopg_pool.AsyncConnectionPool[Any]
+AsyncConnection: TypeAlias = psycopg.AsyncConnection[Any]
+Connectable: TypeAlias = str | Pool | Connection | AsyncPool | AsyncConnection
 Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
 Settings: TypeAlias = dict[str, Any]  # Keyword arguments of `psycopg.connect`
 

@@ -19,6 +19,8 @@ from toolbind.util.values import to_json
 if TYPE_CHECKING:
     from opentelemetry.context import Context
     from opentelemetry.trace import Span, Tracer, TracerProvider
+else:  # For whatever reads `enable_tracing`'s hints at run time
+    TracerProvider = object
 
 Value: TypeAlias = str | int | float | list[str] | None  # An attribute whose value is `None` is left out
 Attribute: TypeAlias = tuple[str, Value]

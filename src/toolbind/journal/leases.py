@@ -100,7 +100,8 @@ class Leases:
         ended = count(1)
 
         def end() -> None:
-            if next(ended) == 2:
+            is_second = next(ended) == 2  # `next` is atomic, so exactly one of the two sees this
+            if is_second:
                 self.release(lease)
 
         def acquire() -> bool:

@@ -32,6 +32,8 @@ class BaseCheckpointSaver:
     __backend__: Backend  # Each kind of saver sets it before it calls this constructor
 
     def __init__(self, *, lock_timeout: float = LOCK_TIMEOUT) -> None:
+        if not hasattr(self, "__backend__"):
+            raise TypeError(f"{type(self).__name__} has no database. Use InMemorySaver, SqliteSaver or PostgresSaver.")
         self.lock_timeout = lock_timeout
         self.journal = Journal(self.__backend__)
 

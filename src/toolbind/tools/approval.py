@@ -14,7 +14,7 @@ from toolbind.messages.types import ToolMessage
 from toolbind.runtime.approvals import Decision
 from toolbind.runtime.ledger import Ledger
 from toolbind.tools.definition import ToolDefinition, signature_of
-from toolbind.tools.guard import Guard, State
+from toolbind.tools.guard import CallState, Guard
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.signature import Arguments
 from toolbind.tools.toolset import Review
@@ -51,7 +51,7 @@ async def seek_approval(
         # A hook or a default has given other arguments this time. Those that were shown are the ones that run
         values = guard.note.get("values") or values
 
-    if decision is None or guard.note["state"] == State.AWAITING:
+    if decision is None or guard.note["state"] == CallState.AWAITING:
         preview = await _preview(driver, tool, values, runtime)
         if (_fingerprint(values), _fingerprint(preview)) != (guard.note.get("args"), guard.note.get("preview")):
             await _record_question(driver, guard, values, preview)
@@ -110,9 +110,9 @@ async def _record_question(driver: Driver, guard: Guard, values: Arguments, prev
     args = _fingerprint(values)
     shown = _fingerprint(preview)
     try:
-        await guard.record(driver, State.AWAITING, approval=question_id, values=values, args=args, preview=shown)
+        await guard.record(driver, CallState.AWAITING, approval=question_id, values=values, args=args, preview=shown)
     except StorageError:  # An argument cannot be stored. If it then changes, the question is asked again
-        await guard.record(driver, State.AWAITING, approval=question_id, values=None, args=args, preview=shown)
+        await guard.record(driver, CallState.AWAITING, approval=question_id, values=None, args=args, preview=shown)
 
 
 def _question(guard: Guard, values: Arguments, preview: object, details: Mapping[str, object]) -> Interrupt:

@@ -2,9 +2,9 @@
 
     1. resolve     find the tool, and refuse a call that is not whole
     2. hooks       middleware may change, repeat or answer the call
-    3. validate    fit the arguments to the tool's schema
-    4. guard       ask the journal whether the body may run, and a person if the tool needs approval
-    5. run         call the body
+    3. guard       ask the journal whether this call may run, or has an outcome already
+    4. validate    fit the arguments to the tool's schema, and have a person approve them if the tool needs that
+    5. run         record the start, and call the body
     6. record      store the outcome, so that the body never runs for this call again
 
 A `ToolNode` and `runtime.call_tool` enter at `run_call`. A program that invokes a tool itself has chosen the tool and
@@ -35,12 +35,12 @@ from toolbind.runtime.runnable import overrides_invoke
 from toolbind.runtime.scope import Scope, current_scope, detached_scope, ensure_config
 from toolbind.tools.approval import declined, needs_approval, seek_approval
 from toolbind.tools.definition import ToolDefinition, signature_of
-from toolbind.tools.guard import Guard, State
+from toolbind.tools.guard import CallState, Guard
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.keys import call_label, execution_label
 from toolbind.tools.nested import NestedCalls
 from toolbind.tools.results import Outcome, mention_edit, to_outcome
-from toolbind.tools.scope import CallScope, Hooks, scope_of_body
+from toolbind.tools.scope import CallHooks, CallScope, scope_of_body
 from toolbind.tools.signature import Arguments
 from toolbind.tools.toolset import Review
 
@@ -61,6 +61,14 @@ async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
         if forged:  # Only the program fills in these parameters
             return refusal(call, f"{min(forged)}: unknown argument")
 
+    # What hooks make of a call is on record too, since they may have redacted its result or performed it themselves.
+    # So is a nested call's failure, since its caller must get the same result when it starts again
+    is_nested = scope.depth > 0
+    if pipeline.hooks or is_nested:
+        earlier = Guard(scope, scope.path, call)
+        if earlier.note:
+            return earlier.report()
+
     token = current_scope.set(scope)
     try:
         if pipeline.hooks is None:
@@ -70,6 +78,9 @@ async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
         raise
     except Exception as error:
         explanation = pipeline.explain(error)
+        if is_nested:
+            result = error_result(call, explanation or f"Error: {error!r}")
+            return await _record(driver, Guard(scope, scope.path, call), result)
         if explanation is None:
             raise
         return error_result(call, explanation)
@@ -81,17 +92,14 @@ async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
 
 
 async def _through_hooks(
-    driver: Driver, call: ToolCall, tool: ToolDefinition | None, scope: CallScope, hooks: Hooks
+    driver: Driver, call: ToolCall, tool: ToolDefinition | None, scope: CallScope, hooks: CallHooks
 ) -> Outcome:
-    """What the hooks make of a call is recorded too: they may have redacted its result, or performed it themselves."""
     guard = Guard(scope, scope.path, call)
-    if guard.note:
-        return guard.report()
     runtime = _runtime_for(scope, None, call["id"], guard.key)
     nested = NestedCalls(driver, scope, run_call)
     runtime.__caller__ = nested
-    outcome = await hooks(driver, call, tool, runtime, partial(_hand_to_tool, scope))
-    return await _record(driver, guard, nested.with_updates(outcome))
+    outcome = await nested.around(driver, hooks(driver, call, tool, runtime, partial(_hand_to_tool, scope)))
+    return await _record(driver, guard, nested.with_updates(nested.as_own(outcome, call)))
 
 
 async def _hand_to_tool(
@@ -120,21 +128,20 @@ async def invoke_with_call(driver: Driver, tool: ToolDefinition, call: ToolCall,
 
 async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: Scope, config: Config) -> Outcome:
     call = {"name": tool.name, "args": call["args"], "id": call.get("id"), "type": "tool_call"}
+
+    # 3. Guard. It comes first, since what is on record stands even if the tool's schema has changed since
     label = _label_for(tool, call, scope)
     path = scope.claim(label)
     guard = Guard(scope, path, call)
-    # What is on record stands, even if the tool's schema has changed since
     if not guard.may_run(idempotent=tool.idempotent):
         return guard.report()
 
-    # 3. Validate
+    # 4. Validate and approve
     signature = signature_of(tool)
     try:
         values = signature.validate_call(call["args"])
     except ToolArgumentsError as error:
         return _invalid_arguments(tool, call, error)
-
-    # 4. Guard
     runtime = _runtime_for(scope, config, call["id"], guard.key, guard.attempt)
     try:
         decision, values = await seek_approval(driver, guard, tool, values, runtime, _review_of(tool, scope))
@@ -143,20 +150,20 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
     if decision["type"] in ("reject", "respond"):
         return await _record(driver, guard, declined(call, decision))
     arguments = values | signature.inject(tool.name, call["args"], runtime)
-    await guard.record(driver, State.STARTED, attempt=guard.attempt)
 
     # 5. Run
+    await guard.record(driver, CallState.STARTED, attempt=guard.attempt)
     body_scope = scope_of_body(scope, path, runtime.config)
     nested = NestedCalls(driver, body_scope, run_call)
     runtime.__caller__ = nested
     try:
-        value = await _run_body(driver, tool, call, arguments, body_scope)
-        value = nested.as_own_value(value)
+        value = await nested.around(driver, _run_body(driver, tool, call, arguments, body_scope))
+        value = nested.as_own(value, call)
         outcome = to_outcome(value, call, has_artifact=tool.response_format != "content", limit=tool.max_result_chars)
     except ToolException as error:
         outcome = _tool_error(tool, call, error)
     except Exception as error:
-        if await guard.record_exception(driver, error) is State.FAILED:
+        if await guard.record_exception(driver, error) is CallState.FAILED:
             scope.release(label)  # So that a retry is known as this same call
         raise
 
@@ -167,7 +174,7 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
 
 
 async def invoke_with_arguments(driver: Driver, tool: ToolDefinition, args: Arguments, config: Config) -> object:
-    """Steps 3 to 5 for `tool.invoke({…})`. A plain value is not recorded, so nobody can be asked to approve it."""
+    """Steps 4 and 5 for `tool.invoke({…})`. A plain value is not recorded, so nobody can be asked to approve it."""
     scope = current_scope.get() or detached_scope(config)
     call: ToolCall = {"name": tool.name, "args": args, "id": None}
     path = scope.claim(_label_for(tool, call, scope))
@@ -214,9 +221,11 @@ def _review_of(tool: ToolDefinition, scope: Scope) -> Review | None:
     if not isinstance(scope, CallScope):
         return None
     toolset = scope.pipeline.toolset
-    if scope.handed_to is tool or toolset.by_name.get(tool.name) is tool:
-        return toolset.reviews.get(tool.name)
-    return None
+    review = toolset.reviews.get(tool.name)
+    if review is None or scope.handed_to is tool:
+        return review
+    # A tool that is a method is a new object at each access, so it is known by its body
+    return review if toolset.by_name[tool.name].__body__() == tool.__body__() else None
 
 
 def _runtime_for(scope: Scope, config: Config, call_id: str | None, key: str, attempt: int = 1) -> ToolRuntime:
@@ -233,7 +242,7 @@ def _runtime_for(scope: Scope, config: Config, call_id: str | None, key: str, at
     )
     if isinstance(scope, CallScope):
         runtime.state = scope.state
-        runtime.tools = scope.pipeline.toolset.tools
+        runtime.tools = scope.pipeline.toolset.for_direct_use()
     return runtime
 
 
@@ -278,7 +287,7 @@ def _as_pause(group: ExceptionGroup[Exception]) -> GraphInterrupt | None:
 
 
 async def _record(driver: Driver, guard: Guard, outcome: Outcome) -> Outcome:
-    await guard.record(driver, State.DONE, result=outcome)
+    await guard.record(driver, CallState.DONE, result=outcome)
     return outcome
 
 

@@ -1,15 +1,20 @@
 """The guard: decides whether a tool's body may run, from what the journal remembers of the call.
 
-The guard writes a note before the body starts, and another when it ends. A run that is resumed meets the same call
-under the same key (see `keys.py`), reads the call's last state, and looks it up in `VERDICTS`.
+The guard writes a note before the body starts, and another when it ends. It writes them to the task's `Ledger`, which
+is the thread's journal if the graph has a checkpointer. A run that is resumed meets the same call under the same key
+(see `keys.py`), reads the call's last state, and looks it up in `VERDICTS`.
 
-    NEW ──────────────► STARTED ──► DONE      it returned, or raised `ToolException`
-     │                  ▲  │  └───► FAILED    it raised anything else
-     └─► AWAITING ──────┘  └──────► PAUSED    it asked a question
-            └─► DONE    it was rejected
+    NEW         there is no note
+    AWAITING    a person was asked for approval. `approval.py` writes this, and enforces the decision
+    STARTED     the body was entered, and has not been left
+    PAUSED      the body asked a question
+    FAILED      the body raised an exception other than `ToolException`
+    DONE        the call has its result: from the body, or from a rejection
 
-A call that stays STARTED was in flight when its process died or its run was cancelled. Nobody can know whether it
+A call that is found STARTED was in flight when its process died or its run was cancelled. Nobody can know whether it
 had its effect, so the model is told just that, and the body does not run again.
+
+`call.py` also uses a guard to keep what the hooks made of a call. That entry is only ever DONE.
 """
 
 from __future__ import annotations
@@ -35,7 +40,7 @@ SUPERSEDED = "This call was rejected and not run: the user sent a new message in
 UNANSWERED = "This call was stopped at a question that the user did not answer. It may have partly run."
 
 
-class State(StrEnum):
+class CallState(StrEnum):
     NEW = "new"  # Never stored: the call has no note
     AWAITING = "awaiting"
     STARTED = "started"
@@ -63,12 +68,12 @@ RUN, WAIT, REPORT = Verdict
 # fmt: off
 VERDICTS = {
     #                    ordinary  retry   idempotent
-    State.NEW:      Rule(RUN,      RUN,    RUN),
-    State.AWAITING: Rule(RUN,      RUN,    RUN),
-    State.STARTED:  Rule(REPORT,   REPORT, RUN),
-    State.PAUSED:   Rule(WAIT,     WAIT,   WAIT),
-    State.FAILED:   Rule(REPORT,   RUN,    RUN),
-    State.DONE:     Rule(REPORT,   REPORT, REPORT),
+    CallState.NEW:      Rule(RUN,      RUN,    RUN),
+    CallState.AWAITING: Rule(RUN,      RUN,    RUN),
+    CallState.STARTED:  Rule(REPORT,   REPORT, RUN),
+    CallState.PAUSED:   Rule(WAIT,     WAIT,   WAIT),
+    CallState.FAILED:   Rule(REPORT,   RUN,    RUN),
+    CallState.DONE:     Rule(REPORT,   REPORT, REPORT),
 }
 # fmt: on
 
@@ -119,7 +124,7 @@ class Guard:
         """False if the call has an outcome to report. Pauses the run if the call still waits for an answer."""
         if self.ledger is None:
             return True
-        rule = VERDICTS[State(self.note.get("state", State.NEW))]
+        rule = VERDICTS[CallState(self.note.get("state", CallState.NEW))]
         if idempotent:
             verdict = rule.idempotent
         elif self.key in self.ledger.failed_in_this_run and "approval" not in self.note:
@@ -137,7 +142,7 @@ class Guard:
             raise ParentCommand(cast(Command, self.note["result"]))
         return recorded_outcome(self.note, self.call)
 
-    async def record(self, driver: Driver, state: State, **details: Unpack[Details]) -> None:
+    async def record(self, driver: Driver, state: CallState, **details: Unpack[Details]) -> None:
         """A call's notes add up, so each holds only what is new."""
         if self.ledger is None:
             return
@@ -149,40 +154,40 @@ class Guard:
             if "|" in task.ns:  # It is inside a subgraph
                 note["ns"] = task.ns
         # The start must be on the disk before the effect is in the world
-        await self.ledger.write(driver, self.key, note, flush=state is State.STARTED)
+        await self.ledger.write(driver, self.key, note, flush=state is CallState.STARTED)
         self.note.update(note)
 
-    async def record_exception(self, driver: Driver, error: Exception) -> State:
+    async def record_exception(self, driver: Driver, error: Exception) -> CallState:
         """Record how the body was left, and return the state that this puts the call in."""
         if isinstance(error, GraphInterrupt):
-            await self.record(driver, State.PAUSED, interrupts=error.interrupts)
-            return State.PAUSED
+            await self.record(driver, CallState.PAUSED, interrupts=error.interrupts)
+            return CallState.PAUSED
         if isinstance(error, ResumeError):  # An agent inside the body refused its answer, and is still paused
-            await self.record(driver, State.PAUSED, interrupts=())
-            return State.PAUSED
+            await self.record(driver, CallState.PAUSED, interrupts=())
+            return CallState.PAUSED
         if isinstance(error, ParentCommand):
-            await self.record(driver, State.DONE, result=error.command, to_parent=True)
-            return State.DONE
-        await self.record(driver, State.FAILED, error=f"{type(error).__name__}: {error!s:.1000}")
+            await self.record(driver, CallState.DONE, result=error.command, to_parent=True)
+            return CallState.DONE
+        await self.record(driver, CallState.FAILED, error=f"{type(error).__name__}: {error!s:.1000}")
         if self.ledger is not None:
             self.ledger.failed_in_this_run.add(self.key)
-        return State.FAILED
+        return CallState.FAILED
 
 
 def recorded_outcome(note: CallNote, call: AnyCall) -> Outcome:
-    """What there is to say of a call that will not run any more."""
+    """What there is to say of a call that will not run any more: on resume, or when new input drops its step."""
     match note.get("state"):
-        case State.DONE:
+        case CallState.DONE:
             result = note["result"]
             if isinstance(result, ToolMessage):
                 result.tool_call_id = str(call["id"])
             return result
-        case State.STARTED:
+        case CallState.STARTED:
             return unknown_outcome(call, OUTCOME_UNKNOWN)
-        case State.FAILED:
+        case CallState.FAILED:
             return error_result(call, f"Error: {note['error']}. The call was not run again.")
-        case State.PAUSED:
+        case CallState.PAUSED:
             return unknown_outcome(call, UNANSWERED)
-    if is_whole(call):
+    if is_whole(call):  # It never started, and new input has overtaken it
         return error_result(call, SUPERSEDED)
     return refusal(call)

@@ -17,7 +17,8 @@ from toolbind.runtime.context import Context, Runtime, Store, StreamWriter, disc
 State = TypeVar("State", default=Any)
 
 NO_TOOLS_TO_CALL = (
-    "call_tool works only in a wrap_tool_call hook, or in the body of a tool that an agent or a ToolNode gave a call."
+    "call_tool works only while a wrap_tool_call hook or a tool's body runs under an agent or a ToolNode, "
+    "and on the very runtime that it was given, not on a copy."
 )
 
 
@@ -45,8 +46,14 @@ class ToolRuntime(Generic[Context, State]):
     idempotency_key: str = ""
     attempt: int = 1
 
-    if TYPE_CHECKING:  # Set while the body runs. It is no field, so copies and comparisons leave it out
+    # `__caller__` is set while the body runs. It is no field, so comparisons and copies leave it out
+    if TYPE_CHECKING:
         __caller__: ToolCaller = field(init=False)
+    else:
+        __slots__ = ("__caller__", "__dict__", "__weakref__")
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__
 
     def call_tool(self, name: str, args: Mapping[str, object]) -> ToolMessage:
         """Call another of the agent's tools as the model would: through hooks, validation, approval and the journal.

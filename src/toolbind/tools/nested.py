@@ -1,4 +1,9 @@
-"""`runtime.call_tool`: the calls that one body, or one call's hooks, make to other tools."""
+"""`runtime.call_tool`: the calls that one body, or one call's hooks, make to other tools.
+
+The caller is ordinary code that starts again from its first line after a pause. For it to take the same way as before,
+each of its calls must give what it gave the first time. So every outcome is recorded, and a failure is an error result
+rather than an exception, which could not be raised again.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +11,28 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from toolbind.concurrency.drivers import Driver, Work, run_from_thread
+from toolbind.concurrency.workers import running_loop
 from toolbind.control import Command, GraphInterrupt, Interrupt
+from toolbind.errors import ToolTimeoutError
 from toolbind.messages.calls import ToolCall
-from toolbind.messages.tool_results import call_done, refusal, results_in
+from toolbind.messages.convert import to_message
+from toolbind.messages.tool_results import call_done, refusal
 from toolbind.messages.types import ToolMessage
 from toolbind.runtime.scope import Scope
 from toolbind.tools.injection import NO_TOOLS_TO_CALL
 from toolbind.tools.keys import call_label
 from toolbind.tools.results import Outcome, items_of
 from toolbind.tools.scope import CallScope
+from toolbind.util.values import as_list
+
+T = TypeVar("T")
 
 MAX_DEPTH = 16
 _POLL_SECONDS = 0.005
-_claiming = threading.Lock()  # A body's threads share its scope, and two equal calls must not get one path
+_starting = threading.Lock()  # A body's threads share its scope, and two equal calls must not get one path
 
 
 class NestedCalls:
@@ -34,8 +46,11 @@ class NestedCalls:
         self._run_call = run_call
         self._ids: set[str] = set()
         self._running: set[str] = set()
+        self._is_closed = False  # No call starts once the caller has ended, or has been sent a pause
         self._questions: list[Interrupt] = []
         self._commands: list[Command] = []
+
+    # What the caller does
 
     def call(self, name: str, args: Mapping[str, object]) -> ToolMessage:
         return run_from_thread(self._loop, partial(self.call_with, name=name, args=args))
@@ -43,76 +58,119 @@ class NestedCalls:
     async def call_with(self, driver: Driver, name: str, args: Mapping[str, object]) -> ToolMessage:
         if not isinstance(name, str) or not isinstance(args, Mapping):
             raise TypeError(f"call_tool takes a name and a dict of arguments, not {name!r:.80} and {args!r:.80}.")
-        outer = self._scope
-        if not isinstance(outer, CallScope):
-            raise RuntimeError(NO_TOOLS_TO_CALL)
-        args = dict(args)
-        label = call_label(name, args)
-        with _claiming:
-            path = outer.claim(label)
-        call_id = f"call_{outer.key_of(path)[:24]}"  # The same after a resume
-        call: ToolCall = {"name": name, "args": args, "id": call_id, "type": "tool_call"}
-        self._ids.add(call_id)
-        if outer.depth >= MAX_DEPTH:
-            return refusal(call, f"tools can call tools only {MAX_DEPTH} levels deep")
-
-        self._running.add(call_id)
+        call, scope = self._start(name, dict(args))
         try:
-            outcome = await self._run_call(driver, call, outer.for_nested_call(path))
-            return self._keep_commands(outcome, call)
+            if scope.depth > MAX_DEPTH:
+                return refusal(call, f"tools can call tools only {MAX_DEPTH} levels deep")
+            return self._keep_commands(await self._run_call(driver, call, scope), call)
         except GraphInterrupt as pause:
             self._questions += pause.interrupts
         finally:
-            self._running.remove(call_id)
-        await self._wait_for_siblings(driver)
+            self._running.discard(str(call["id"]))
+        # A `TaskGroup` would cancel the calls beside this one at the pause, so they finish first.
+        # A sync call on an event loop's thread cannot wait for them, since it blocks that loop
+        if driver.is_async or running_loop() is None:
+            await self._close(driver)
         raise GraphInterrupt(self._questions)
 
-    async def _wait_for_siblings(self, driver: Driver) -> None:
-        """A pause ends the run. Calls that run beside this one must be on record by then, or have asked too."""
-        await driver.sleep(0)  # Those that are only scheduled get to start
-        while self._running:
-            await driver.sleep(_POLL_SECONDS)
+    def _start(self, name: str, args: dict[str, object]) -> tuple[ToolCall, CallScope]:
+        outer = self._scope
+        label = call_label(name, args)
+        with _starting:
+            if self._is_closed and self._questions:
+                raise GraphInterrupt(self._questions)
+            if self._is_closed or not isinstance(outer, CallScope):
+                raise RuntimeError(NO_TOOLS_TO_CALL)
+            path = outer.claim(label)
+            call_id = f"call_{outer.key_of(path)[:24]}"  # The same after a resume
+            self._ids.add(call_id)
+            self._running.add(call_id)
+        return {"name": name, "args": args, "id": call_id, "type": "tool_call"}, outer.for_nested_call(path)
 
     def _keep_commands(self, outcome: Outcome, call: ToolCall) -> ToolMessage:
         """The caller gets the call's result. A state update that came with it is kept for `with_updates`."""
         results = []
         for item in items_of(outcome):
             if isinstance(item, Command):
-                results += [result for result in results_in(item.update) if result.tool_call_id == call["id"]]
-                self._commands.append(self._without_results(item))
+                command, own_results = self._without_results(item)
+                self._commands.append(command)
+                results += own_results
             elif isinstance(item, ToolMessage):
                 results.append(item)
         if not results:
             return call_done(call)
         return results[0]
 
-    def _without_results(self, command: Command) -> Command:
-        """The model made no such call, so its result must stay out of the conversation."""
+    # When the caller ends
+
+    async def around(self, driver: Driver, work: Work[T]) -> T:
+        """Await the caller. Its calls end before it does, and a pause counts even if the caller has caught it."""
+        try:
+            value = await work
+        except ToolTimeoutError:
+            self._is_closed = True  # Waiting would defeat the time limit
+            raise
+        except Exception:
+            await self._close(driver)
+            raise
+        await self._close(driver)
+        if self._questions:
+            raise GraphInterrupt(self._questions)
+        return value
+
+    async def _close(self, driver: Driver) -> None:
+        """Wait until each call that has started is on record, or has asked its question."""
+        if self._ids:
+            await driver.sleep(0)  # Calls that are only scheduled get to start
+        while True:
+            with _starting:
+                if not self._running:
+                    self._is_closed = True
+                    return
+            await driver.sleep(_POLL_SECONDS)
+
+    def as_own(self, value: T, call: ToolCall) -> T:
+        """The caller may return what `call_tool` gave it. The model knows nothing of that call, only of its own."""
+        if not self._ids:
+            return value
+        own: object = value
+        if isinstance(value, list):
+            own = [to_message(item).content if self._is_nested_result(item) else item for item in value]
+        elif isinstance(value, Command) and isinstance(value.update, dict):
+            own = replace(value, update={key: self._readdressed(each, call) for key, each in value.update.items()})
+        elif isinstance(value, ToolMessage):
+            own = self._readdressed(value, call)
+        return own  # type: ignore[return-value]
+
+    def with_updates(self, outcome: Outcome) -> Outcome:
+        """The caller's outcome, followed by the `Command`s that its calls returned."""
+        if not self._commands:
+            return outcome
+        return [*items_of(outcome), *self._commands]
+
+    # Keeping the nested calls' results out of the conversation
+
+    def _is_nested_result(self, value: object) -> bool:
+        if isinstance(value, dict):  # A role dict
+            return "role" in value and value.get("tool_call_id") in self._ids
+        return isinstance(value, ToolMessage) and value.tool_call_id in self._ids
+
+    def _readdressed(self, value: object, call: ToolCall) -> object:
+        if isinstance(value, list):
+            return [self._readdressed(item, call) for item in value]
+        if self._is_nested_result(value):
+            return to_message(value).model_copy(update={"tool_call_id": call["id"], "name": call["name"]})
+        return value
+
+    def _without_results(self, command: Command) -> tuple[Command, list[ToolMessage]]:
         if not isinstance(command.update, dict):
-            return command
+            return command, []
         update = {}
+        taken = []
         for key, value in command.update.items():
+            taken += [to_message(item) for item in as_list(value) if self._is_nested_result(item)]
             if isinstance(value, list):
                 update[key] = [item for item in value if not self._is_nested_result(item)]
             elif not self._is_nested_result(value):
                 update[key] = value
-        return replace(command, update=update)
-
-    def _is_nested_result(self, value: object) -> bool:
-        return isinstance(value, ToolMessage) and value.tool_call_id in self._ids
-
-    def as_own_value(self, value: object) -> object:
-        """A body may return what `call_tool` gave it, or a list of those. The model gets that as the body's result."""
-        if not self._ids:
-            return value
-        if isinstance(value, ToolMessage) and self._is_nested_result(value):
-            return value.model_copy(update={"name": None})
-        if isinstance(value, list):
-            return [item.content if self._is_nested_result(item) else item for item in value]
-        return value
-
-    def with_updates(self, outcome: Outcome) -> Outcome:
-        """The caller's outcome, followed by the `Command`s that its nested calls returned."""
-        if not self._commands:
-            return outcome
-        return [*items_of(outcome), *self._commands]
+        return replace(command, update=update), [each for each in taken if isinstance(each, ToolMessage)]

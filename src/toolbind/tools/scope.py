@@ -15,14 +15,14 @@ from toolbind.tools.results import Outcome
 from toolbind.tools.toolset import ToolSet
 
 # The rest of the path, given the call, the tool and the state as the hooks have left them
-Handler: TypeAlias = Callable[[Driver, ToolCall, ToolDefinition | None, object], Work[Outcome]]
+RestOfPath: TypeAlias = Callable[[Driver, ToolCall, ToolDefinition | None, object], Work[Outcome]]
 
 
-class Hooks(Protocol):
+class CallHooks(Protocol):
     """All of a node's `wrap_tool_call` hooks, as one."""
 
     async def __call__(
-        self, driver: Driver, call: ToolCall, tool: ToolDefinition | None, runtime: ToolRuntime, handler: Handler
+        self, driver: Driver, call: ToolCall, tool: ToolDefinition | None, runtime: ToolRuntime, handler: RestOfPath
     ) -> Outcome: ...
 
 
@@ -30,7 +30,7 @@ class Pipeline(NamedTuple):
     """What applies to each call of one `ToolNode`, and to the calls that those make in turn."""
 
     toolset: ToolSet
-    hooks: Hooks | None
+    hooks: CallHooks | None
     explain: Callable[[Exception], str | None]  # What to tell the model of an exception. `None` ends the run
 
 
@@ -58,7 +58,7 @@ class CallScope(Scope):
     def handing_to(self, tool: ToolDefinition, state: object) -> CallScope:
         """The same place in the task, once the hooks have settled the tool and the state."""
         scope = CallScope(self.task, self.path, self.config, self.pipeline, state, self.depth, tool)
-        scope.counts = self.counts
+        scope.counts = self.counts  # Shared, so that a hook which runs the tool twice gets two keys
         return scope
 
     def for_nested_call(self, path: str) -> CallScope:

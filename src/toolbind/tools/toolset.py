@@ -23,6 +23,14 @@ class ToolSet(NamedTuple):
         tool = self.by_name.get(name or "")
         return tool is not None and (tool.approval is not False or name in self.reviews)
 
+    def for_direct_use(self) -> Sequence[ToolDefinition]:
+        """`runtime.tools`. A reviewed tool needs approval by itself, even on a thread that has no scope."""
+        if not self.reviews:
+            return self.tools
+        return [
+            tool.model_copy(update={"approval": True}) if tool.name in self.reviews else tool for tool in self.tools
+        ]
+
     def why_not_found(self, name: str) -> str:
         hint = did_you_mean(name, self.by_name) or f" The tools are: {', '.join(self.by_name) or 'none'}."
         return f"there is no tool named {name!r}.{hint}"

@@ -21,6 +21,8 @@ from toolbind.tools.toolset import Review, ToolSet
 if TYPE_CHECKING:
     from toolbind.models.base import BaseChatModel
     from toolbind.models.tool_choice import ToolChoice
+else:  # For whatever reads these hints at run time. Defining middleware imports no model
+    BaseChatModel = ToolChoice = Any
 
 Response = TypeVar("Response", default=Any)
 State = TypeVar("State", default=Any)

@@ -42,17 +42,14 @@ class _Limit(AgentMiddleware):
         self.thread_limit = thread_limit
         self.run_limit = run_limit
         self.exit_behavior = exit_behavior
-        self.state_schema = record_type("Counts", {_state_key(self): dict[str, int]})
-
-
-def _state_key(limit: _Limit) -> str:
-    return f"_{limit.name}"
+        self.state_key = f"_{self.name}"
+        self.state_schema = record_type("Counts", {self.state_key: dict[str, int]})
 
 
 class _Counter:
     def __init__(self, limit: _Limit, state: Values) -> None:
         self.limit = limit
-        self.counts = {"thread": 0, "run": 0, **state.get(_state_key(limit), {})}
+        self.counts = {"thread": 0, "run": 0, **state.get(limit.state_key, {})}
 
     def admit(self) -> str | None:
         """Count one more call, or name the limit that forbids it."""
@@ -64,7 +61,7 @@ class _Counter:
         return None
 
     def as_update(self) -> dict[str, object]:
-        return {_state_key(self.limit): self.counts}
+        return {self.limit.state_key: self.counts}
 
 
 async def _start_run(limit: _Limit, driver: Driver, state: Values, runtime: Runtime) -> Update:

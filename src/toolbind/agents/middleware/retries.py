@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, TypedDict, Unpack
 from toolbind.agents.middleware.base import AgentMiddleware, Hooks, ModelRequest, require_tool
 from toolbind.agents.model_node import ModelLike, to_model
 from toolbind.agents.tool_hooks import ToolCallRequest
-from toolbind.agents.wrapping import Step
+from toolbind.agents.wrapping import Handler
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import RetryPolicy, is_transient
 from toolbind.errors import ModelError
@@ -68,7 +68,7 @@ class _Retry(AgentMiddleware):
 
 
 async def _with_retries(
-    retry: _Retry, inner: Step, driver: Driver, request: object, as_response: Callable[[str], object]
+    retry: _Retry, inner: Handler, driver: Driver, request: object, as_response: Callable[[str], object]
 ) -> object:
     """`as_response` makes the step's response from the text that tells of the last failure."""
     failures = 0
@@ -124,7 +124,7 @@ class ToolRetryMiddleware(_Retry):
             require_tool(toolset, "tools", name)
         return Hooks(wrap_tool_call=self.__retry)
 
-    async def __retry(self, inner: Step, driver: Driver, request: ToolCallRequest) -> object:
+    async def __retry(self, inner: Handler, driver: Driver, request: ToolCallRequest) -> object:
         if self.__tool_names is not None and request.tool_call["name"] not in self.__tool_names:
             return await inner(driver, request)
         return await _with_retries(self, inner, driver, request, partial(error_result, request.tool_call))
@@ -146,7 +146,7 @@ class ModelFallbackMiddleware(AgentMiddleware):
     def __hooks__(self, toolset: ToolSet) -> Hooks:
         return Hooks(wrap_model_call=self.__fall_back)
 
-    async def __fall_back(self, inner: Step, driver: Driver, request: ModelRequest) -> object:
+    async def __fall_back(self, inner: Handler, driver: Driver, request: ModelRequest) -> object:
         untried = list(self.models)
         notes: list[str] = []
         while True:
