@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import socket
 import time
 from collections.abc import Iterable
@@ -20,47 +21,67 @@ GRACE_SECONDS = 10
 
 
 def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
-        reason = str(getattr(error, "strerror", error)).partition(" (while")[0].rstrip(".")
-        option = "--port" if getattr(error, "errno", EACCES) in (EADDRINUSE, EACCES) else "--host"
-        raise ToolbindError(f"Cannot listen on {host}:{port}: {reason}. Choose another {option}.") from None
+        raise ToolbindError(f"Cannot listen on {host}:{port}: {_reason_and_remedy(error)}") from None
     # asyncio sets this only on sockets of its own. Without it, each answer's body waits 40 ms behind its headers
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
+def _reason_and_remedy(error: OSError | OverflowError) -> str:
+    if isinstance(error, OverflowError):  # The port is out of range
+        reason = str(error)
+        option = "--port"
+    else:
+        reason, _, _ = str(error.strerror).partition(" (while")  # The rest repeats the address
+        option = "--port" if error.errno in (EADDRINUSE, EACCES) else "--host"
+    return f"{reason.rstrip('.')}. Choose another {option}."
+
+
 class Listener(uvicorn.Server):
+    """At the first signal it starts no more runs, and gives those at work `GRACE_SECONDS` to end."""
+
     def __init__(self, api: Api, token: str, hosts: Iterable[str]) -> None:
-        app = api.application(token, hosts)
-        super().__init__(
-            uvicorn.Config(
-                app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=2
-            )
+        config = uvicorn.Config(
+            api.application(token, hosts),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=2,
         )
+        super().__init__(config)
         self.runs = api.runs
-        self.deadline = float("inf")
+        self.deadline = math.inf  # When a shutdown stops waiting for runs
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         with asyncio.Runner() as runner:
-            serving = runner.get_loop().create_task(self.serve(sockets))
+            loop = runner.get_loop()
+            serving = loop.create_task(self.serve(sockets))
             while not serving.done():
                 with suppress(SystemExit):  # A tool's sys.exit() breaks out of the loop, and must fail only its run
-                    runner.get_loop().run_until_complete(serving)
+                    loop.run_until_complete(serving)
             serving.result()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """A second signal ends the wait. Unlike uvicorn's, it is not raised again, so the caller gets to clean up."""
-        self.deadline = 0 if self.should_exit else time.monotonic() + GRACE_SECONDS
+        if self.should_exit:
+            self.deadline = 0
+        else:
+            self.deadline = time.monotonic() + GRACE_SECONDS
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        runs = self.runs
-        runs.is_closing = True
-        if runs.live and not runs.is_remote:
-            log.warning("Waiting up to %d s for %d run(s). Ctrl-C stops them now.", GRACE_SECONDS, len(runs.live))
-            while runs.live and time.monotonic() < self.deadline:
-                await asyncio.sleep(0.05)
-        await runs.close()
+        self.runs.is_closing = True
+        if self.runs.live and not self.runs.is_remote:
+            await self._wait_for_runs()
+        await self.runs.close()
         await super().shutdown(sockets)
+
+    async def _wait_for_runs(self) -> None:
+        log.warning("Waiting up to %d s for %d run(s). Ctrl-C stops them now.", GRACE_SECONDS, len(self.runs.live))
+        while self.runs.live and time.monotonic() < self.deadline:
+            await asyncio.sleep(0.05)

@@ -1,82 +1,48 @@
-"""Runs belong to the server. A connection only watches one, and may leave and come back."""
+"""Starts, watches and stops runs. They belong to the server: a connection only watches, and may leave and come back."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeAlias, TypedDict
 from weakref import WeakValueDictionary
 
 from toolbind.concurrency.drivers import ASYNC
-from toolbind.control import INTERRUPT
 from toolbind.errors import ToolbindError
+from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.journal.timeline import Timeline
-from toolbind.messages.types import AIMessage
 from toolbind.runtime.observe import observing
-from toolbind.server.views import Views, config_for
-from toolbind.server.wire import ApiError, event
+from toolbind.server.errors import ApiError
+from toolbind.server.live_run import STREAM_MODES, LiveRun
+from toolbind.server.responses import KEEP_ALIVE, encode_event
+from toolbind.server.views import ThreadState, ThreadViews, config_for
 
-KEEP_ALIVE_SECONDS = 15
-POLL_SECONDS = 0.3
+if TYPE_CHECKING:
+    from toolbind.integrations.temporal import TemporalClient
+
+PROGRESS_POLL_SECONDS = 0.3
 TURN_POLL_SECONDS = 0.05
 
-_MODES = ["messages", "tasks", "updates", "custom"]
-_KEEP_ALIVE = b": still running\n\n"
+Runner: TypeAlias = "CompiledStateGraph | TemporalClient"  # The graph, or a client that hands its runs to workers
 
 log = logging.getLogger("toolbind.server")
 
 
-class LiveRun:
-    """One run, and the events that it has sent. In the end it has a final `state` or an `error`."""
-
-    task: asyncio.Task[None]
-    state: dict[str, Any] | None = None
-    error: ApiError | None = None
-
-    def __init__(self) -> None:
-        self.events: list[bytes] = []
-        self.has_begun = False  # Until then, an error means that the request was refused
-        self.is_stoppable = False
-        self.changed = asyncio.Event()
-
-    def send(self, name: str, value: Any) -> None:
-        self.events.append(event(name, value))
-        self.changed.set()
-        self.changed = asyncio.Event()
-
-    def stop(self) -> None:
-        if self.is_stoppable:  # Only once, or the second would cut short the release of the thread
-            self.is_stoppable = False
-            self.task.cancel()
-
-    async def wait_for_news(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.changed.wait(), seconds)
-
-    async def follow(self) -> AsyncIterator[bytes]:
-        """Every event from the first."""
-        sent = 0
-        while True:
-            if sent == len(self.events):
-                if self.state or self.error:
-                    return
-                await self.wait_for_news(KEEP_ALIVE_SECONDS)
-            fresh, sent = self.events[sent:], len(self.events)
-            yield b"".join(fresh) or _KEEP_ALIVE
+class RunKeywords(TypedDict, total=False):
+    context: object
 
 
 class Runs:
-    """`runner` is the graph, or a client that hands its runs to workers."""
-
-    def __init__(self, views: Views, runner: Any) -> None:
-        self.views, self.runner = views, runner
-        self.is_remote = runner is not views.graph
+    def __init__(self, views: ThreadViews, runner: Runner) -> None:
+        self.live: dict[str, LiveRun] = {}  # By thread id
+        self.is_remote = not isinstance(runner, CompiledStateGraph)
         self.is_closing = False
-        self.live: dict[str, LiveRun] = {}
-        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._views = views
+        self._runner = runner
+        self._start_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._timeline = Timeline()
         self._cancellations: list[type[BaseException]] = [asyncio.CancelledError]
         if self.is_remote:
@@ -85,70 +51,84 @@ class Runs:
             self._cancellations.append(RunCancelledError)
 
     async def is_running(self, thread_id: str) -> bool:
-        return await ASYNC.call(self.views.saver.journal.backend.is_held, thread_id) or thread_id in self.live
+        """In this process or in another."""
+        is_leased: bool = await ASYNC.call(self._views.is_leased, thread_id)
+        return is_leased or thread_id in self.live
 
-    async def state(self, thread_id: str) -> dict[str, Any]:
-        return await ASYNC.call(self.views.thread, thread_id, thread_id in self.live)  # type: ignore[no-any-return]
+    async def state(self, thread_id: str) -> ThreadState:
+        state: ThreadState = await ASYNC.call(self._views.state, thread_id, thread_id in self.live)
+        return state
 
     async def check_free(self, thread_id: str) -> None:
         if await self.is_running(thread_id):
-            raise _busy()
+            raise _thread_busy()
 
-    async def start(self, thread_id: str, input: Any, **options: Any) -> LiveRun:
+    async def start(self, thread_id: str, input: object, keywords: RunKeywords) -> LiveRun:
         """Like a run in a program, it waits its turn for up to the saver's `lock_timeout`."""
-        deadline = time.monotonic() + self.views.saver.lock_timeout
-        async with self._queues.setdefault(thread_id, asyncio.Lock()):
+        deadline = time.monotonic() + self._views.saver.lock_timeout
+        async with self._start_locks.setdefault(thread_id, asyncio.Lock()):
             while not self.is_closing and await self.is_running(thread_id):
                 if time.monotonic() >= deadline:
-                    raise _busy()
+                    raise _thread_busy()
                 await asyncio.sleep(TURN_POLL_SECONDS)
             if self.is_closing:
                 raise ApiError(503, "shutting_down", "The server is shutting down, and starts no more runs.")
-            run = self.live[thread_id] = LiveRun()
-            run.task = asyncio.create_task(self._conduct(run, thread_id, input, options))
+            run = LiveRun()
+            self.live[thread_id] = run
+            run.task = asyncio.create_task(self._execute(run, thread_id, input, keywords))
             return run
 
-    async def _conduct(self, run: LiveRun, thread_id: str, input: Any, options: dict[str, Any]) -> None:
+    async def _execute(self, run: LiveRun, thread_id: str, input: object, keywords: RunKeywords) -> None:
+        """A cancelled run ends like any other, with the state that it reached."""
+        config = config_for(thread_id)
         try:
             with suppress(*self._cancellations), observing(self._timeline):
-                parts = self.runner.astream(input, config_for(thread_id), stream_mode=_MODES, subgraphs=True, **options)
-                await _relay(run, parts)
-            run.state = await ASYNC.call(self.views.thread, thread_id)
-            run.send("end", run.state)
+                events = self._runner.astream(input, config, stream_mode=STREAM_MODES, subgraphs=True, **keywords)
+                await run.relay(events)
+            final_state = await ASYNC.call(self._views.state, thread_id)
+            run.finish(final_state)
         except (Exception, SystemExit) as error:
-            is_refusal = not run.has_begun and isinstance(error, ValueError | TypeError)
-            run.error = ApiError.of(error, 422, "bad_input") if is_refusal else ApiError.of(error, 500, "run_failed")
-            if run.error.status >= 500:
-                trace = None if isinstance(error, ToolbindError) else error
-                log.error("The run on the thread %r failed. %s", thread_id, run.error, exc_info=trace)
-            run.send("error", run.error.body)
+            if not run.has_begun and isinstance(error, ValueError | TypeError):
+                failure = ApiError.from_error(error, 422, "bad_input")
+            else:
+                failure = ApiError.from_error(error, 500, "run_failed")
+            if failure.status >= 500:
+                unexpected = None if isinstance(error, ToolbindError) else error  # Only that needs a traceback
+                log.error("The run on the thread %r failed. %s", thread_id, failure, exc_info=unexpected)
+            run.fail(failure)
         finally:
             del self.live[thread_id]
 
-    async def attach(self, thread_id: str) -> AsyncIterator[bytes]:
+    async def watch(self, thread_id: str) -> AsyncIterator[bytes]:
         """The live run's events. Of a run in another process, the journal tells only that it has moved on."""
-        seen = None
+        last_count = None
         while thread_id not in self.live and not self.is_closing and await self.is_running(thread_id):
-            position = (await ASYNC.call(self.views.saver.journal.load, thread_id)).seq
-            yield _KEEP_ALIVE if position == seen else event("progress", {})
-            seen = position
-            await asyncio.sleep(POLL_SECONDS)
-        if run := self.live.get(thread_id):
-            async for data in run.follow():
-                yield data
-        else:
-            yield event("end", await self.state(thread_id))
+            count = await ASYNC.call(self._views.record_count, thread_id)
+            if count == last_count:
+                yield KEEP_ALIVE
+            else:
+                yield encode_event("progress", {})
+            last_count = count
+            await asyncio.sleep(PROGRESS_POLL_SECONDS)
+        run = self.live.get(thread_id)
+        if run is None:
+            yield encode_event("end", await self.state(thread_id))
+            return
+        async for data in run.follow():
+            yield data
 
     async def cancel(self, thread_id: str) -> None:
         """Returns once the run has let go of the thread."""
         run = self.live.get(thread_id)
-        if self.is_remote:
-            was_running = await self.runner.acancel(thread_id)
-        elif not (was_running := run is not None) and await self.is_running(thread_id):
-            raise ApiError(409, "thread_busy", "Another process runs this thread, and only it can cancel the run.")
+        if isinstance(self._runner, CompiledStateGraph):
+            was_running = run is not None
+            if not was_running and await self.is_running(thread_id):
+                raise ApiError(409, "thread_busy", "Another process runs this thread, and only it can cancel the run.")
+        else:
+            was_running = await self._runner.acancel(thread_id)
         if not was_running:
             raise ApiError(409, "not_running", "No run is at work on this thread.")
-        if run:
+        if run is not None:
             run.stop()
             await asyncio.wait([run.task])
 
@@ -160,29 +140,5 @@ class Runs:
         await asyncio.gather(*[run.task for run in runs], return_exceptions=True)
 
 
-def _busy() -> ApiError:
+def _thread_busy() -> ApiError:
     return ApiError(409, "thread_busy", "A run is at work on this thread. Wait for it to end, or cancel it.")
-
-
-async def _relay(run: LiveRun, parts: AsyncGenerator[Any, None]) -> None:
-    run.is_stoppable = True
-    try:
-        async with aclosing(parts):
-            async for ns, mode, data in parts:
-                run.has_begun = True
-                _report(run, "".join(f"{part.partition(':')[0]}:" for part in ns if ":" in part), mode, data)
-                await asyncio.sleep(0)  # A graph that never waits must not keep other requests out
-    finally:
-        run.is_stoppable = False
-
-
-def _report(run: LiveRun, prefix: str, mode: str, data: Any) -> None:
-    if mode == "tasks":
-        run.send("node", {"node": prefix + data["name"], "task": data["id"], "active": "result" not in data})
-    elif mode == "updates":
-        for node in data.keys() - {INTERRUPT, "__metadata__"}:
-            run.send("update", {"node": prefix + node, "update": data[node]})
-    elif mode == "custom":
-        run.send("custom", {"data": data})
-    elif isinstance(message := data[0], AIMessage) and message.text:
-        run.send("token", {"node": prefix + data[1]["langgraph_node"], "message": message.id, "text": message.text})

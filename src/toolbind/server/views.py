@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ast import literal_eval
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Literal, TypeAlias, TypedDict
 
+from toolbind.control import Interrupt
+from toolbind.engine.snapshots import StateSnapshot
 from toolbind.errors import StorageError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.journal.backend import ThreadInfo
@@ -18,70 +19,136 @@ from toolbind.runtime.config import RunnableConfig
 MAX_LISTED = 1000
 MAX_TITLE = 100
 
+Status: TypeAlias = Literal["running", "failed", "waiting", "stopped", "idle"]
+
+
+class ThreadState(TypedDict):
+    id: str
+    status: Status
+    values: object
+    next: tuple[str, ...]
+    interrupts: list[dict[str, object]]
+    error: str | None
+
+
+class ThreadSummary(TypedDict):
+    id: str
+    status: Status
+    title: str | None
+    updated_at: float
+
 
 def config_for(thread_id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id}}
 
 
-class Views:
+class ThreadViews:
     """Its methods wait on the database, so they are called off the event loop."""
 
     def __init__(self, graph: CompiledStateGraph) -> None:
         assert isinstance(graph.checkpointer, BaseCheckpointSaver)
-        self.graph, self.saver = graph, graph.checkpointer
-        self._cached_summary = lru_cache(2 * MAX_LISTED)(self._summarise)  # A run's end changes `updated_at`
+        self.saver = graph.checkpointer
+        self._graph = graph
+        # No entry goes stale: its key holds `updated_at`, which a run's end changes
+        self._cached_summary = lru_cache(2 * MAX_LISTED)(self._summary)
 
     def exists(self, thread_id: str) -> bool:
         return bool(self.saver.journal.load(thread_id).heads)
 
-    def thread(self, thread_id: str, running: bool = False) -> dict[str, Any]:
-        running = running or self.saver.journal.backend.is_held(
-            thread_id
-        )  # Asked first, so that "not running" has the final state
-        state = self.graph.get_state(config_for(thread_id))
-        error = next((task.error for task in state.tasks if task.error), None)
-        paused = "failed" if error else "waiting" if state.interrupts else "stopped" if state.next else "idle"
-        interrupts = [
-            {"id": each.id, "kind": each.kind, "value": each.value, "response_schema": each.response_schema}
-            for each in state.interrupts
-        ]
-        return {
-            "id": thread_id,
-            "status": "running" if running else paused,
-            "values": _public(state.values),
-            "next": state.next,
-            "interrupts": interrupts,
-            "error": None if running or not error else _readable(error),
-        }
+    def is_leased(self, thread_id: str) -> bool:
+        """Whether a run holds the thread, in any process."""
+        return self.saver.journal.backend.is_held(thread_id)
 
-    def listing(self, limit: int) -> list[dict[str, Any]]:
-        threads = self.saver.list_threads(limit=limit)
-        return [self._summarise(info) if info.running else self._cached_summary(info) for info in threads]
+    def record_count(self, thread_id: str) -> int:
+        return self.saver.journal.load(thread_id).seq
 
-    def _summarise(self, info: ThreadInfo) -> dict[str, Any]:
+    def state(self, thread_id: str, is_running: bool = False) -> ThreadState:
+        # The lease is read first, so that a thread that is not running comes with its final state
+        is_running = is_running or self.is_leased(thread_id)
+        snapshot = self._graph.get_state(config_for(thread_id))
+        state = ThreadState(
+            id=thread_id,
+            status="running",
+            values=_public_values(snapshot.values),
+            next=snapshot.next,
+            interrupts=[_interrupt_fields(each) for each in snapshot.interrupts],
+            error=None,
+        )
+        if not is_running:
+            state["status"] = _status_at_rest(snapshot)
+            state["error"] = _first_error(snapshot)
+        return state
+
+    def summaries(self, limit: int) -> list[ThreadSummary]:
+        summaries = []
+        for info in self.saver.list_threads(limit=limit):
+            if info.running:
+                summaries.append(self._summary(info))
+            else:
+                summaries.append(self._cached_summary(info))
+        return summaries
+
+    def _summary(self, info: ThreadInfo) -> ThreadSummary:
         try:
-            thread = self.thread(info.thread_id, info.running)
+            state = self.state(info.thread_id, info.running)
         except StorageError:  # One damaged thread must not hide the others
-            thread = {"status": "failed", "values": None}
-        title = _title(thread["values"])
-        return {"id": info.thread_id, "status": thread["status"], "title": title, "updated_at": info.updated_at}
+            return ThreadSummary(id=info.thread_id, status="failed", title=None, updated_at=info.updated_at)
+        title = _title(state["values"])
+        return ThreadSummary(id=info.thread_id, status=state["status"], title=title, updated_at=info.updated_at)
 
 
-def _public(values: Any) -> Any:
+def _status_at_rest(snapshot: StateSnapshot) -> Status:
+    if any(task.error for task in snapshot.tasks):
+        return "failed"
+    if snapshot.interrupts:
+        return "waiting"
+    if snapshot.next:
+        return "stopped"
+    return "idle"
+
+
+def _interrupt_fields(interrupt: Interrupt) -> dict[str, object]:
+    return {
+        "id": interrupt.id,
+        "kind": interrupt.kind,
+        "value": interrupt.value,
+        "response_schema": interrupt.response_schema,
+    }
+
+
+def _public_values(values: object) -> object:
     """Without the keys that middleware keeps for itself."""
-    return {k: v for k, v in values.items() if not str(k).startswith("_")} if isinstance(values, dict) else values
+    if not isinstance(values, dict):
+        return values
+    return {key: value for key, value in values.items() if not str(key).startswith("_")}
 
 
-def _readable(error: str) -> str:
+def _first_error(snapshot: StateSnapshot) -> str | None:
+    for task in snapshot.tasks:
+        if task.error:
+            return _readable_error(task.error)
+    return None
+
+
+def _readable_error(error: str) -> str:
     """The journal keeps an error's repr: `ValueError('No')` becomes `ValueError: No`."""
     kind, _, arguments = error.partition("(")
-    with suppress(ValueError, SyntaxError):
-        if isinstance(text := literal_eval(arguments.removesuffix(")")), str):
-            return f"{kind}: {text}"
+    try:
+        message = literal_eval(arguments.removesuffix(")"))
+    except (ValueError, SyntaxError):
+        return error
+    if isinstance(message, str):
+        return f"{kind}: {message}"
     return error
 
 
-def _title(values: Any) -> str | None:
+def _title(values: object) -> str | None:
+    """The start of the first human message, on one line."""
     messages = values.get("messages") if isinstance(values, Mapping) else values
-    first = next((m for m in messages if isinstance(m, HumanMessage)), None) if isinstance(messages, list) else None
-    return " ".join(first.text[: 10 * MAX_TITLE].split())[:MAX_TITLE] if first else None
+    if not isinstance(messages, list):
+        return None
+    for message in messages:
+        if isinstance(message, HumanMessage):
+            words = message.text[: 10 * MAX_TITLE].split()
+            return " ".join(words)[:MAX_TITLE]
+    return None
