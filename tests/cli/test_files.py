@@ -45,6 +45,22 @@ def test_a_tools_list_decides_and_otherwise_every_public_tool_counts(cli):
     assert names(cli("tools", "some.py")) == ["b", "plain"]
 
 
+def test_tools_finds_those_of_a_subgraph_and_of_a_configured_node(cli):
+    body = "from toolbind import ToolNode\nfrom tools import add, echo\n"
+    body += "_inner = create_agent(ScriptedModel([]), [add])\n"
+    body += "_node = ToolNode([echo]).with_config(tags=['a'])\n"
+    body += "builder = StateGraph(MessagesState).add_node('a', _inner).add_node('b', _node)\n"
+    cli.write("graph.py", f"{HEAD}{body}graph = builder.add_edge(START, 'a').add_edge('a', 'b').compile()")
+    assert names(cli("tools", "graph.py")) == ["add", "echo"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "latin-1"])
+def test_a_python_file_may_be_utf_16_or_declare_its_encoding(cli, tmp_path, encoding):
+    declaration = "# coding: latin-1\n" if encoding == "latin-1" else ""
+    (tmp_path / "cafe.py").write_text(declaration + TOOL.format("order").replace("A tool", "Un café"), encoding)
+    assert cli("tools", "cafe.py").json[0]["function"]["description"] == "Un café."
+
+
 def test_a_file_imports_its_neighbours_and_is_not_main(cli):
     cli.write("app/helper.py", TOOL.format("near"))
     cli.write("app/json.py", "from helper import near\nimport json\nassert json.dumps and __name__ != '__main__'")

@@ -1,4 +1,8 @@
-"""The `toolbind` command. Each command is a module with `configure(parser)` and `main(args)`, imported when used."""
+"""The `toolbind` command. Each command is a module of `commands`, which is imported only when it is used.
+
+Help must come at once. So whatever a command's module imports at its top is light, and the engine, the models and the
+databases are imported inside the functions that need them.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from toolbind import __version__
-from toolbind.cli import terminal
+from toolbind.cli import diagnostics, terminal
 from toolbind.errors import did_you_mean
 
 COMMANDS = {
@@ -23,51 +27,67 @@ COMMANDS = {
     "mcp": "serve a file's tools to MCP clients",
     "migrate": "rewrite LangChain and LangGraph imports",
 }
+_WITH_SUBCOMMANDS = {"threads"}
 _EXAMPLE = 'example:\n  toolbind run tools.py "Add 4817 and 2956"\n\nFor its options: toolbind COMMAND --help'
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        terminal.error(f"{message}\nFor help: {self.prog} --help")
+        diagnostics.error(f"{message}\nFor help: {self.prog} --help")
         raise SystemExit(terminal.MISUSED)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    terminal.prepare()
+    """Run a command, and return its exit status."""
+    terminal.prepare_streams()
+    if argv is None:
+        argv = sys.argv[1:]
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(list(argv))
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
         terminal.note("\nInterrupted.")
         return terminal.INTERRUPTED
     except BrokenPipeError:
-        return terminal.give_up_on(sys.stdout)
+        terminal.discard_output(sys.stdout)
+        return terminal.PIPE_CLOSED
     except Exception as error:
-        terminal.report(error)
+        diagnostics.report(error)
         return terminal.FAILED
 
 
 def _dispatch(words: list[str]) -> int:
-    from toolbind.cli.loading import load_env
-
     if len(words) == 2 and words[0] == "help":
         words = [words[1], "--help"]
     if not words or words[0] not in COMMANDS:
-        _explain(words)
-    command = import_module(f"toolbind.cli.commands.{words[0]}")
-    parser = _Parser(prog=f"toolbind {words[0]}", description=command.__doc__, allow_abbrev=False)
+        _exit_without_command(words)
+    name, *arguments = words
+    command = import_module(f"toolbind.cli.commands.{name}")
+    parser = _Parser(prog=f"toolbind {name}", description=command.__doc__, allow_abbrev=False)
     command.configure(parser)
+    args = _parse(parser, name, arguments)
+
+    from toolbind.cli.files import load_env
+
+    diagnostics.format_logs()
+    load_env(vars(args).get("file"))
+    status: int = command.main(args)
+    return status
+
+
+def _parse(parser: _Parser, name: str, arguments: list[str]) -> argparse.Namespace:
+    if name in _WITH_SUBCOMMANDS:  # argparse cannot intermix those
+        return parser.parse_args(arguments)
     # Options may stand between FILE and the question, which plain parsing refuses
-    args = (parser.parse_args if parser._subparsers else parser.parse_intermixed_args)(words[1:])
-    if hasattr(args, "mcp") and not (args.file or args.mcp):
+    args = parser.parse_intermixed_args(arguments)
+    if "mcp" in args and not args.file and not args.mcp:
         parser.error("Give FILE, a Python file of tools or with a graph.")
-    terminal.tame_logs()
-    load_env(getattr(args, "file", None))
-    return command.main(args)  # type: ignore[no-any-return]
+    return args
 
 
-def _explain(words: list[str]) -> NoReturn:
+def _exit_without_command(words: list[str]) -> NoReturn:
+    """Print the version, the list of commands, or that the first word is none of them."""
     listing = "\n".join(f"  {name:<9} {summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         prog="toolbind",
@@ -77,9 +97,14 @@ def _explain(words: list[str]) -> NoReturn:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("-V", "--version", action="version", version=f"toolbind {__version__}")
-    parser.parse_known_args(words[:1])
+    parser.parse_known_args(words[:1])  # Exits on --help and --version
     if words and words[0] != "help":
-        hint = f" Did you mean: toolbind run {words[0]}" if ".py" in words[0] else did_you_mean(words[0], COMMANDS)
-        parser.error(f"{words[0]!r} is not a command.{hint}")
+        parser.error(f"{words[0]!r} is not a command.{_suggestion(words[0])}")
     parser.print_help()
     raise SystemExit(0)
+
+
+def _suggestion(word: str) -> str:
+    if ".py" in word:
+        return f" Did you mean: toolbind run {word}"
+    return did_you_mean(word, COMMANDS)

@@ -1,124 +1,137 @@
-"""What a paused run waits for: showing it, and getting the answers at the prompt or from options."""
+"""The `Command` that resumes a paused run, from answers typed at the prompt or given as options."""
 
 from __future__ import annotations
 
 import argparse
 import json
 from collections.abc import Sequence
-from textwrap import indent
-from typing import Any
 
-from toolbind.cli import terminal
-from toolbind.cli.display import as_text
+from toolbind.cli import diagnostics, terminal
+from toolbind.cli.formatting import SHORT_ID_LENGTH, describe_interrupt, short_id, split_reviews
 from toolbind.control import Command, Interrupt
 from toolbind.errors import ResumeError
+from toolbind.runtime.approvals import Decision, DecisionType
 from toolbind.util.values import strict_json, to_json
 
-ID_LENGTH = 8
-_WORDS = {"approve": "yes", "reject": "no", "edit": "edit", "respond": "respond"}
+_MENU_WORDS: dict[DecisionType, str] = {"approve": "yes", "reject": "no", "edit": "edit", "respond": "respond"}
 
 
-def waiting(interrupts: Sequence[Interrupt]) -> list[Interrupt]:
-    """Each question and each call, with reviews taken apart."""
-    return [part for each in interrupts for part in each.parts or [each]]
-
-
-def describe(asked: Interrupt) -> str:
-    """Nothing is shortened, and the margin keeps a preview from passing itself off as our own words."""
-    if asked.kind == "question":
-        title, parts = "Question", [asked.value, asked.response_schema and {"answer as JSON": asked.response_schema}]
-    else:
-        value = asked.value
-        title, parts = f"Approval needed for {value['tool']}", [f"{k}: {to_json(v)}" for k, v in value["args"].items()]
-        # A review's default description only repeats the call
-        parts += [value.get("description", "").partition(f"\n\nTool: {value['tool']}\nArgs: ")[0], value["preview"]]
-    body = "\n".join(_rows(part) for part in parts if part)
-    return f"{title} [{asked.id[:ID_LENGTH]}]\n{indent(body, '  │ ', lambda line: True)}".rstrip()
-
-
-def _rows(value: Any) -> str:
-    """A dict as labelled rows whose text keeps its lines. They are indented, so that none can pose as a label."""
-    if not isinstance(value, dict):
-        return as_text(value)
-    return "\n".join(f"{key}: {as_text(item)}".replace("\n", "\n    ") for key, item in value.items())
-
-
-def ask_all(interrupts: Sequence[Interrupt]) -> Command[Any]:
-    answers = {}
-    for asked in waiting(interrupts):
-        terminal.note(describe(asked), "yellow")
-        while asked.id not in answers:
+def from_prompt(interrupts: Sequence[Interrupt]) -> Command:
+    """Show each question and each call, and ask for its answer. Ctrl-D raises `EOFError`."""
+    answers: dict[str, object] = {}
+    for interrupt in split_reviews(interrupts):
+        terminal.note(describe_interrupt(interrupt), "yellow")
+        while interrupt.id not in answers:
             try:
-                answers[asked.id] = (
-                    _answer(asked, terminal.ask("Answer: ")) if asked.kind == "question" else _ask(asked)
-                )
+                answers[interrupt.id] = _ask(interrupt)
             except ResumeError as error:
-                terminal.error(str(error))
-    return _command(interrupts, answers)
+                diagnostics.error(str(error))
+    return _resume_command(interrupts, answers)
 
 
-def confirm(question: str) -> bool:
-    return terminal.ask(f"{question} [y]es, [n]o: ").lower() in ("y", "yes")
+def _ask(interrupt: Interrupt) -> object:
+    if interrupt.kind == "question":
+        return _read_answer(interrupt, terminal.ask("Answer: "))
+    return _ask_for_decision(interrupt)
 
 
-def _ask(asked: Interrupt) -> dict[str, Any]:
-    allowed = asked.value.get("allowed_decisions", ("approve", "reject", "edit" if asked.value["args"] else ""))
-    offered = {kind: word for kind, word in _WORDS.items() if kind in allowed}
-    menu = ", ".join(f"[{word[0]}]{word[1:]}" for word in offered.values())
-    words = {typed: kind for kind, word in offered.items() for typed in (kind, word, word[0])}
-    match kind := words.get(terminal.ask(f"Run it? {menu}: ").lower()):
-        case "approve":
-            return {"type": kind}
-        case "edit":
-            return _edit(asked, terminal.ask("Arguments: ", json.dumps(asked.value["args"])))
-        case "reject" | "respond":
-            return {"type": kind, "message": terminal.ask("Reason (optional): " if kind == "reject" else "Result: ")}
+def _ask_for_decision(call: Interrupt) -> Decision:
+    chosen = _choose(_allowed_decisions(call))
+    if chosen == "approve":
+        return {"type": "approve"}
+    if chosen == "edit":
+        return _read_edit(call, terminal.ask("Arguments: ", json.dumps(call.value["args"])))
+    if chosen == "reject":
+        return {"type": "reject", "message": terminal.ask("Reason (optional): ")}
+    return {"type": "respond", "message": terminal.ask("Result: ")}
+
+
+def _allowed_decisions(call: Interrupt) -> list[DecisionType]:
+    if "allowed_decisions" in call.value:
+        return [decision for decision in _MENU_WORDS if decision in call.value["allowed_decisions"]]
+    if call.value["args"]:
+        return ["approve", "reject", "edit"]
+    return ["approve", "reject"]
+
+
+def _choose(decisions: Sequence[DecisionType]) -> DecisionType:
+    """The person may type a decision's name, its word in the menu, or that word's first letter."""
+    words = {decision: _MENU_WORDS[decision] for decision in decisions}
+    menu = ", ".join(f"[{word[0]}]{word[1:]}" for word in words.values())
+    typed = terminal.ask(f"Run it? {menu}: ").lower()
+    for decision, word in words.items():
+        if typed in (decision, word, word[0]):
+            return decision
     raise ResumeError(f"Type one of: {menu}.")
 
 
-def from_options(args: argparse.Namespace, interrupts: Sequence[Interrupt]) -> Command[Any]:
-    def find(start: str, is_question: bool = False) -> Interrupt:
-        fitting = [each for each in waiting(interrupts) if (each.kind == "question") == is_question]
-        found = [each for each in fitting if each.id.startswith(start) and len(start) >= ID_LENGTH]
-        if len(found) != 1:
-            ids = ", ".join(each.id[:ID_LENGTH] for each in fitting) or "none"
-            what = "question" if is_question else "call"
-            raise ResumeError(
-                f"No {what} {start!r} is waiting; it may be decided already. Nothing ran. Waiting: {ids}."
-            )
-        return found[0]
+def from_options(args: argparse.Namespace, interrupts: Sequence[Interrupt]) -> Command:
+    """From `--approve`, `--reject`, `--edit` and `--answer`."""
+    waiting = split_reviews(interrupts)
+    calls = [each for each in waiting if each.kind != "question"]
+    questions = [each for each in waiting if each.kind == "question"]
 
-    given: list[tuple[Interrupt, Any]] = [(find(id), True) for id in args.approve]
-    given += [(find(id), {"type": "reject", "message": args.reason}) for id in args.reject]
-    given += [(asked := find(id), _edit(asked, text)) for id, text in args.edit]
-    given += [(asked := find(id, True), _answer(asked, text)) for id, text in args.answer]
-    if len(answers := {asked.id: answer for asked, answer in given}) < len(given):
+    given: list[tuple[str, object]] = []
+    for prefix in args.approve:
+        call = _find(prefix, calls, "call")
+        given.append((call.id, True))
+    for prefix in args.reject:
+        call = _find(prefix, calls, "call")
+        given.append((call.id, {"type": "reject", "message": args.reason}))
+    for prefix, text in args.edit:
+        call = _find(prefix, calls, "call")
+        given.append((call.id, _read_edit(call, text)))
+    for prefix, text in args.answer:
+        question = _find(prefix, questions, "question")
+        given.append((question.id, _read_answer(question, text)))
+
+    answers = dict(given)
+    if len(answers) < len(given):
         raise ResumeError("One id was given two decisions. Nothing ran.")
-    return _command(interrupts, answers)
+    return _resume_command(interrupts, answers)
 
 
-def _command(interrupts: Sequence[Interrupt], answers: dict[str, Any]) -> Command[Any]:
-    for review in (each for each in interrupts if any(part.id in answers for part in each.parts)):
-        if missing := [part.id[:ID_LENGTH] for part in review.parts if part.id not in answers]:
-            raise ResumeError(f"The calls of a review are decided together. Decide on {', '.join(missing)} too.")
-        answers[review.id] = {"decisions": [answers.pop(part.id) for part in review.parts]}
+def _find(prefix: str, waiting: Sequence[Interrupt], noun: str) -> Interrupt:
+    """The one interrupt whose id starts with the prefix, which is at least as long as the ids that we print."""
+    matches = [each for each in waiting if each.id.startswith(prefix)]
+    if len(matches) == 1 and len(prefix) >= SHORT_ID_LENGTH:
+        return matches[0]
+    ids = ", ".join(map(short_id, waiting)) or "none"
+    raise ResumeError(f"No {noun} {prefix!r} is waiting; it may be decided already. Nothing ran. Waiting: {ids}.")
+
+
+def _resume_command(interrupts: Sequence[Interrupt], answers: dict[str, object]) -> Command:
+    """The decisions on a review's calls are joined into one answer to the review."""
+    for review in interrupts:
+        if not any(call.id in answers for call in review.parts):
+            continue
+        undecided = [short_id(call) for call in review.parts if call.id not in answers]
+        if undecided:
+            raise ResumeError(f"The calls of a review are decided together. Decide on {', '.join(undecided)} too.")
+        decisions = [answers.pop(call.id) for call in review.parts]
+        answers[review.id] = {"decisions": decisions}
     return Command(resume=answers)
 
 
-def _edit(asked: Interrupt, text: str) -> dict[str, Any]:
-    if not isinstance(args := _json(text), dict):
-        raise ResumeError(f"The arguments must be a JSON object, such as {to_json(asked.value['args'])}.")
+def _read_edit(call: Interrupt, text: str) -> Decision:
+    args = _read_json(text)
+    if not isinstance(args, dict):
+        raise ResumeError(f"The arguments must be a JSON object, such as {to_json(call.value['args'])}.")
     return {"type": "edit", "args": args}
 
 
-def _answer(asked: Interrupt, text: str) -> Any:
+def _read_answer(question: Interrupt, text: str) -> object:
     """Text, unless the question's schema wants something else, or it is plainly JSON: "false" must not be true."""
-    if asked.response_schema is not None:
-        return text if asked.response_schema.get("type") == "string" else _json(text)
-    return _json(text) if text.startswith(("{", "[", '"')) or text in ("true", "false") else text
+    if question.response_schema is not None:
+        is_json = question.response_schema.get("type") != "string"
+    else:
+        is_json = text.startswith(("{", "[", '"')) or text in ("true", "false")
+    if is_json:
+        return _read_json(text)
+    return text
 
 
-def _json(text: str) -> Any:
+def _read_json(text: str) -> object:
     try:
         return strict_json(text)
     except ValueError as error:

@@ -1,152 +1,167 @@
-"""A turn as it happens: the reply's text, each call, each result and the tokens used."""
+"""Shows a turn as it happens: the reply's text, each call, each result and the tokens used."""
 
 from __future__ import annotations
 
-import json
-import re
 import time
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, TextIO
+from typing import TextIO, TypedDict
 
 from toolbind.cli import terminal
+from toolbind.cli.formatting import as_text, call_line, one_line, result_line, result_style
+from toolbind.engine.stream import Event, Namespace
 from toolbind.messages.chunks import AIMessageChunk
-from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
+from toolbind.messages.types import AIMessage, ToolMessage, UsageMetadata, all_calls
 from toolbind.runtime.observe import Activity, Exchange, Observer
-from toolbind.util.values import to_json, to_plain
-
-MAX_LINE = 300
 
 
-def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON that stays valid once it is made printable."""
-    if isinstance(value, str):
-        return value
-    text = json.dumps(value, indent=2, ensure_ascii=False, default=to_plain)
-    return re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)
+class CallRecord(TypedDict, total=False):
+    """A call as `--json` lists it. It has no `args` if it was made before a pause, and no `result` until it ends."""
+
+    id: str | None
+    name: str | None
+    args: object
+    result: object
+    status: str
 
 
-def one_line(text: str) -> str:
-    return " ".join(text[:MAX_LINE].split()) + (f"… ({len(text):,} characters)" if len(text) > MAX_LINE else "")
-
-
-def call_line(call: Mapping[str, Any]) -> str:
-    args = call["args"]
-    shown = ", ".join(f"{key}={to_json(value)}" for key, value in args.items()) if isinstance(args, dict) else args
-    return f"→ {call['name']}({shown or ''})"
-
-
-def result_line(result: ToolMessage) -> str:
-    return f"{'✗' if result.status == 'error' else '←'} {result.name or 'result'}: {result.text or '(no text)'}"
-
-
-@dataclass
-class _Draft:
+class _Reply:
     """A reply that is arriving."""
 
-    namespace: tuple[str, ...]
-    pieces: list[str] = field(default_factory=list)
-    written: int = 0
-    last: AIMessage | None = None
+    def __init__(self, namespace: Namespace) -> None:
+        self.namespace = namespace
+        self.pieces: list[str] = []
+        self.pieces_written = 0
+        self.ending: AIMessage | None = None  # The last chunk, which has the calls and the usage
 
 
 class Display(Observer):
-    """With `live`, text goes there as it arrives. Without, it is held until it proves not to be the answer.
+    """With `live`, a reply's text is written there as it arrives.
+
+    Without it, only the answer may reach standard output, and no text is known to be the answer until the run ends.
+    So the latest text waits in `last_text`, and goes to standard error once something follows it.
 
     Replies that stream side by side are shown one after the other.
     """
 
     def __init__(self, live: TextIO | None, show_requests: bool) -> None:
-        self.live, self.show_requests, self.started_at = live, show_requests, time.monotonic()
-        self.calls: list[dict[str, Any]] = []
+        self.live = live
+        self.calls: list[CallRecord] = []
         self.last_text = ""
-        self._drafts: dict[str | None, _Draft] = {}
-        self._requested, self._streamed = Counter[str](), Counter[str]()
+        self._show_requests = show_requests
+        self._started_at = time.monotonic()
+        self._replies: dict[str | None, _Reply] = {}  # By message id, in the order they began
+        self._usage_of_requests: Counter[str] = Counter()
+        self._usage_of_replies: Counter[str] = Counter()
         self._line_is_open = False
 
     def started(self, activity: Activity) -> None:
-        if self.show_requests and isinstance(activity, Exchange):
-            self.note(f"Request to {activity.provider}:{activity.model}\n{as_text(activity.request)}", "dim")
+        if self._show_requests and isinstance(activity, Exchange):
+            self._note(f"Request to {activity.provider}:{activity.model}\n{as_text(activity.request)}", "dim")
 
     def finished(self, activity: Activity) -> None:
         if isinstance(activity, Exchange):
-            _count(self._requested, activity.usage)
+            _add_usage(self._usage_of_requests, activity.usage)
 
     @property
     def usage(self) -> dict[str, int]:
-        """Requests include those that nobody streams, such as a summary's. A worker's cannot be seen from here."""
-        return dict(self._requested or self._streamed)
+        """Requests include those that nobody streams, such as a summary's. Of a worker, only the replies are seen."""
+        return dict(self._usage_of_requests or self._usage_of_replies)
 
     def summary(self, thread_id: str) -> str:
-        tokens = "{input_tokens:,} tokens in, {output_tokens:,} out · ".format(**self.usage) if self.usage else ""
-        return f"{tokens}{time.monotonic() - self.started_at:.1f} s · thread {thread_id}"
+        parts = []
+        usage = self.usage
+        if usage:
+            parts.append(f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out")
+        parts.append(f"{time.monotonic() - self._started_at:.1f} s")
+        parts.append(f"thread {thread_id}")
+        return " · ".join(parts)
 
-    def show(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+    def show(self, event: Event) -> None:
+        namespace, mode, data = event
         if mode == "messages":
-            self._message(namespace, data[0])
+            message = data[0]
+            if isinstance(message, ToolMessage):
+                self._show_result(message)
+            elif isinstance(message, AIMessage):
+                self._add_to_reply(namespace, message)
         elif mode == "custom":
-            self.note(f"· {one_line(as_text(data))}", "dim")
+            self._note(f"· {one_line(as_text(data))}", "dim")
         else:
             self.end_step(namespace)
 
-    def end_step(self, namespace: tuple[str, ...] = ()) -> None:
+    def end_step(self, namespace: Namespace = ()) -> None:
         """A reply that is still open when its step ends was broken off."""
-        for draft in self._drafts.values():
-            if draft.namespace[: len(namespace)] == namespace:
-                draft.last = draft.last or AIMessage()
-        self._advance()
+        for reply in self._replies.values():
+            is_inside = reply.namespace[: len(namespace)] == namespace
+            if is_inside and reply.ending is None:
+                reply.ending = AIMessage()
+        self._write_replies()
 
-    def note(self, text: str, style: str = "") -> None:
-        self.release()
-        terminal.note(text, style)
-
-    def release(self) -> None:
+    def flush_text(self) -> None:
         """Something follows the last text, so that was not the answer."""
-        self._close_line()
+        if self._line_is_open:
+            self._line_is_open = False
+            terminal.write("", to=self.live)
         if self.last_text and not self.live:
             terminal.note(self.last_text.strip(), "dim")
         self.last_text = ""
 
-    def _message(self, namespace: tuple[str, ...], message: BaseMessage) -> None:
-        if isinstance(message, ToolMessage):
-            self.note(one_line(result_line(message)), "red" if message.status == "error" else "green")
-            call = next((c for c in self.calls if c["id"] == message.tool_call_id and "result" not in c), None)
-            if call is None:  # It was made before a pause
-                self.calls.append(call := {"id": message.tool_call_id, "name": message.name})
-            call.update(result=message.content, status=message.status)
-        elif isinstance(message, AIMessage):
-            is_whole = not isinstance(message, AIMessageChunk) or message.chunk_position == "last"
-            if message.id not in self._drafts and not is_whole and message.additional_kwargs.get("reasoning_content"):
-                self.note("thinking…", "dim")
-            draft = self._drafts.setdefault(message.id, _Draft(namespace))
-            draft.pieces.append(message.text)
-            draft.last = message if is_whole else None
-            self._advance()
+    def _note(self, text: str, style: terminal.Style) -> None:
+        self.flush_text()
+        terminal.note(text, style)
 
-    def _advance(self) -> None:
-        for key, draft in list(self._drafts.items()):
-            if self.live and (text := "".join(draft.pieces[draft.written :])):
-                terminal.write(text.replace("\r", ""), to=self.live, end="")  # A CR and its LF may arrive apart
-                self._line_is_open = not text.endswith("\n")
-            draft.written = len(draft.pieces)
-            if draft.last is None:
+    def _show_result(self, result: ToolMessage) -> None:
+        self._note(one_line(result_line(result)), result_style(result))
+        call = self._call_answered_by(result)
+        call["result"] = result.content
+        call["status"] = result.status
+
+    def _call_answered_by(self, result: ToolMessage) -> CallRecord:
+        for call in self.calls:
+            if call["id"] == result.tool_call_id and "result" not in call:
+                return call
+        made_before_pause = CallRecord(id=result.tool_call_id, name=result.name)
+        self.calls.append(made_before_pause)
+        return made_before_pause
+
+    def _add_to_reply(self, namespace: Namespace, message: AIMessage) -> None:
+        is_last = not isinstance(message, AIMessageChunk) or message.chunk_position == "last"
+        reply = self._replies.get(message.id)
+        if reply is None:
+            if not is_last and message.additional_kwargs.get("reasoning_content"):
+                self._note("thinking…", "dim")
+            reply = _Reply(namespace)
+            self._replies[message.id] = reply
+        reply.pieces.append(message.text)
+        reply.ending = message if is_last else None
+        self._write_replies()
+
+    def _write_replies(self) -> None:
+        """Write the replies in order, up to the first that is still arriving."""
+        for message_id, reply in list(self._replies.items()):
+            if self.live:
+                text = "".join(reply.pieces[reply.pieces_written :])
+                reply.pieces_written = len(reply.pieces)
+                if text:
+                    terminal.write(text.replace("\r", ""), to=self.live, end="")  # A CR and its LF may arrive apart
+                    self._line_is_open = not text.endswith("\n")
+            if reply.ending is None:
                 return
-            del self._drafts[key]
-            if text := "".join(draft.pieces):
-                self.release()
-                self.last_text = text
-            _count(self._streamed, draft.last.usage_metadata)
-            for call in all_calls(draft.last):
-                self.calls.append({"id": call["id"], "name": call["name"], "args": call["args"]})
-                self.note(one_line(call_line(call)), "cyan")
+            del self._replies[message_id]
+            self._finish_reply("".join(reply.pieces), reply.ending)
 
-    def _close_line(self) -> None:
-        if self._line_is_open:
-            self._line_is_open = False
-            terminal.write("", to=self.live)
+    def _finish_reply(self, text: str, ending: AIMessage) -> None:
+        if text:
+            self.flush_text()
+            self.last_text = text
+        _add_usage(self._usage_of_replies, ending.usage_metadata)
+        for call in all_calls(ending):
+            self.calls.append(CallRecord(id=call["id"], name=call["name"], args=call["args"]))
+            self._note(one_line(call_line(call)), "cyan")
 
 
-def _count(total: Counter[str], usage: Any) -> None:
+def _add_usage(total: Counter[str], usage: UsageMetadata | None) -> None:
     if usage:
-        total.update({key: usage.get(key, 0) for key in ("input_tokens", "output_tokens", "total_tokens")})
+        total["input_tokens"] += usage.get("input_tokens", 0)
+        total["output_tokens"] += usage.get("output_tokens", 0)
+        total["total_tokens"] += usage.get("total_tokens", 0)

@@ -1,1 +1,4 @@
-"""One module for each command, with `configure(parser)` and `main(args)`."""
+"""One module for each command.
+
+`configure(parser)` adds its options, and `main(args)` returns its exit status. Its docstring is its text in `--help`.
+"""

@@ -3,59 +3,65 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
-from toolbind.cli import terminal
-from toolbind.cli.target import add_graph_options, command_line, valid_id
-from toolbind.cli.temporal import add_temporal_options
+from toolbind.cli import diagnostics, terminal
+from toolbind.cli.options import add_conversation_options
 from toolbind.errors import ToolbindError
+
+if TYPE_CHECKING:
+    from toolbind.cli.conversation import Conversation
 
 _EXITS = ("/exit", "/quit")
 _HELP = "Ctrl-C stops a reply; Ctrl-D or /exit leaves."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_graph_options(parser)
-    add = parser.add_argument
-    add("-t", "--thread", type=valid_id, metavar="ID", help="go on with this thread, or start it (default: a new one)")
-    add("--input", type=_object, default={}, metavar="JSON", help="more keys for the graph's input")
-    add("--show-requests", action="store_true", help="show each request to the model, as it is sent")
-    add("--json", action="store_true", help="print a line of JSON with the answer, the calls and the tokens")
-    add("--stream", action="store_true", help="stream into a pipe too, with any text that comes before a call")
-    add_temporal_options(parser)
+    add_conversation_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    from toolbind.cli import follow_ups
     from toolbind.cli.conversation import open_conversation
 
     with open_conversation(args) as conversation:
         if not terminal.can_ask():
-            for line in filter(None, (line.strip("\ufeff \t\r\n") for line in sys.stdin)):
-                if line in _EXITS:
-                    break
-                if status := conversation.turn(conversation.input_for(line)):
-                    return status
-            return 0
-        terminal.note(f"Thread {conversation.thread_id}. {_HELP}", "dim")
-        conversation.is_at_prompt = True
-        if conversation.state().tasks:
-            conversation.resume()
-        for line in _typed_lines():
-            try:
-                if line == "/resume":
-                    conversation.resume()
-                else:
-                    conversation.turn(conversation.input_for(line))
-            except ToolbindError as error:
-                terminal.report(error)
-        conversation.is_at_prompt = False
+            return _chat_from_pipe(conversation)
+        _chat_at_terminal(conversation)
         if conversation.state().created_at:
-            conversation.advise({"go on later": command_line("chat", args)})
+            follow_ups.offer(args, {"go on later": follow_ups.command_line("chat", args)})
     return 0
+
+
+def _chat_from_pipe(conversation: Conversation) -> int:
+    """The first turn that does not end in an answer ends the chat, and gives the exit status."""
+    for raw_line in sys.stdin:
+        line = raw_line.strip("\ufeff \t\r\n")  # A file from Windows may start with a byte order mark
+        if not line:
+            continue
+        if line in _EXITS:
+            break
+        status = conversation.turn(conversation.input_for(line))
+        if status != 0:
+            return status
+    return 0
+
+
+def _chat_at_terminal(conversation: Conversation) -> None:
+    terminal.note(f"Thread {conversation.thread_id}. {_HELP}", "dim")
+    conversation.is_at_prompt = True
+    if conversation.state().tasks:
+        conversation.resume()
+    for line in _typed_lines():
+        try:
+            if line == "/resume":
+                conversation.resume()
+            else:
+                conversation.turn(conversation.input_for(line))
+        except ToolbindError as error:
+            diagnostics.report(error)
 
 
 def _typed_lines() -> Iterator[str]:
@@ -73,10 +79,3 @@ def _typed_lines() -> Iterator[str]:
             terminal.note(f"{_HELP} /resume goes on with an unfinished turn.", "dim")
         elif line:
             yield line
-
-
-def _object(text: str) -> dict[str, Any]:
-    with suppress(ValueError):
-        if isinstance(value := json.loads(text), dict):
-            return value
-    raise argparse.ArgumentTypeError(f"{text!r:.80} is not a JSON object")

@@ -7,7 +7,7 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from toolbind.cli import terminal
+from toolbind.cli import diagnostics, terminal
 from toolbind.errors import ToolbindError
 
 if TYPE_CHECKING:
@@ -21,13 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     """The status is 1 if something is left to do by hand."""
-    from toolbind.migration.files import find_files, plan
+    from toolbind.migration.files import plan
 
-    if missing := [path for path in args.paths if not path.exists()]:
-        raise ToolbindError(f"There is no file or folder {missing[0]}.")
-    files = {file.resolve(): file for path in args.paths for file in find_files(path)}
-    changed, notes = 0, []
-    for file in files.values():
+    files = _files_in(args.paths)
+    changed = 0
+    to_do = []
+    for file in files:
         try:
             migration = plan(file)
             if migration.after != migration.before:
@@ -36,19 +35,47 @@ def main(args: argparse.Namespace) -> int:
                 changed += 1
                 terminal.write(_diff(migration))
         except (OSError, ValueError) as error:
-            notes.append(f"{file}: left unchanged: {getattr(error, 'strerror', None) or error}")
-            continue
-        for line, name, advice, cell in migration.findings:
-            notes.append(f"{file}:{f'cell {cell}:' if cell else ''}{line}: {name} was not migrated. {advice}")
-    summary = f"{'Changed' if args.write else 'Would change'} {changed} of {len(files)} file(s)."
-    summary += f" {len(notes)} thing(s) to do by hand." if notes else ""
-    summary += " Run again with --write to apply." if changed and not args.write else ""
-    terminal.note("\n".join([*notes, summary]))
-    return 1 if notes else 0
+            to_do.append(f"{file}: left unchanged: {diagnostics.reason_of(error)}")
+        else:
+            to_do += _describe_findings(file, migration)
+
+    verb = "Changed" if args.write else "Would change"
+    summary = f"{verb} {changed} of {len(files)} file(s)."
+    if to_do:
+        summary += f" {len(to_do)} thing(s) to do by hand."
+    if changed and not args.write:
+        summary += " Run again with --write to apply."
+    terminal.note("\n".join([*to_do, summary]))
+    return terminal.FAILED if to_do else 0
+
+
+def _files_in(paths: list[Path]) -> list[Path]:
+    """Each file once, however many of the paths lead to it."""
+    from toolbind.migration.files import find_files
+
+    for path in paths:
+        if not path.exists():
+            raise ToolbindError(f"There is no file or folder {path}.")
+    by_real_path = {file.resolve(): file for path in paths for file in find_files(path)}
+    return list(by_real_path.values())
+
+
+def _describe_findings(file: Path, migration: Migration) -> list[str]:
+    descriptions = []
+    for line, name, advice, cell in migration.findings:
+        place = f"cell {cell}:{line}" if cell else str(line)
+        descriptions.append(f"{file}:{place}: {name} was not migrated. {advice}")
+    return descriptions
 
 
 def _diff(migration: Migration) -> str:
     from difflib import unified_diff
 
-    before, after = (io.StringIO(text, None).read().split("\n") for text in (migration.before, migration.after))
-    return "\n".join(unified_diff(before, after, str(migration.path), str(migration.path), n=0, lineterm=""))
+    name = str(migration.path)
+    lines = unified_diff(_lines(migration.before), _lines(migration.after), name, name, n=0, lineterm="")
+    return "\n".join(lines)
+
+
+def _lines(text: str) -> list[str]:
+    """As Python counts them. `str.splitlines` would also split at a form feed."""
+    return io.StringIO(text, newline=None).read().split("\n")

@@ -8,12 +8,12 @@ import re
 import sys
 
 from toolbind.cli import terminal
-from toolbind.cli.commands import chat
-from toolbind.cli.loading import decode, split_name
+from toolbind.cli.files import decode, split_name
+from toolbind.cli.options import add_conversation_options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    chat.configure(parser)
+    add_conversation_options(parser)
     parser.add_argument("question", nargs="*", default=[], metavar="QUESTION", help="standard input, if - or left out")
     parser.epilog = "Exit status: 0 answered, 1 failed, 2 wrong usage, 3 paused, 130 interrupted."
     add = parser.add_argument_group("resuming a thread, in place of a question").add_argument
@@ -23,30 +23,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--reason", metavar="TEXT", help="tell the model why it was refused")
     add("--edit", action="append", default=[], nargs=2, metavar=("ID", "JSON"), help="run it with these arguments")
     add("--answer", action="append", default=[], nargs=2, metavar=("ID", "TEXT"), help="answer a question")
-    parser.set_defaults(refuse=parser.error)
+    parser.set_defaults(usage_error=parser.error)
 
 
 def main(args: argparse.Namespace) -> int:
-    path = split_name(args.file or "")[0]
-    if args.file and not (os.path.isfile(path) or re.fullmatch(r"\S+\.py", path)):  # The first word is no file
-        if args.mcp:
-            args.file, args.question = None, [args.file, *args.question]
-        elif not args.question and not path.endswith(".py"):
-            args.refuse('FILE comes first, as in: toolbind run tools.py "Add 4817 and 2956"')
-    decides = args.approve or args.reject or args.edit or args.answer
-    if (resumes := decides or args.resume) and (args.question or not args.thread):
-        args.refuse("To resume, give --thread ID and no question.")
+    _tell_file_from_question(args)
+    has_decisions = any((args.approve, args.reject, args.edit, args.answer))
+    is_resuming = has_decisions or args.resume
+    if is_resuming and (args.question or not args.thread):
+        args.usage_error("To resume, give --thread ID and no question.")
     if args.reason and not args.reject:
-        args.refuse("--reason goes with --reject ID.")
-    question = "" if resumes or (args.input and not args.question) else _question(args)
+        args.usage_error("--reason goes with --reject ID.")
+    question = "" if is_resuming else _read_question(args)
 
+    from toolbind.cli import decisions
     from toolbind.cli.conversation import open_conversation
-    from toolbind.cli.decisions import from_options
 
     with open_conversation(args) as conversation:
-        if decides:
-            return conversation.turn(from_options(args, conversation.state().interrupts))
-        if resumes:
+        if has_decisions:
+            command = decisions.from_options(args, conversation.state().interrupts)
+            return conversation.turn(command)
+        if is_resuming:
             return conversation.resume()
         input = conversation.input_for(question)
         if conversation.state().interrupts:
@@ -54,12 +51,39 @@ def main(args: argparse.Namespace) -> int:
         return conversation.turn(input)
 
 
-def _question(args: argparse.Namespace) -> str:
-    words = args.question or ([] if sys.stdin.isatty() else ["-"])
+def _tell_file_from_question(args: argparse.Namespace) -> None:
+    """argparse takes the first word for FILE. With `--mcp`, FILE is optional, so the word may start the question."""
+    if not args.file:
+        return
+    path, _ = split_name(args.file)
+    if os.path.isfile(path) or re.fullmatch(r"\S+\.py", path):
+        return
+    if args.mcp:
+        args.question = [args.file, *args.question]
+        args.file = None
+    elif not args.question and not path.endswith(".py"):
+        args.usage_error('FILE comes first, as in: toolbind run tools.py "Add 4817 and 2956"')
+
+
+def _read_question(args: argparse.Namespace) -> str:
+    """Empty where `--input` is the whole input."""
+    words = args.question
+    if not words and args.input:
+        return ""
+    if not words and not sys.stdin.isatty():
+        words = ["-"]
     try:
-        question = " ".join(decode(sys.stdin.buffer.read()) if word == "-" else word for word in words).strip()
+        question = " ".join(map(_expand_dash, words)).strip()
     except UnicodeError:
-        args.refuse("Standard input is not UTF-8 text.")
+        args.usage_error("Standard input is not UTF-8 text.")
+    if not question and args.thread:
+        args.usage_error("Give a question, or --resume.")
     if not question:
-        args.refuse("Give a question" + (", or --resume." if args.thread else ". To talk, use: toolbind chat FILE"))
+        args.usage_error("Give a question. To talk, use: toolbind chat FILE")
     return question
+
+
+def _expand_dash(word: str) -> str:
+    if word == "-":
+        return decode(sys.stdin.buffer.read())
+    return word

@@ -9,11 +9,11 @@ import secrets
 from ipaddress import ip_address
 
 from toolbind.cli import terminal
-from toolbind.cli.target import add_graph_options, open_graph
-from toolbind.cli.temporal import add_temporal_options, remote_graph
+from toolbind.cli.options import add_graph_options, add_temporal_options
+from toolbind.cli.temporal import runner_for
 from toolbind.errors import ToolbindError, require
 
-_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,21 +29,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     require("starlette", "server")
     require("uvicorn", "server")
+    from toolbind.cli.graphs import open_graph
     from toolbind.server.app import Api
     from toolbind.server.listener import Listener, listen
 
-    own_token = os.environ.get("TOOLBIND_TOKEN", "").strip()
-    if not re.fullmatch(r"[!-~]*", own_token):
-        raise ToolbindError("TOOLBIND_TOKEN must be printable ASCII with no spaces, since it travels in a header.")
-    token = own_token or secrets.token_urlsafe(24)
+    users_token = _token_from_environment()
+    token = users_token or secrets.token_urlsafe(24)
     with listen(args.host, args.port) as socket, open_graph(args) as graph:
-        server = Listener(Api(graph, remote_graph(graph, args)), token, [args.host, *args.allow_host])
-        host = _EVERY_ADDRESS.get(args.host, args.host)
-        url = f"http://{f'[{host}]' if ':' in host else host}:{socket.getsockname()[1]}/"
-        # A browser never sends the fragment, so the token reaches no log. The user's own is not printed at all
-        terminal.write(f"Serving {args.file or graph.name} at {url}{'' if own_token else f'#token={token}'}")
-        terminal.note(f"{'The token is TOOLBIND_TOKEN. ' if own_token else ''}Press Ctrl-C to stop.")
-        if not ip_address(socket.getsockname()[0]).is_loopback:
+        api = Api(graph, runner_for(graph, args))
+        server = Listener(api, token, [args.host, *args.allow_host])
+        address, port = socket.getsockname()[:2]
+        serving = f"Serving {args.file or graph.name} at {_page_url(args.host, port)}"
+        if users_token:  # It is not printed at all
+            terminal.write(serving)
+            terminal.note("The token is TOOLBIND_TOKEN. Press Ctrl-C to stop.")
+        else:  # A browser never sends the fragment, so the token reaches no log
+            terminal.write(f"{serving}#token={token}")
+            terminal.note("Press Ctrl-C to stop.")
+        if not ip_address(address).is_loopback:
             terminal.note("Other machines can connect, over plain HTTP. Put a TLS proxy in front to protect the token.")
         server.run([socket])
     return 0
+
+
+def _token_from_environment() -> str:
+    token = os.environ.get("TOOLBIND_TOKEN", "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise ToolbindError("TOOLBIND_TOKEN must be printable ASCII with no spaces, since it travels in a header.")
+    return token
+
+
+def _page_url(host: str, port: int) -> str:
+    host = _LOOPBACK_FOR_WILDCARD.get(host, host)
+    if ":" in host:  # IPv6
+        host = f"[{host}]"
+    return f"http://{host}:{port}/"

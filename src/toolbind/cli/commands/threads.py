@@ -6,15 +6,28 @@ import argparse
 import json
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from toolbind.cli import terminal
-from toolbind.cli.target import DEFAULT_DB, add_db_option, database, is_postgres, open_saver, positive, valid_id
+from toolbind.cli.database import IN_MEMORY, is_postgres, open_saver, resolve_db
+from toolbind.cli.options import DEFAULT_DB, add_db_option, positive, valid_id
 from toolbind.errors import StorageError, ToolbindError, did_you_mean
 
 if TYPE_CHECKING:
+    from toolbind.journal.backend import ThreadInfo
     from toolbind.journal.saver import BaseCheckpointSaver
-from toolbind.journal.views import ThreadView
+    from toolbind.journal.views import ThreadView
+    from toolbind.messages.types import BaseMessage
+
+_ROOT = "__root__"  # The key of a state that is not a record. Reading threads does not load the engine, which names it
+_MAX_TITLE = 60
+
+
+class _Row(TypedDict):
+    thread_id: str
+    updated_at: float
+    status: str
+    title: str
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,81 +36,147 @@ def configure(parser: argparse.ArgumentParser) -> None:
     show = actions.add_parser("show", help="a thread's messages, its state and what it waits for")
     delete = actions.add_parser("delete", help="remove threads for good")
     copy = actions.add_parser("copy", help="copy threads, whole, to another database")
+
+    # An option counts before the action and after it. So an action has no default that could overwrite it
     for each in (parser, listing, show, delete):
-        add_db_option(each, argparse.SUPPRESS)  # So that it counts before the action and after it
+        add_db_option(each, default=argparse.SUPPRESS)
     for each in (parser, listing, show):
         each.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
     for each in (parser, listing):
         each.add_argument("-n", "--limit", type=positive, default=argparse.SUPPRESS, metavar="N", help="the latest N")
+    parser.set_defaults(action=_list, db=None, json=False, limit=None)
+
+    listing.set_defaults(action=_list)
     show.add_argument("thread", type=valid_id, metavar="THREAD")
+    show.set_defaults(action=_show)
     delete.add_argument("threads", nargs="+", metavar="THREAD")
+    delete.set_defaults(action=_delete)
     copy.add_argument("source", metavar="SOURCE", help="a SQLite file or a postgresql:// URL")
     copy.add_argument("destination", metavar="DEST")
     copy.add_argument("threads", nargs="*", default=[], metavar="THREAD", help="(default: all)")
-    for each, action in ((listing, _list), (show, _show), (delete, _delete), (copy, _copy)):
-        each.set_defaults(action=action)
-    parser.set_defaults(action=_list, db=None, json=False, limit=None)
+    copy.set_defaults(action=_copy)
 
 
 def main(args: argparse.Namespace) -> int:
-    db = database(getattr(args, "source", args.db))
-    if not (is_postgres(db) or db.startswith("file:") or os.path.exists(os.path.expanduser(db))):
+    db = resolve_db(args.source if args.action is _copy else args.db)
+    if _is_missing_file(db):
         if db != DEFAULT_DB or args.action is not _list:
             raise StorageError(f"There is no database {db}. Name the right one with --db.")
-        db = ":memory:"  # Looking must not create one
+        db = IN_MEMORY  # Looking must not create a database
     with open_saver(db) as saver:
         args.action(saver, args)
     return 0
 
 
+def _is_missing_file(db: str) -> bool:
+    if is_postgres(db) or db.startswith("file:"):
+        return False
+    return not os.path.exists(os.path.expanduser(db))
+
+
 def _list(saver: BaseCheckpointSaver, args: argparse.Namespace) -> None:
-    rows = []
-    for thread_id, updated_at, running in saver.list_threads(limit=args.limit):
-        try:
-            view = saver.read_thread(thread_id)
-            status, title = _status(view), next((m.text for m in _messages(view) if m.type == "human"), "")
-        except StorageError as error:  # One damaged thread must not hide the others
-            status, title = "unreadable", str(error)
-        status, title = "running" if running else status, " ".join(title[:200].split())[:60]
-        rows.append({"thread_id": thread_id, "updated_at": updated_at, "status": status, "title": title})
+    rows = [_row(saver, info) for info in saver.list_threads(limit=args.limit)]
     if args.json:
-        return terminal.write(json.dumps(rows, indent=2))
-    width = max((len(str(row["thread_id"])) for row in rows), default=0)
-    for thread_id, updated_at, status, title in (row.values() for row in rows):  # type: ignore[assignment]
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(updated_at))
-        terminal.write(f"{thread_id:<{width}}  {when}  {status:<10}  {title}".rstrip())
-    return None if rows else terminal.note("No threads yet.")
+        terminal.write(json.dumps(rows, indent=2))
+        return
+    if not rows:
+        terminal.note("No threads yet.")
+        return
+    width = max(len(row["thread_id"]) for row in rows)
+    for row in rows:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["updated_at"]))
+        line = f"{row['thread_id']:<{width}}  {when}  {row['status']:<10}  {row['title']}"
+        terminal.write(line.rstrip())
+
+
+def _row(saver: BaseCheckpointSaver, info: ThreadInfo) -> _Row:
+    try:
+        view = saver.read_thread(info.thread_id)
+        status = _status(view)
+        title = _first_question(view)
+    except StorageError as error:  # One damaged thread must not hide the others
+        status = "unreadable"
+        title = str(error)
+    if info.running:
+        status = "running"
+    title = " ".join(title[:200].split())
+    return _Row(thread_id=info.thread_id, updated_at=info.updated_at, status=status, title=title[:_MAX_TITLE])
+
+
+def _status(view: ThreadView | None) -> str:
+    if view is not None and view.interrupts:
+        return "paused"
+    if view is None or view.next:
+        return "unfinished"
+    return "done"
+
+
+def _first_question(view: ThreadView | None) -> str:
+    if view is None:
+        return ""
+    questions = (message.text for message in _messages(view) if message.type == "human")
+    return next(questions, "")
+
+
+def _messages(view: ThreadView) -> list[BaseMessage]:
+    from toolbind.messages.types import BaseMessage
+
+    found = view.values.get("messages") or view.values.get(_ROOT)
+    if not isinstance(found, list):
+        return []
+    return [each for each in found if isinstance(each, BaseMessage)]
 
 
 def _show(saver: BaseCheckpointSaver, args: argparse.Namespace) -> None:
-    from toolbind.cli.decisions import describe, waiting
-    from toolbind.cli.display import as_text, call_line, result_line
-    from toolbind.messages.types import all_calls
+    view = saver.read_thread(args.thread)
+    if view is None:
+        known = [info.thread_id for info in saver.list_threads(limit=1000)]
+        raise ToolbindError(f"There is no thread {args.thread!r}.{did_you_mean(args.thread, known)}")
+    if args.json:
+        _show_as_json(args.thread, view)
+    else:
+        _show_as_text(view)
+
+
+def _public_values(view: ThreadView) -> dict[str, object]:
+    """Without the keys that middleware keeps for itself."""
+    return {key: value for key, value in view.values.items() if key == _ROOT or not key.startswith("_")}
+
+
+def _show_as_json(thread_id: str, view: ThreadView) -> None:
+    from toolbind.cli.formatting import interrupts_as_json
     from toolbind.util.values import to_plain
 
-    view = _read(saver, args.thread)
-    values = {key: value for key, value in view.values.items() if key == "__root__" or not key.startswith("_")}
-    if args.json:
-        asked = [{"id": each.id, "kind": each.kind, "value": each.value} for each in waiting(view.interrupts)]
-        report = {"thread_id": args.thread, "status": _status(view), "values": values, "next": view.next}
-        return terminal.write(json.dumps({**report, "interrupts": asked}, indent=2, default=to_plain))
-    for message in (messages := _messages(view)):
-        if message.type == "tool":
-            _entry(result_line(message), "red" if message.status == "error" else "green")
-        elif message.text:
-            _entry(f"{message.type}: {message.text}", "bold" if message.type == "human" else "")
-        for call in all_calls(message) if message.type == "ai" else ():
-            _entry(call_line(call), "cyan")
-    for key in (key for key, value in values.items() if value != messages):
-        _entry(f"{key} = {as_text(values[key])}", "dim")
-    pending = "\n".join(map(describe, waiting(view.interrupts))) or f"Next: {', '.join(view.next)}"
-    return terminal.write(pending, "yellow") if view.next else None
+    report = {
+        "thread_id": thread_id,
+        "status": _status(view),
+        "values": _public_values(view),
+        "next": view.next,
+        "interrupts": interrupts_as_json(view.interrupts),
+    }
+    terminal.write(json.dumps(report, indent=2, default=to_plain))
+
+
+def _show_as_text(view: ThreadView) -> None:
+    from toolbind.cli.formatting import as_text, describe_pause, hanging_indent, message_entries
+
+    messages = _messages(view)
+    entries = [entry for message in messages for entry in message_entries(message)]
+    for key, value in _public_values(view).items():
+        if value != messages:
+            entries.append((f"{key} = {as_text(value)}", "dim"))
+    for text, style in entries:
+        terminal.write(hanging_indent(text), style)  # Indented, so that no line can pose as another message
+    if view.next:
+        terminal.write(describe_pause(view.interrupts, view.next), "yellow")
 
 
 def _delete(saver: BaseCheckpointSaver, args: argparse.Namespace) -> None:
-    known = [each.thread_id for each in saver.list_threads()]
-    for missing in (each for each in args.threads if each not in known):
-        raise ToolbindError(f"There is no thread {missing!r}, so nothing was deleted.{did_you_mean(missing, known)}")
+    known = [info.thread_id for info in saver.list_threads()]
+    for thread_id in args.threads:
+        if thread_id not in known:
+            hint = did_you_mean(thread_id, known)
+            raise ToolbindError(f"There is no thread {thread_id!r}, so nothing was deleted.{hint}")
     for thread_id in dict.fromkeys(args.threads):
         saver.delete_thread(thread_id)
         terminal.note(f"Deleted {thread_id}.")
@@ -112,25 +191,3 @@ def _copy(source: BaseCheckpointSaver, args: argparse.Namespace) -> None:
             terminal.write(thread_id)
             count += 1
     terminal.note(f"Copied {count} thread(s).")
-
-
-def _read(saver: BaseCheckpointSaver, thread_id: str) -> ThreadView:
-    if (view := saver.read_thread(thread_id)) is None:
-        hint = did_you_mean(thread_id, (each.thread_id for each in saver.list_threads(limit=1000)))
-        raise ToolbindError(f"There is no thread {thread_id!r}.{hint}")
-    return view
-
-
-def _status(view: ThreadView | None) -> str:
-    return "paused" if view and view.interrupts else "unfinished" if view is None or view.next else "done"
-
-
-def _messages(view: ThreadView | None) -> list[Any]:
-    from toolbind.messages.types import BaseMessage
-
-    found = view and (view.values.get("messages") or view.values.get("__root__"))
-    return [each for each in found if isinstance(each, BaseMessage)] if isinstance(found, list) else []
-
-
-def _entry(text: str, style: str) -> None:
-    terminal.write(text.replace("\n", "\n    "), style)  # Indented, so that no line can pose as another message

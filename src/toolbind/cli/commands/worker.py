@@ -9,8 +9,8 @@ import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from toolbind.cli.target import add_graph_options, open_graph
-from toolbind.cli.temporal import add_temporal_options, temporal_settings
+from toolbind.cli.options import add_graph_options, add_temporal_options
+from toolbind.cli.temporal import temporal_settings
 from toolbind.errors import ToolbindError
 from toolbind.util.printable import printable
 
@@ -29,27 +29,41 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not args.temporal:
         raise ToolbindError("A worker needs --temporal HOST:PORT.")
-    if args.concurrency < 1 or not args.drain_seconds >= 0:
+    if args.concurrency < 1 or not args.drain_seconds >= 0:  # Written so, it refuses NaN too
         raise ToolbindError("--concurrency must be at least 1, and --drain-seconds at least 0.")
+    from toolbind.cli.graphs import open_graph
     from toolbind.integrations.temporal.worker import GraphWorker
 
     with open_graph(args) as graph:
         if not logging.root.handlers:  # The graph's file may have set up logging of its own
-            logging.basicConfig(handlers=[handler := logging.StreamHandler()])
-            handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(message)s"))
-            logging.getLogger("toolbind").setLevel(logging.INFO)
-        asyncio.run(_serve(GraphWorker(graph, args.concurrency), args))
+            _log_to_stderr()
+        worker = GraphWorker(graph, args.concurrency)
+        asyncio.run(_serve(worker, args))
     return 0
 
 
 async def _serve(worker: GraphWorker, args: argparse.Namespace) -> None:
-    allowances = iter([args.drain_seconds])  # A second signal allows no time
+    seconds = args.drain_seconds
+
+    def drain() -> None:
+        nonlocal seconds
+        worker.drain(seconds)
+        seconds = 0  # A second signal allows no time
+
+    loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         with suppress(NotImplementedError):  # Windows
-            asyncio.get_running_loop().add_signal_handler(number, lambda: worker.drain(next(allowances, 0)))
+            loop.add_signal_handler(number, drain)
     await worker.serve(args.temporal, **temporal_settings(args))
 
 
-class _Printable(logging.Formatter):
+class _PrintableFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return printable(super().format(record))
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("toolbind").setLevel(logging.INFO)
