@@ -37,7 +37,8 @@ def figures_of(row, pythons, port, rounds):
     elif row in GROWTH:
         growth = GROWTH[row]
         for size in (growth.size, 10 * growth.size):
-            yield f"{row} at {size:,}, CPU s", *pair(sample(growth.job, size, growth.fresh, min(rounds, 5)), "cpu")
+            growth_rounds = rounds if size == growth.size else min(rounds, 3)  # The large size takes seconds
+            yield f"{row} at {size:,}, CPU s", *pair(sample(growth.job, size, growth.fresh, growth_rounds), "cpu")
     elif row == "soak":
         yield "soak, MB", *pair(sample("agent.soak", SOAK_RUNS, fresh=False, rounds=1), "late_mb")
     else:
@@ -51,7 +52,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("commit")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}")
-    parser.add_argument("--rounds", type=int, default=15, help="samples of each side, at most 5 in the growth rows")
+    parser.add_argument("--rounds", type=int, default=15, help="samples of each side, at most 3 of a row's large size")
     options = parser.parse_args()
     unknown = set(options.rows) - set(ROWS)
     if unknown:

@@ -26,7 +26,7 @@ NodeNames: TypeAlias = Sequence[str] | str | None
 Checkpointer: TypeAlias = BaseCheckpointSaver | bool | None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Branch:
     """A conditional edge."""
 
@@ -36,7 +36,7 @@ class Branch:
     is_strict: bool  # False where the paths serve only the drawing
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Node:
     name: str
     action: Action
@@ -98,7 +98,7 @@ def _checked_names(names: NodeNames, known: set[str]) -> frozenset[str]:
     return frozenset(names or ())
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Program:
     name: str
     nodes: dict[str, Node]  # START is one of them: it writes the input

@@ -13,7 +13,6 @@ from toolbind.engine.options import RunOptions
 from toolbind.engine.placement import place
 from toolbind.engine.program import Compiled
 from toolbind.engine.progress import Progress
-from toolbind.engine.resume import apply_command
 from toolbind.engine.start import Start, start_in_caller, start_on_thread, take_input
 from toolbind.engine.state import Values
 from toolbind.engine.steps import Ending, StepMachine
@@ -102,6 +101,8 @@ class Run:
     async def _open_first_step(self, driver: Driver, machine: StepMachine, progress: Progress, input: object) -> None:
         events.ignore_known_messages(self._context, progress.values)
         if input is None or isinstance(input, Command):
+            from toolbind.engine.resume import apply_command  # Most runs never resume, and start sooner without it
+
             await apply_command(driver, progress, input)
             await machine.reopen_step(driver)
             events.show_values(self._context, progress.values)

@@ -22,11 +22,11 @@ Writes: TypeAlias = list[tuple[str, Any]]
 Reducer: TypeAlias = Callable[[Any, Any], object]
 
 
-@dataclasses.dataclass(frozen=True)
 class Managed:
     """Marks a key that the engine computes from the number of steps left."""
 
-    compute: Callable[[int], object]
+    def __init__(self, compute: Callable[[int], object]) -> None:
+        self.compute = compute
 
 
 RemainingSteps: TypeAlias = Annotated[int, Managed(int)]

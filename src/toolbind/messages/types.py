@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NotRequired, Self, Typ
 
 from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, to_invalid_call, to_tool_call
 from toolbind.messages.display import pretty
-from toolbind.util.printable import printable
 from toolbind.util.values import AUTO_ID, clone, new_id, to_json
 
 if TYPE_CHECKING:
@@ -139,6 +138,8 @@ class BaseMessage:
         return pretty(self.type, self.name, self.content)
 
     def pretty_print(self) -> None:
+        from toolbind.util.printable import printable
+
         print(printable(self.pretty_repr()))
 
     def __getstate__(self) -> dict[str, object]:

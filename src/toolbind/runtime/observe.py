@@ -75,19 +75,19 @@ class Activity:
         self.finish(error)
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class GraphRun(Activity):
     name: str
     thread_id: str | None
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class NodeRun(Activity):
     name: str
     step: int
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class ToolRun(Activity):
     """A tool's body at work. `result` is what it returned, or the `ToolMessage` made from that."""
 

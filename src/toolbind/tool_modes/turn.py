@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.tools.convert import ToolSchemas
 
 
-@dataclass(frozen=True)
-class Server:
+class Server(NamedTuple):
     """What a tool mode may know about the other end."""
 
     model: str = ""  # Its name and, where the server tells, its family or architecture
@@ -24,7 +23,10 @@ class Server:
     logprobs: bool = False  # Takes the option `top_logprobs`
 
 
-@dataclass(slots=True)
+_UNKNOWN_SERVER = Server()
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Turn:
     """One `invoke` of a model. Every call in `messages` has its result."""
 
@@ -35,7 +37,7 @@ class Turn:
     options: dict[str, Any]  # The rest: stop, temperature, response_schema…
     recover: bool = True  # Whether to repair replies and read calls written as text
     react_template: str | None = None
-    server: Server = Server()  # Filled in for the prompted and react modes only
+    server: Server = _UNKNOWN_SERVER  # Filled in for the prompted and react modes only
 
 
 class Gate(Protocol):
@@ -55,7 +57,7 @@ class OpenGate:
         return text
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Ask:
     """One request. With no `gate`, nothing of its reply is streamed to the program."""
 

@@ -29,7 +29,7 @@ LOCAL_NAMES = "__toolbind_locals__"  # On a function: the names that its postpon
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Signature:
     schema: Schema
     check: Callable[[Arguments], Arguments]  # The validator alone, which repairs nothing

@@ -21,7 +21,7 @@ _NO_TOOLS = ToolSchemas()
 _NAMES: Key[ToolNames] = Key("wire names")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Request:
     """One request to a model, in no protocol yet."""
 
