@@ -14,7 +14,7 @@ from toolbind.messages.chunks import AIMessageChunk, add_chunks, live_chunk, to_
 from toolbind.messages.convert import to_message, to_role_dict, unchunked
 from toolbind.messages.types import AIMessage, BaseMessage, text_of
 from toolbind.models.backend import Backend, Options, Parts
-from toolbind.runtime.observe import Exchange, observed
+from toolbind.runtime.observe import Exchange, finish_exchange, observed
 from toolbind.tool_modes.turn import Server
 from toolbind.util.functions import parameters_of
 from toolbind.util.values import clone, to_json
@@ -79,14 +79,11 @@ class CustomBackend(Backend):
             else:
                 reply = _reply_in(await driver.call(call))
         except BaseException as error:
-            if exchange:
-                exchange.finish(error)
+            finish_exchange(exchange, None, error)
             raise
         if exchange:
-            exchange.message = reply
-            exchange.usage = reply.usage_metadata
             exchange.response = to_role_dict(reply)
-            exchange.finish()
+        finish_exchange(exchange, reply)
         yield reply
 
     def _choose_hook(self, driver: Driver, stream: bool) -> tuple[Hook, bool]:

@@ -120,6 +120,16 @@ class Exchange(Activity):
         return json.loads(self.body)
 
 
+def finish_exchange(exchange: Exchange | None, reply: AIMessage | None, error: BaseException | None = None) -> None:
+    """End a request with what came of it. There is no exchange when nobody observes."""
+    if exchange is None:
+        return
+    if reply is not None and error is None:
+        exchange.message = reply
+        exchange.usage = reply.usage_metadata
+    exchange.finish(error)
+
+
 class _Collector(Observer):
     def __init__(self) -> None:
         self.exchanges: list[Exchange] = []

@@ -18,7 +18,7 @@ from toolbind.messages.types import AIMessage, BaseMessage, UsageMetadata, text_
 from toolbind.models.backend import Options, Parts
 from toolbind.models.builtin import BuiltInBackend, BuiltInModel
 from toolbind.models.local.engine import Engine, load
-from toolbind.runtime.observe import Exchange, observed
+from toolbind.runtime.observe import Exchange, finish_exchange, observed
 from toolbind.tool_modes.grammar import schema_grammar
 from toolbind.tool_modes.turn import Server, Turn
 from toolbind.transport.framing import Json
@@ -122,13 +122,9 @@ class LocalBackend(BuiltInBackend[ChatLocal]):
                             yield part
             reply = decoder.message()
         except BaseException as error:
-            if exchange:
-                exchange.finish(error)
+            finish_exchange(exchange, None, error)
             raise
-        if exchange:
-            exchange.message = reply
-            exchange.usage = reply.usage_metadata
-            exchange.finish()
+        finish_exchange(exchange, reply)
         yield reply
 
     async def _engine(self, driver: Driver) -> Engine:

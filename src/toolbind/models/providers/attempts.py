@@ -15,7 +15,7 @@ from toolbind.models.backend import Parts
 from toolbind.models.protocols.decoder import ErrorInReply
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.decoding import StreamReader, WireProtocol, is_stream, read_whole
-from toolbind.runtime.observe import Exchange, observed
+from toolbind.runtime.observe import Exchange, finish_exchange, observed
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.errors import DamagedEventError, EventTooLargeError, TransportError
@@ -65,13 +65,8 @@ class Attempts:
 
     def finish(self, error: BaseException | None = None) -> None:
         exchange = self._exchange
-        if exchange is None:
-            return
         self._exchange = None
-        if self.reply is not None and error is None:
-            exchange.message = self.reply
-            exchange.usage = self.reply.usage_metadata
-        exchange.finish(error)
+        finish_exchange(exchange, self.reply, error)
 
     async def prepare_another(self, driver: Driver, error: ModelError) -> bool:
         """Amend the request or wait. False if there should be no further attempt."""
