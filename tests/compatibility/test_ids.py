@@ -166,7 +166,7 @@ PROGRAMS = [
 
 
 def ids_in(record):
-    if record.get("t") == "note":
+    if record.get("t") == "note" and not record["key"].startswith("subgraphs/"):
         note = record["note"]
         yield f"call {record['key']} {note['state']}"
         yield from (f"{field} {note[field]}" for field in ("task", "approval", "args", "preview") if field in note)

@@ -67,7 +67,7 @@ def create_agent(
     if offered or response_format is not None or middleware:
         graph.add_node("tools", tool_node)
     _wire(graph, _hook_nodes(middleware, all_hooks), tool_node)
-    return graph.compile(
+    agent = graph.compile(
         checkpointer,
         store=store,
         interrupt_before=interrupt_before,
@@ -75,6 +75,15 @@ def create_agent(
         debug=debug,
         name=name or "agent",
     )
+    agent.program.instructions = instructions_in(system_prompt)
+    return agent
+
+
+def instructions_in(prompt: object) -> str:
+    """The text of a system prompt, where it is fixed."""
+    if isinstance(prompt, SystemMessage):
+        return str(prompt.text)
+    return prompt if isinstance(prompt, str) else ""
 
 
 def split_tools(

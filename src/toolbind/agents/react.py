@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from toolbind.agents.create import split_tools
+from toolbind.agents.create import instructions_in, split_tools
 from toolbind.agents.middleware.base import AgentState, to_system_message
 from toolbind.agents.model_node import ModelLike, to_model
 from toolbind.agents.routing import Route, round_ends_the_run
@@ -89,7 +89,7 @@ def create_react_agent(
         _add_tool_loop(graph, tool_node, first, last, done)
     else:
         graph.add_edge(last, done)
-    return graph.compile(
+    compiled = graph.compile(
         checkpointer,
         store=store,
         interrupt_before=interrupt_before,
@@ -97,6 +97,8 @@ def create_react_agent(
         debug=debug,
         name=name or "agent",
     )
+    compiled.program.instructions = instructions_in(prompt)
+    return compiled
 
 
 def _add_tool_loop(graph: StateGraph, tool_node: ToolNode, first: str, last: str, done: str) -> None:

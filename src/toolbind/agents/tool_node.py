@@ -23,7 +23,7 @@ from toolbind.messages.tool_results import refusal
 from toolbind.runtime.approvals import group_reviews
 from toolbind.runtime.config import Config
 from toolbind.runtime.runnable import Runnable
-from toolbind.runtime.scope import Scope, current_scope, detached_scope, ensure_config
+from toolbind.runtime.scope import Scope, ensure_config, scope_for
 from toolbind.tools.call import run_call
 from toolbind.tools.convert import ToolLike, check_tool_list, refuse_repeated_names, to_tool
 from toolbind.tools.keys import call_label
@@ -79,7 +79,9 @@ class ToolNode(Runnable[Any, Any], ToolRunner):
         hooks = ToolHooks(self.wrappers) if self.wrappers else None
         pipeline = Pipeline(self.__toolset__(), hooks, partial(_explain, self.handle_tool_errors))
 
-        outcomes = await _run_all(driver, pipeline, calls[: self.max_calls], input, config, self.messages_key)
+        scope = scope_for(config)
+        run_all = partial(_run_all, driver, scope, pipeline, calls[: self.max_calls], input, config, self.messages_key)
+        outcomes = await scope.as_child(driver, run_all)
         for call in calls[self.max_calls :]:
             outcomes.append(refusal(call, f"a reply can have at most {self.max_calls} calls"))
         return as_update(outcomes, input, self.messages_key, one_by_one=self.streams_each_result)
@@ -97,10 +99,15 @@ def _calls_in(input: Any, messages_key: str) -> list[AnyCall]:
 
 
 async def _run_all(
-    driver: Driver, pipeline: Pipeline, calls: list[AnyCall], state: object, config: Config, messages_key: str
+    driver: Driver,
+    outer: Scope,
+    pipeline: Pipeline,
+    calls: list[AnyCall],
+    state: object,
+    config: Config,
+    messages_key: str,
 ) -> list[Outcome]:
     """An exception or a pause is raised only once the calls beside it have finished, so that those are on record."""
-    outer = current_scope.get() or detached_scope(config)
     paths = [outer.claim(call_label(call["name"], call["args"])) for call in calls]  # In the model's order
     limit = (config or {}).get("max_concurrency") or outer.task.config.get("max_concurrency")
     config = ensure_config(config) if config else outer.config

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from toolbind.engine.program import Program
@@ -11,6 +12,7 @@ from toolbind.engine.stream import Broadcast, Sink
 from toolbind.journal.records import Metadata
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.writer import Writer
+from toolbind.runtime.children import Children
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.context import Runtime, Store, discard
 from toolbind.runtime.ledger import Ledger
@@ -33,16 +35,18 @@ class RunContext:
         sink: Sink | None = None,
         ns: str = "",
         parent: RunContext | None = None,
+        siblings: Children | None = None,
         identity: str | None = None,
         ledger: Ledger | None = None,
         is_in_tool: bool = False,
     ) -> None:
         self.program = program
         self.config = config
-        self.metadata = _metadata_in(config)
+        self.metadata = plain_entries({**config["configurable"], **config["metadata"]})
         self.sink = sink
         self.ns = ns
         self.parent = parent
+        self.siblings = siblings  # A subgraph's: all that its caller has started
         self.identity = identity or new_id()  # Tells this call of the graph from all others
         self.ledger = ledger  # The caller's, which also serves a subgraph that keeps no checkpoints
         self.is_in_tool = is_in_tool
@@ -81,11 +85,10 @@ class Step(NamedTuple):
     writer: Writer | None
 
 
-def _metadata_in(config: RunnableConfig) -> Metadata:
+def plain_entries(entries: Mapping[str, object]) -> Metadata:
     """What of a config is kept with checkpoints and shown in streams: plain values not named like a secret."""
-    entries = {**config["configurable"], **config["metadata"]}
     return {
-        key: value
+        key: value  # type: ignore[misc]
         for key, value in entries.items()
         if type(value) in (str, int, float, bool) and not _NOT_METADATA.search(key)
     }

@@ -9,65 +9,81 @@ from toolbind.engine.context import RunContext
 from toolbind.engine.options import RunOptions
 from toolbind.engine.program import Compiled
 from toolbind.engine.task import Task
-from toolbind.engine.task_ids import persistent_ns
+from toolbind.engine.task_ids import persistent_ns, subgraph_path
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.runtime.config import RunnableConfig, merge_configs
-from toolbind.runtime.scope import Scope, current_scope, ensure_config
+from toolbind.runtime.scope import Scope, ensure_config, find_scope
+
+
+class Caller(NamedTuple):
+    task: Task
+    scope: Scope
 
 
 class Placement(NamedTuple):
-    run: RunContext
-    caller: Task | None  # The task whose subgraph this is
+    config: RunnableConfig
+    caller: Caller | None  # Where it is a subgraph
     pauses_caller: bool  # True for a subgraph, and for a graph that only lends its saver to a caller that has none
 
 
 def place(graph: Compiled, options: RunOptions) -> Placement:
     config = ensure_config(merge_configs(graph.config, options.config) if graph.config else options.config)
-    scope = current_scope.get()
+    scope = find_scope(options.config)
     if scope is None or not isinstance(scope.task, Task):
-        return Placement(_alone(graph, options, config), None, pauses_caller=False)
+        return Placement(config, None, pauses_caller=False)
 
     # A graph with a saver stands alone if it is given another thread, or if its caller has no saver to share
-    caller = scope.task
+    task = scope.task
     configurable = config["configurable"]
     has_saver = isinstance(graph.checkpointer, BaseCheckpointSaver)
-    is_same_thread = str(configurable.get("thread_id")) == str(caller.config["configurable"].get("thread_id"))
-    pauses_caller = not caller.run.top.is_over and (is_same_thread or not has_saver)
-    if pauses_caller and (caller.step.writer is not None or not has_saver):
-        return Placement(_as_subgraph(graph, options, config, scope, caller), caller, pauses_caller=True)
-    if configurable.get("checkpoint_ns") == caller.ns:  # It came with the caller's config, and means nothing here
+    is_same_thread = str(configurable.get("thread_id")) == str(task.config["configurable"].get("thread_id"))
+    pauses_caller = (is_same_thread or not has_saver) and not _has_outlived(graph, task, scope)
+    if pauses_caller and (task.step.writer is not None or not has_saver):
+        return Placement(config, Caller(task, scope), pauses_caller=True)
+    if configurable.get("checkpoint_ns") == task.ns:  # It came with the caller's config, and means nothing here
         del configurable["checkpoint_ns"]
-    return Placement(_alone(graph, options, config), None, pauses_caller)
+    return Placement(config, None, pauses_caller)
 
 
-def _alone(graph: Compiled, options: RunOptions, config: RunnableConfig) -> RunContext:
+def _has_outlived(graph: Compiled, task: Task, scope: Scope) -> bool:
+    """Whether this is background work of a run that is over. Not if the node will start it again when it is resumed."""
+    top = task.run.top
+    if not top.is_over:
+        return False
+    resumes_the_run = bool(graph.checkpointer) and graph.program.nodes.keys() == top.program.nodes.keys()
+    return resumes_the_run or task.step.writer is None or not scope.children.is_closed
+
+
+def context_alone(graph: Compiled, options: RunOptions, config: RunnableConfig) -> RunContext:
     context = _as_context(options.context, graph.program.context_schema)
     return RunContext(graph.program, config, context=context, store=graph.store, sink=options.sink)
 
 
-def _as_subgraph(
-    graph: Compiled, options: RunOptions, config: RunnableConfig, scope: Scope, caller: Task
+def context_in_caller(
+    graph: Compiled, options: RunOptions, config: RunnableConfig, caller: Caller, number: int
 ) -> RunContext:
-    path = scope.claim("graph")
-    identity = scope.key_of(path)
+    """For the caller's subgraph run with this number."""
+    task, scope = caller
+    identity = scope.key_of(subgraph_path(scope.path, number))
     if graph.checkpointer is True:
-        ns = persistent_ns(caller.ns)
-    elif path == "/graph#0":  # The node's own first subgraph, which `get_state` finds under the task's namespace
-        ns = caller.ns
+        ns = persistent_ns(task.ns)
+    elif number == 0 and not scope.path:  # The node's own first subgraph, which `get_state` finds under its namespace
+        ns = task.ns
     else:
-        ns = f"{caller.ns}|{identity[:8]}"
-    context = caller.runtime.context if options.context is None else options.context
+        ns = f"{task.ns}|{identity[:8]}"
+    context = task.runtime.context if options.context is None else options.context
     return RunContext(
         graph.program,
         config,
         context=_as_context(context, graph.program.context_schema),
-        store=caller.runtime.store if graph.store is None else graph.store,
+        store=task.runtime.store if graph.store is None else graph.store,
         sink=options.sink,
         ns=ns,
-        parent=caller.run,
+        parent=task.run,
+        siblings=scope.children,
         identity=identity,
-        ledger=caller.ledger,
-        is_in_tool=caller.run.is_in_tool or bool(scope.path),
+        ledger=task.ledger,
+        is_in_tool=task.run.is_in_tool or bool(scope.path),
     )
 
 

@@ -108,6 +108,7 @@ class Program:
     output: Shape
     context_schema: type | None
     breakpoints: Breakpoints
+    instructions: str = ""  # An agent's system prompt, which may be all that tells it from another
     _knows_types: bool = False
 
     def learn_types(self) -> None:

@@ -9,11 +9,12 @@ from typing import Any
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command, GraphInterrupt, Interrupt
 from toolbind.engine import events
+from toolbind.engine.context import RunContext
 from toolbind.engine.options import RunOptions
-from toolbind.engine.placement import place
+from toolbind.engine.placement import Caller, context_alone, place
 from toolbind.engine.program import Compiled
 from toolbind.engine.progress import Progress
-from toolbind.engine.start import Start, start_in_caller, start_on_thread, take_input
+from toolbind.engine.start import Start, start_on_thread, take_input
 from toolbind.engine.state import Values
 from toolbind.engine.steps import Ending, StepMachine
 from toolbind.engine.stream import Event
@@ -37,28 +38,59 @@ class Run:
         self.interrupts: list[Interrupt] = []
         self.was_stopped = False
         self._values: Values = {}
+        self._graph = graph
         self._options = options
-        self._checkpointer = graph.checkpointer
-        self._context, self._caller, self._pauses_caller = place(graph, options)
-        if graph.checkpointer or self._context.ledger:
+        self._config, self._caller, self._pauses_caller = place(graph, options)
+        if graph.checkpointer or (self._caller and self._caller.task.ledger):
             program.learn_types()
 
     @property
     def output(self) -> Any:
-        return self._context.program.output.pick(self._values)
+        return self._graph.program.output.pick(self._values)
 
-    async def execute(self, driver: Driver, input: object) -> AsyncGenerator[Event, None]:
+    def execute(self, driver: Driver, input: object) -> AsyncGenerator[Event, None]:
         """Run on new input, on a `Command`, or with `None` from where the thread stands. Yields the sink's events."""
-        context = self._context
+        if self._caller:
+            return self._execute_as_child(driver, self._caller, input)
+        return self._execute(driver, context_alone(self._graph, self._options, self._config), input)
+
+    async def _execute_as_child(self, driver: Driver, caller: Caller, input: object) -> AsyncGenerator[Event, None]:
+        """Under the rules of `runtime/children.py`."""
+        from toolbind.engine.subgraph import start_subgraph  # A program without subgraphs starts sooner without it
+
+        siblings = caller.scope.children
+        siblings.start()
+        try:
+            start = await start_subgraph(driver, self._graph, self._options, self._config, caller, input)
+            async with aclosing(self._execute(driver, start.progress.run, input, start)) as run_events:
+                async for event in run_events:
+                    siblings.stop_work()  # Nobody must wait for a stream that may never be read again
+                    try:
+                        yield event
+                    finally:
+                        siblings.resume_work()
+            return
+        except GraphInterrupt as pause:
+            siblings.add_pause(pause)
+        finally:
+            siblings.stop_work()
+        raise await siblings.pause_for_parent(driver)
+
+    async def _execute(
+        self, driver: Driver, context: RunContext, input: object, start: Start | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """A subgraph comes with its `start`, and writes through its caller's writer."""
         writer = None
         failure = None
         if observed():
             thread_id = context.config["configurable"].get("thread_id")
             context.activity = GraphRun(name=context.program.name, thread_id=thread_id and str(thread_id)).start()
         try:
-            writer = await self._open_writer(driver)
+            if start is None and self._graph.checkpointer:
+                writer = await self._open_writer(driver)
+                start = await start_on_thread(driver, context, writer, input)
+            progress, input = start or Start(Progress(context), input)
             reader = writer.register_stream_reader() if writer and context.sink else None
-            progress, input = await self._find_start(driver, writer, input)
             machine = StepMachine(progress, self.breakpoints, self._options.should_stop, reader)
             await self._open_first_step(driver, machine, progress, input)
             async with aclosing(machine.run(driver)) as step_events:
@@ -79,33 +111,23 @@ class Run:
         if failure:
             raise failure
 
-    async def _open_writer(self, driver: Driver) -> Writer | None:
-        """The writer that this run must close. A subgraph has none: it writes through its caller's."""
-        if self._caller or not self._checkpointer:
-            return None
-        if not isinstance(self._checkpointer, BaseCheckpointSaver):
+    async def _open_writer(self, driver: Driver) -> Writer:
+        saver = self._graph.checkpointer
+        if not isinstance(saver, BaseCheckpointSaver):
             raise ValueError("checkpointer=True is for subgraphs. Give a graph that runs on its own a saver.")
-        journal = self._checkpointer.journal
         if self._options.lease:
-            return await journal.borrow_writer(driver, self._options.lease, self._options.run_id)
-        thread_id = check_thread_id(self._context.config["configurable"].get("thread_id"))
-        return await journal.open_writer(driver, thread_id, self._checkpointer.lock_timeout)
-
-    async def _find_start(self, driver: Driver, writer: Writer | None, input: object) -> Start:
-        if writer:
-            return await start_on_thread(driver, self._context, writer, input)
-        if self._caller and self._caller.step.writer and self._checkpointer is not False:
-            return start_in_caller(self._context, self._caller, self._caller.step.writer, input)
-        return Start(Progress(self._context), input)
+            return await saver.journal.borrow_writer(driver, self._options.lease, self._options.run_id)
+        thread_id = check_thread_id(self._config["configurable"].get("thread_id"))
+        return await saver.journal.open_writer(driver, thread_id, saver.lock_timeout)
 
     async def _open_first_step(self, driver: Driver, machine: StepMachine, progress: Progress, input: object) -> None:
-        events.ignore_known_messages(self._context, progress.values)
+        events.ignore_known_messages(progress.run, progress.values)
         if input is None or isinstance(input, Command):
             from toolbind.engine.resume import apply_command  # Most runs never resume, and start sooner without it
 
             await apply_command(driver, progress, input)
             await machine.reopen_step(driver)
-            events.show_values(self._context, progress.values)
+            events.show_values(progress.run, progress.values)
         else:
             await take_input(driver, progress, input)
             machine.open_step()
@@ -118,11 +140,11 @@ class Run:
             return
         self.interrupts = machine.interrupts
         if self._caller is None or self.interrupts:  # A subgraph's breakpoint is shown once, by the top graph
-            events.show_pause(self._context, progress.values, self.interrupts)
+            events.show_pause(progress.run, progress.values, self.interrupts)
         if self._pauses_caller:
             raise GraphInterrupt(self.interrupts)
         if machine.ending is Ending.QUESTIONS:
             values = machine.values_so_far()
             if values is not None:
                 self._values = values
-                events.show_values(self._context, values)
+                events.show_values(progress.run, values)

@@ -1,4 +1,4 @@
-"""Where a run starts: on its own thread or inside its caller's, and with new input or from a checkpoint."""
+"""Where a run starts on its thread: with new input, or from a checkpoint."""
 
 from __future__ import annotations
 
@@ -9,12 +9,9 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, Command, Send
 from toolbind.engine.closing import close_step
 from toolbind.engine.context import RunContext
-from toolbind.engine.program import Plan
+from toolbind.engine.program import Plan, Program
 from toolbind.engine.progress import Progress
-from toolbind.engine.recorder import decode_targets
 from toolbind.engine.state import Writes
-from toolbind.engine.task import Task
-from toolbind.errors import GraphDefinitionError
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.writer import Writer
 from toolbind.messages.reducer import add_messages
@@ -52,46 +49,14 @@ def _needs_fork(thread: Thread, checkpoint: Checkpoint, input: object) -> bool:
     return isinstance(input, Command) and not is_head and bool(input.update or input.goto not in ((), END))
 
 
-def start_in_caller(run: RunContext, caller: Task, writer: Writer, input: object) -> Start:
-    """Start a subgraph, or resume it.
-
-    A node that is resumed starts again from its first line, and calls its subgraph with the same input as before.
-    The subgraph's checkpoints name the call that they serve. If that is this call, the subgraph ignores the input and
-    goes on from its newest checkpoint. If it had finished, that just gives its output again.
-    """
-    head = writer.thread.heads.get(run.ns)
-    assert caller.step.checkpoint is not None
-    step_began = caller.step.checkpoint.seq
-    if head is None or head.caller != run.identity:
-        if head and head.tasks and head.seq > step_began:
-            raise GraphDefinitionError(
-                f"The subgraph in {caller.node.name!r} has checkpointer=True, so it cannot run twice at a time."
-            )
-        return Start(Progress(run, writer, head), input)
-
-    is_retry = caller.failures > 0 and not head.tasks  # The subgraph had finished, and its node failed afterwards
-    if writer.thread.has_called_tools(head):
-        # Starting over could repeat the effects of those calls. Only a retry with other input is new work
-        starts_over = is_retry and not _began_with(run, writer.thread, head, input)
-    else:
-        # Starting over is harmless, and lets the subgraph see what `update_state` has changed in its parent
-        starts_over = is_retry or head.first.seq < step_began
-    if starts_over:
-        return Start(Progress(run, writer, head.first.parent), input)
-    return Start(Progress(run, writer, head), None)
-
-
-def _began_with(run: RunContext, thread: Thread, checkpoint: Checkpoint, input: object) -> bool:
-    return decode_targets(thread, checkpoint.first.tasks) == [_as_first_task(run, _writes_in(run, input), input)]
-
-
 async def take_input(driver: Driver, progress: Progress, input: object) -> None:
     """Drop whatever step was waiting, and plan the task that writes the input to the state."""
     run = progress.run
     recorder = progress.recorder
-    writes = _writes_in(run, input)
+    is_subgraph = run.parent is not None  # It is given its parent's state, which may have more keys than its own
+    writes = _writes_in(run.program, input, quiet=is_subgraph)
     _check_input(progress, writes)
-    first_task = _as_first_task(run, writes, input)
+    first_task = Send(START, input if run.program.input.is_root else dict(writes))
     arrived = progress.plan.arrived
     if progress.plan.tasks and recorder and recorder.checkpoint:
         progress.values = close_step(run.program, recorder.thread, recorder.checkpoint, progress.values, first_task.arg)
@@ -102,13 +67,15 @@ async def take_input(driver: Driver, progress: Progress, input: object) -> None:
     progress.step += 1
 
 
-def _writes_in(run: RunContext, input: object) -> Writes:
-    is_subgraph = run.parent is not None  # It is given its parent's state, which may have more keys than its own
-    return run.program.channels.writes_in(input, "The input", quiet=is_subgraph, only=run.program.input.keys)
+def input_as_stored(program: Program, input: object) -> object:
+    """The argument that a subgraph's first task gets for this input."""
+    if program.input.is_root:
+        return input
+    return dict(_writes_in(program, input, quiet=True))
 
 
-def _as_first_task(run: RunContext, writes: Writes, input: object) -> Send:
-    return Send(START, input if run.program.input.is_root else dict(writes))
+def _writes_in(program: Program, input: object, *, quiet: bool) -> Writes:
+    return program.channels.writes_in(input, "The input", quiet=quiet, only=program.input.keys)
 
 
 def _check_input(progress: Progress, writes: Writes) -> None:

@@ -90,7 +90,9 @@ class StepMachine:
             writes = recorder.thread.writes(checkpoint, index, self._run.program.channels.keys)
             self._tasks[index].finish_as_recorded(writes, decode_targets(recorder.thread, result.targets))
         for task in self._tasks:
-            if checkpoint.error_of(task.index) is not None:
+            if checkpoint.error_of(task.index) is None:
+                task.was_paused = task.index in checkpoint.stops
+            else:
                 await recorder.save_error(driver, task.index, None)  # This attempt replaces the one that failed
 
     async def run(self, driver: Driver) -> AsyncGenerator[Event, None]:
@@ -111,8 +113,10 @@ class StepMachine:
                 self._announce(pending)
                 while sink and sink.items:
                     yield sink.items.popleft()
-            if self._run.parent and self._run.is_unwanted():
-                raise StreamClosed
+            if self._run.siblings:
+                if self._run.is_unwanted():
+                    raise StreamClosed
+                self._run.siblings.check_open()
 
             if sink and (sink.is_live or len(pending) > 1) and self._tasks[0].node.name != START:
                 async with aclosing(driver.relay(partial(self._step, driver, pending), sink)) as live_events:
@@ -150,6 +154,9 @@ class StepMachine:
         if self._reader and recorder:
             self._reader.idle_since = None
             recorder.writer.check_held()  # The reader may have used the thread for something else meanwhile
+        siblings = self._run.siblings
+        if siblings:  # A step may go on in the background while its stream waits to be read
+            siblings.resume_work()
         try:
             if len(pending) == 1:
                 await isolated(self._perform(driver, pending[0]))
@@ -159,6 +166,8 @@ class StepMachine:
             if all(task.writes is not None for task in pending):
                 await self._close_step(driver)
         finally:
+            if siblings:
+                siblings.stop_work()
             if self._reader:
                 self._reader.idle_since = time.monotonic()
 

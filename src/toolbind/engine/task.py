@@ -31,6 +31,8 @@ class Task:
 
     state: Any = None  # What the node was given
     failures = 0
+    was_paused = False  # Whether its last attempt ended in a pause
+    must_restart = False  # Set by a subgraph that was taken for another, along with a pause
     interrupts: Sequence[Interrupt] = ()  # Set if the task has paused
     writes: Writes | None = None  # Set once the task has finished
     targets: Sequence[Target] = ()  # Where its commands and routers go
@@ -126,17 +128,22 @@ class Task:
     async def perform(self, driver: Driver) -> None:
         """Run the node, with its retries. Afterwards either `writes` is set, or the task is paused."""
         while True:
-            token = current_scope.set(Scope(self))
+            scope = Scope(self)
+            token = current_scope.set(scope)
             try:
                 if self.run.activity is None or self.node.name == START:
-                    return await self._attempt(driver)
+                    return await self._attempt(driver, scope)
                 with NodeRun(name=self.node.name, step=self.step.number, parent=self.run.activity):
-                    return await self._attempt(driver)
+                    return await self._attempt(driver, scope)
             except GraphInterrupt as pause:
+                if self.must_restart:
+                    self.must_restart = False
+                    continue
                 self.interrupts = pause.interrupts
                 return None
             except Exception as error:
                 self.failures += 1
+                self.was_paused = False
                 policy = next((each for each in self.node.retry if each.covers(error)), None)
                 if policy is None or self.failures >= policy.max_attempts:
                     raise
@@ -144,12 +151,17 @@ class Task:
                 current_scope.reset(token)
             await driver.sleep(policy.delay(self.failures))
 
-    async def _attempt(self, driver: Driver) -> None:
+    async def _attempt(self, driver: Driver, scope: Scope) -> None:
         self.state = self.read_input()
         try:
             output = await self.node.action(driver, self.state)
         except ParentCommand as signal:
             output = signal.command
+        except BaseException as error:
+            await scope.children.parent_raised(driver, error)
+            raise
+        if scope.has_children:
+            await scope.children.parent_returned(driver)
         await self.finish_with(driver, output)
 
     async def finish_with(self, driver: Driver, output: object) -> None:

@@ -58,6 +58,10 @@ def task_ns(graph_ns: str, name: str, id: str) -> str:
     return f"{graph_ns}|{name}:{id}"
 
 
+def subgraph_path(scope_path: str, number: int) -> str:
+    return f"{scope_path}/graph#{number}"
+
+
 def persistent_ns(ns: str) -> str:
     """Where a subgraph with `checkpointer=True` keeps its state from call to call: the namespace without task ids."""
     return "|".join(node_names_in(ns))

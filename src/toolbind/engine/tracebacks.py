@@ -7,6 +7,7 @@ from types import TracebackType
 
 _PLUMBING = (
     "concurrency.",
+    "runtime.children",
     "runtime.runnable",
     "engine.",
     "graph.",

@@ -105,6 +105,7 @@ class Thread:
         self.cache = Cache()
         self.checkpoints: dict[int, Checkpoint] = {}
         self.heads: dict[str, Checkpoint] = {}  # The newest checkpoint of each namespace. The top graph's is ""
+        self.subgraph_heads: dict[str, Checkpoint] = {}  # The newest checkpoint of each subgraph run, by its `caller`
         self.answers: dict[str, Encoded] = {}
         self.notes: dict[str, dict[str, Encoded]] = {}
         self._last_calls: dict[str, int] = {}  # By subgraph namespace, the record of its latest tool call
@@ -189,6 +190,8 @@ class Thread:
             parent.results[0] = TaskResult(writes, [])
         self.checkpoints[self.seq] = checkpoint
         self.heads[ns] = checkpoint
+        if checkpoint.caller:
+            self.subgraph_heads[checkpoint.caller] = checkpoint
 
     def _add_result(self, record: ResultRecord) -> None:
         checkpoint = self.checkpoints[record["c"]]
@@ -222,7 +225,9 @@ class Thread:
 
     def has_called_tools(self, checkpoint: Checkpoint) -> bool:
         """Whether the run of a subgraph's checkpoint has called a tool, itself or in a subgraph of its own."""
-        return self._last_calls.get(checkpoint.ns, 0) > checkpoint.first.seq
+        first = checkpoint.first
+        namespaces = (first.ns, checkpoint.ns)  # They differ once the subgraph's node has been renamed
+        return any(self._last_calls.get(ns, 0) > first.seq for ns in namespaces)
 
     def values(self, versions: Mapping[str, Version], lenient: bool = False) -> dict[str, Any]:
         """If `lenient`, an object of an unknown class comes back as its fields."""

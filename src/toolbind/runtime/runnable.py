@@ -16,7 +16,7 @@ from typing_extensions import TypeVar
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, iterate, run
 from toolbind.control import GraphSignal, RetryPolicy
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
-from toolbind.runtime.scope import current_scope, detached_scope, ensure_config
+from toolbind.runtime.scope import current_scope, ensure_config, scope_for
 from toolbind.util.functions import parameters_of
 
 if TYPE_CHECKING:
@@ -194,9 +194,10 @@ class RunnableLambda(Runnable[Input, Output]):
 
     async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: Any) -> Output:
         function = driver.choose(self.func, self.afunc)
+        scope = scope_for(config)
         if "config" in list(parameters_of(function))[1:]:
-            kwargs["config"] = ensure_config(config)
-        token = current_scope.set(current_scope.get() or detached_scope(config))  # What it invokes inherits the config
+            kwargs["config"] = scope.tie(ensure_config(config))
+        token = current_scope.set(scope)  # What it invokes inherits the config
         try:
             result = await driver.call(function, input, **kwargs)
         finally:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeVar, cast
 
+from toolbind.concurrency.drivers import Driver, Work
 from toolbind.messages.types import BaseMessage
+from toolbind.runtime.children import Children
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
 from toolbind.runtime.context import Context, Runtime, Store, StreamWriter, discard
 from toolbind.runtime.ledger import Ledger
 from toolbind.util.values import digest, new_id
+
+T = TypeVar("T")
 
 
 class RunningTask(Protocol):
@@ -55,7 +60,7 @@ class Scope:
     Each call has a scope of its own, so calls that run side by side cannot swap numbers.
     """
 
-    __slots__ = ("config", "counts", "jump", "path", "task")
+    __slots__ = ("_children", "config", "counts", "jump", "path", "task")
 
     def __init__(self, task: RunningTask, path: str = "", config: Config = None) -> None:
         self.task = task
@@ -63,12 +68,34 @@ class Scope:
         self.config = config  # Where it differs from the task's
         self.counts: dict[str, int] = {}
         self.jump: str | None = None  # From a middleware hook to the router after it
+        self._children: Children | None = None
+
+    @property
+    def children(self) -> Children:
+        with _lock:
+            if self._children is None:
+                self._children = Children()
+            return self._children
+
+    @property
+    def has_children(self) -> bool:
+        return self._children is not None
+
+    def as_child(self, driver: Driver, work: Callable[[], Work[T]]) -> Work[T]:
+        """Do work that is recorded, and that the program may have started beside other work."""
+        if self.task.ledger is None:
+            return work()
+        return self.children.run(driver, work)
+
+    def next_number(self, label: str) -> int:
+        with _lock:
+            number = self.counts.get(label, 0)
+            self.counts[label] = number + 1
+        return number
 
     def claim(self, label: str) -> str:
         """The path of the next thing with this label. Paths are part of the stored format."""
-        count = self.counts.get(label, 0)
-        self.counts[label] = count + 1
-        return f"{self.path}/{label}#{count}"
+        return f"{self.path}/{label}#{self.next_number(label)}"
 
     def release(self, label: str) -> None:
         """Give the last claim back, so that a retry gets the same path."""
@@ -78,7 +105,39 @@ class Scope:
         """What the journal knows a claimed path by."""
         return digest(self.task.id + path)
 
+    def config_for_program(self) -> RunnableConfig:
+        """The config as a node or a tool gets it."""
+        if _scope_in(self.config) is not self:
+            self.config = self.tie(self.config or self.task.config)
+        return cast(RunnableConfig, self.config)
 
+    def tie(self, config: RunnableConfig) -> RunnableConfig:
+        """A copy of the config that leads back to this scope, also on a thread that did not inherit `current_scope`."""
+        if not self.task.ns:
+            return config
+        namespace = _TiedNamespace(self.task.ns)
+        namespace.scope = self
+        return {**config, "configurable": {**config["configurable"], "checkpoint_ns": namespace}}
+
+
+class _TiedNamespace(str):
+    """A config's `checkpoint_ns`. Programs copy, compare, log and store configs, so the link hides in a string."""
+
+    scope: Scope
+
+    def __deepcopy__(self, memo: object) -> _TiedNamespace:
+        return self
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+def _scope_in(config: Config) -> Scope | None:
+    namespace = config and (config.get("configurable") or {}).get("checkpoint_ns")
+    return namespace.scope if isinstance(namespace, _TiedNamespace) else None
+
+
+_lock = threading.Lock()  # The threads that a node or a tool starts share its scope
 current_scope: ContextVar[Scope | None] = ContextVar("toolbind_scope", default=None)
 
 
@@ -99,8 +158,14 @@ class NoTask:
         return discard
 
 
-def detached_scope(config: Config) -> Scope:
-    return Scope(NoTask(merge_configs(None, config)))
+def find_scope(config: Config) -> Scope | None:
+    """The scope that this code runs in, or else the one that its config came from."""
+    return current_scope.get() or _scope_in(config)
+
+
+def scope_for(config: Config) -> Scope:
+    """`find_scope`, or outside any graph a scope of its own."""
+    return find_scope(config) or Scope(NoTask(merge_configs(None, config)))
 
 
 def require_scope(caller: str) -> Scope:
@@ -119,8 +184,7 @@ def ensure_config(config: Config = None) -> RunnableConfig:
 
 
 def get_config() -> RunnableConfig:
-    scope = require_scope("get_config()")
-    return scope.config or scope.task.config
+    return require_scope("get_config()").config_for_program()
 
 
 def get_runtime(context_schema: type[Context] | None = None) -> Runtime[Context]:

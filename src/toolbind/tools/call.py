@@ -17,7 +17,7 @@ from collections.abc import Callable
 from functools import partial
 
 from toolbind.concurrency.drivers import Driver
-from toolbind.control import GraphInterrupt, GraphSignal
+from toolbind.control import GraphSignal
 from toolbind.errors import (
     ApprovalRequiredError,
     ResumeError,
@@ -32,13 +32,13 @@ from toolbind.messages.types import ToolMessage
 from toolbind.runtime.config import Config
 from toolbind.runtime.observe import ToolRun, observed
 from toolbind.runtime.runnable import overrides_invoke
-from toolbind.runtime.scope import Scope, current_scope, detached_scope, ensure_config
+from toolbind.runtime.scope import Scope, current_scope, ensure_config, scope_for
 from toolbind.tools.approval import declined, needs_approval, seek_approval
 from toolbind.tools.definition import ToolDefinition, signature_of
 from toolbind.tools.guard import CallState, Guard
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.keys import call_label, execution_label
-from toolbind.tools.nested import NestedCalls
+from toolbind.tools.nested import NestedCalls, as_parent
 from toolbind.tools.results import Outcome, mention_edit, to_outcome
 from toolbind.tools.scope import CallHooks, CallScope, scope_of_body
 from toolbind.tools.signature import Arguments
@@ -96,6 +96,7 @@ async def _through_hooks(
 ) -> Outcome:
     guard = Guard(scope, scope.path, call)
     runtime = _runtime_for(scope, None, call["id"], guard.key)
+    runtime.config = scope.config_for_program()
     nested = NestedCalls(driver, scope, run_call)
     runtime.__caller__ = nested
     outcome = await nested.around(driver, hooks(driver, call, tool, runtime, partial(_hand_to_tool, scope)))
@@ -123,7 +124,8 @@ async def _hand_to_tool(
 
 
 async def invoke_with_call(driver: Driver, tool: ToolDefinition, call: ToolCall, config: Config) -> Outcome:
-    return await _execute(driver, tool, call, current_scope.get() or detached_scope(config), config)
+    scope = scope_for(config)
+    return await scope.as_child(driver, partial(_execute, driver, tool, call, scope, config))
 
 
 async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: Scope, config: Config) -> Outcome:
@@ -149,11 +151,11 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
         return await _record(driver, guard, _tool_error(tool, call, error))
     if decision["type"] in ("reject", "respond"):
         return await _record(driver, guard, declined(call, decision))
-    arguments = values | signature.inject(tool.name, call["args"], runtime)
 
     # 5. Run
-    await guard.record(driver, CallState.STARTED, attempt=guard.attempt)
     body_scope = scope_of_body(scope, path, runtime.config)
+    arguments = values | _injected(tool, call, runtime, body_scope)
+    await guard.record(driver, CallState.STARTED, attempt=guard.attempt)
     nested = NestedCalls(driver, body_scope, run_call)
     runtime.__caller__ = nested
     try:
@@ -175,7 +177,7 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
 
 async def invoke_with_arguments(driver: Driver, tool: ToolDefinition, args: Arguments, config: Config) -> object:
     """Steps 4 and 5 for `tool.invoke({…})`. A plain value is not recorded, so nobody can be asked to approve it."""
-    scope = current_scope.get() or detached_scope(config)
+    scope = scope_for(config)
     call: ToolCall = {"name": tool.name, "args": args, "id": None}
     path = scope.claim(_label_for(tool, call, scope))
 
@@ -195,9 +197,10 @@ async def invoke_with_arguments(driver: Driver, tool: ToolDefinition, args: Argu
             "From another tool, use runtime.call_tool(name, args)."
         )
 
-    arguments = values | signature.inject(tool.name, args, runtime)
+    body_scope = scope_of_body(scope, path, runtime.config)
+    arguments = values | _injected(tool, call, runtime, body_scope)
     try:
-        value = await _run_body(driver, tool, call, arguments, scope_of_body(scope, path, runtime.config))
+        value = await as_parent(driver, body_scope, _run_body(driver, tool, call, arguments, body_scope))
     except ToolException as error:
         if not tool.handle_tool_error:
             raise
@@ -246,6 +249,14 @@ def _runtime_for(scope: Scope, config: Config, call_id: str | None, key: str, at
     return runtime
 
 
+def _injected(tool: ToolDefinition, call: ToolCall, runtime: ToolRuntime, body_scope: Scope) -> Arguments:
+    signature = signature_of(tool)
+    if not signature.injected:
+        return {}
+    runtime.config = body_scope.config_for_program()
+    return signature.inject(tool.name, call["args"], runtime)
+
+
 async def _run_body(driver: Driver, tool: ToolDefinition, call: ToolCall, arguments: Arguments, scope: Scope) -> object:
     body = signature_of(tool).bind(tool.__body__(driver.is_async), arguments)
     token = current_scope.set(scope)
@@ -255,11 +266,6 @@ async def _run_body(driver: Driver, tool: ToolDefinition, call: ToolCall, argume
         with ToolRun(name=tool.name, args=call["args"], call_id=call["id"]) as activity:
             activity.result = await _call_in_time(driver, tool, body)
         return activity.result
-    except ExceptionGroup as group:
-        pause = _as_pause(group)
-        if pause is None:
-            raise
-        raise pause from None
     finally:
         current_scope.reset(token)
 
@@ -273,17 +279,6 @@ async def _call_in_time(driver: Driver, tool: ToolDefinition, body: Callable[[],
             f"Error: {tool.name} timed out after {tool.timeout:g} s. Its outcome is unknown: it may still finish."
         )
     return value
-
-
-def _as_pause(group: ExceptionGroup[Exception]) -> GraphInterrupt | None:
-    """A `TaskGroup` in the body wraps the pauses of its tasks, and they must not count as a failure."""
-    questions = {}
-    for error in group.exceptions:
-        pause = _as_pause(error) if isinstance(error, ExceptionGroup) else error
-        if not isinstance(pause, GraphInterrupt):
-            return None
-        questions.update({question.id: question for question in pause.interrupts})
-    return GraphInterrupt(list(questions.values()))
 
 
 async def _record(driver: Driver, guard: Guard, outcome: Outcome) -> Outcome:

@@ -7,15 +7,13 @@ rather than an exception, which could not be raised again.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from toolbind.concurrency.drivers import Driver, Work, run_from_thread
-from toolbind.concurrency.workers import running_loop
-from toolbind.control import Command, GraphInterrupt, Interrupt
+from toolbind.control import Command, GraphInterrupt
 from toolbind.errors import ToolTimeoutError
 from toolbind.messages.calls import ToolCall
 from toolbind.messages.convert import to_message
@@ -31,8 +29,21 @@ from toolbind.util.values import as_list
 T = TypeVar("T")
 
 MAX_DEPTH = 16
-_POLL_SECONDS = 0.005
-_starting = threading.Lock()  # A body's threads share its scope, and two equal calls must not get one path
+
+
+async def as_parent(driver: Driver, scope: Scope, work: Work[T]) -> T:
+    """Await a body or a call's hooks, under the rules of `runtime/children.py`."""
+    try:
+        value = await work
+    except ToolTimeoutError:
+        scope.children.is_closed = True  # Waiting for the children would defeat the time limit
+        raise
+    except BaseException as error:
+        await scope.children.parent_raised(driver, error)
+        raise
+    if scope.has_children:
+        await scope.children.parent_returned(driver)
+    return value
 
 
 class NestedCalls:
@@ -45,9 +56,7 @@ class NestedCalls:
         self._scope = scope
         self._run_call = run_call
         self._ids: set[str] = set()
-        self._running: set[str] = set()
-        self._is_closed = False  # No call starts once the caller has ended, or has been sent a pause
-        self._questions: list[Interrupt] = []
+        self._has_ended = False
         self._commands: list[Command] = []
 
     # What the caller does
@@ -58,34 +67,24 @@ class NestedCalls:
     async def call_with(self, driver: Driver, name: str, args: Mapping[str, object]) -> ToolMessage:
         if not isinstance(name, str) or not isinstance(args, Mapping):
             raise TypeError(f"call_tool takes a name and a dict of arguments, not {name!r:.80} and {args!r:.80}.")
-        call, scope = self._start(name, dict(args))
-        try:
-            if scope.depth > MAX_DEPTH:
-                return refusal(call, f"tools can call tools only {MAX_DEPTH} levels deep")
-            return self._keep_commands(await self._run_call(driver, call, scope), call)
-        except GraphInterrupt as pause:
-            self._questions += pause.interrupts
-        finally:
-            self._running.discard(str(call["id"]))
-        # A `TaskGroup` would cancel the calls beside this one at the pause, so they finish first.
-        # A sync call on an event loop's thread cannot wait for them, since it blocks that loop
-        if driver.is_async or running_loop() is None:
-            await self._close(driver)
-        raise GraphInterrupt(self._questions)
-
-    def _start(self, name: str, args: dict[str, object]) -> tuple[ToolCall, CallScope]:
         outer = self._scope
-        label = call_label(name, args)
-        with _starting:
-            if self._is_closed and self._questions:
-                raise GraphInterrupt(self._questions)
-            if self._is_closed or not isinstance(outer, CallScope):
-                raise RuntimeError(NO_TOOLS_TO_CALL)
-            path = outer.claim(label)
-            call_id = f"call_{outer.key_of(path)[:24]}"  # The same after a resume
-            self._ids.add(call_id)
-            self._running.add(call_id)
-        return {"name": name, "args": args, "id": call_id, "type": "tool_call"}, outer.for_nested_call(path)
+        if not isinstance(outer, CallScope) or (self._has_ended and not outer.children.is_paused):
+            raise RuntimeError(NO_TOOLS_TO_CALL)
+        try:
+            return await outer.children.run(driver, partial(self._run, driver, outer, name, dict(args)))
+        except GraphInterrupt:
+            outer.children.is_closed = True  # A caller that catches the pause must not go on to its next call
+            raise
+
+    async def _run(self, driver: Driver, outer: CallScope, name: str, args: dict[str, object]) -> ToolMessage:
+        path = outer.claim(call_label(name, args))
+        call_id = f"call_{outer.key_of(path)[:24]}"  # The same after a resume
+        self._ids.add(call_id)
+        call: ToolCall = {"name": name, "args": args, "id": call_id, "type": "tool_call"}
+        scope = outer.for_nested_call(path)
+        if scope.depth > MAX_DEPTH:
+            return refusal(call, f"tools can call tools only {MAX_DEPTH} levels deep")
+        return self._keep_commands(await self._run_call(driver, call, scope), call)
 
     def _keep_commands(self, outcome: Outcome, call: ToolCall) -> ToolMessage:
         """The caller gets the call's result. A state update that came with it is kept for `with_updates`."""
@@ -104,30 +103,17 @@ class NestedCalls:
     # When the caller ends
 
     async def around(self, driver: Driver, work: Work[T]) -> T:
-        """Await the caller. Its calls end before it does, and a pause counts even if the caller has caught it."""
+        """Await the caller. Its calls end before it does, so that its outcome has their updates."""
         try:
-            value = await work
-        except ToolTimeoutError:
-            self._is_closed = True  # Waiting would defeat the time limit
-            raise
-        except Exception:
-            await self._close(driver)
-            raise
-        await self._close(driver)
-        if self._questions:
-            raise GraphInterrupt(self._questions)
-        return value
+            return await as_parent(driver, self._scope, self._with_its_calls(driver, work))
+        finally:
+            self._has_ended = True
 
-    async def _close(self, driver: Driver) -> None:
-        """Wait until each call that has started is on record, or has asked its question."""
+    async def _with_its_calls(self, driver: Driver, work: Work[T]) -> T:
+        value = await work
         if self._ids:
-            await driver.sleep(0)  # Calls that are only scheduled get to start
-        while True:
-            with _starting:
-                if not self._running:
-                    self._is_closed = True
-                    return
-            await driver.sleep(_POLL_SECONDS)
+            await self._scope.children.close_when_idle(driver)
+        return value
 
     def as_own(self, value: T, call: ToolCall) -> T:
         """The caller may return what `call_tool` gave it. The model knows nothing of that call, only of its own."""
