@@ -75,11 +75,16 @@ class GraphInterrupt(GraphSignal):
 
 
 class ParentCommand(GraphSignal):
-    """Carries a `Command(graph=Command.PARENT)` out of a subgraph."""
+    """Carries a `Command(graph=Command.PARENT)` out of a subgraph, with any that were given in the same step."""
 
-    def __init__(self, command: Command[Any]) -> None:
-        super().__init__(command)
+    def __init__(self, command: Command[Any], *more: Command[Any]) -> None:
+        super().__init__(command, *more)
         self.command = command
+        self.commands = [command, *more]
+
+    @classmethod
+    def joining(cls, signals: Sequence[ParentCommand]) -> ParentCommand:
+        return cls(*(command for signal in signals for command in signal.commands))
 
 
 _BUGS = (ValueError, TypeError, ArithmeticError, ImportError, LookupError, NameError, SyntaxError, RuntimeError)

@@ -104,6 +104,10 @@ class AlreadyAnsweredError(ResumeError):
     """An answer or approval was delivered a second time."""
 
 
+class MissingNodeError(ResumeError, GraphDefinitionError):
+    """A thread waits at a node that the graph no longer has."""
+
+
 class StorageError(ToolbindError):
     """A database cannot be opened, read or written, or a value cannot be stored in it."""
 

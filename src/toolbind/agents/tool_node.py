@@ -15,7 +15,7 @@ from toolbind.agents.tool_hooks import ToolHooks
 from toolbind.agents.tool_updates import as_update, with_result
 from toolbind.agents.wrapping import Hook, Wrapper, to_wrapper
 from toolbind.concurrency.drivers import Driver
-from toolbind.control import Command, GraphInterrupt, GraphSignal, Interrupt
+from toolbind.control import Command, GraphInterrupt, GraphSignal, Interrupt, ParentCommand
 from toolbind.engine.task import Task
 from toolbind.messages.calls import AnyCall
 from toolbind.messages.pairing import last_round
@@ -143,12 +143,18 @@ def _state_after(scope: Scope, state: object, outcomes: list[Outcome]) -> object
 
 
 def _first_or_joint(errors: list[Exception]) -> Exception:
-    """The first error that is no pause, or else one pause with all the questions."""
+    """The first real error, or else one pause with all the questions, or else all the commands for the parent graph."""
     questions: list[Interrupt] = []
+    handoffs = []
     for error in errors:
-        if not isinstance(error, GraphInterrupt):
+        if isinstance(error, ParentCommand):
+            handoffs.append(error)
+        elif isinstance(error, GraphInterrupt):
+            questions += error.interrupts
+        else:
             return error
-        questions += error.interrupts
+    if len(handoffs) == len(errors):
+        return ParentCommand.joining(handoffs)
     return GraphInterrupt(group_reviews(questions))
 
 

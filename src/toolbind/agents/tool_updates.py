@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from toolbind.control import Command, Overwrite, Send
-from toolbind.engine.program import as_targets
+from toolbind.control import Command, Overwrite
 from toolbind.engine.task import SeparateUpdates
 from toolbind.messages.calls import AnyCall
 from toolbind.messages.convert import convert_to_messages
@@ -57,20 +56,17 @@ def _command_with_result(command: Command, call: AnyCall, messages_key: str) -> 
 
 
 def _merge_handoffs(items: list[ToolMessage | Command], messages_key: str) -> list[ToolMessage | Command]:
-    """Only one command leaves for the parent graph. It takes its siblings' results and `Send`s along."""
+    """Only the commands for the parent graph leave. One that carries this round takes the other results along."""
     handoffs = [item for item in items if isinstance(item, Command) and item.graph == Command.PARENT]
     if not handoffs:
         return items
-    command = handoffs[0]
-    targets = [target for handoff in handoffs for target in as_targets(handoff.goto)]
-    if all(isinstance(target, Send) for target in targets):
-        command = replace(command, goto=targets)
-        handoffs = handoffs[:1]  # The others have become siblings, whose results go along
-    if isinstance(command.update, dict) and _needs_results(command.update.get(messages_key)):
-        siblings = [item for item in items if item not in handoffs]
-        messages = [*convert_to_messages(command.update[messages_key]), *_results_of(siblings)]
-        command = replace(command, update={**command.update, messages_key: messages})
-    return [command]
+    for index, command in enumerate(handoffs):
+        if isinstance(command.update, dict) and _needs_results(command.update.get(messages_key)):
+            siblings = [item for item in items if item not in handoffs]
+            messages = [*convert_to_messages(command.update[messages_key]), *_results_of(siblings)]
+            handoffs[index] = replace(command, update={**command.update, messages_key: messages})
+            break
+    return list(handoffs)
 
 
 def _needs_results(messages: object) -> bool:

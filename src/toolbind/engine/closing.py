@@ -1,52 +1,68 @@
-"""New input drops the step that was waiting. Its tool calls first get the results that the journal knows of."""
+"""New input or an edit drops tasks that were waiting. Their calls first get the results that are on record."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeGuard
 
 from toolbind.control import Command
 from toolbind.engine.program import Program
 from toolbind.engine.state import Channels, Values
-from toolbind.engine.task_ids import PlannedTask, tasks_of
-from toolbind.journal.thread import Checkpoint, Thread
+from toolbind.engine.task_ids import PlannedTask
+from toolbind.journal.records import Encoded
+from toolbind.journal.thread import Thread
 from toolbind.messages.calls import AnyCall
 from toolbind.messages.pairing import Round, last_round
 from toolbind.messages.reducer import add_messages
 from toolbind.messages.tool_results import call_done, results_in
 from toolbind.messages.types import BaseMessage, ToolMessage
-from toolbind.tools.guard import CallNote, recorded_outcome
+from toolbind.tools.guard import CallNote, has_begun, recorded_outcome
 from toolbind.tools.results import Outcome, items_of
 
 
-def close_step(program: Program, thread: Thread, checkpoint: Checkpoint, values: Values, input: object) -> Values:
-    """The state with what the step's calls did. It never fails, since that would block the thread for good."""
-    tasks = [task for task in tasks_of(program, thread, checkpoint) if task.name in program.nodes]
-    notes = _notes_of(thread, tasks)
+def close_tasks(
+    program: Program,
+    thread: Thread,
+    tasks: list[PlannedTask],
+    values: Values,
+    *,
+    given: object = None,
+    if_not_begun: str | None,
+) -> Values:
+    """The state with what the tasks' calls did. It never fails, since that would block the thread for good.
+
+    `given` is an update that is about to follow, whose results take precedence. A call that has not begun gets the
+    error `if_not_begun`, or stays open for whichever task comes to it next.
+    """
+    notes = notes_of(thread, tasks)
     # Only a ToolNode records every call that it starts, so only there does "no record" mean "not run"
-    records_all_calls = any(program.nodes[task.name].toolset for task in tasks)
+    records_all_calls = any(task.name in program.nodes and program.nodes[task.name].toolset for task in tasks)
     conversation_keys = [key for key, value in values.items() if _is_conversation(value)]
     for key in conversation_keys:
-        for task in tasks:
-            if program.channels.reducers.get(key) is add_messages:
+        if program.channels.reducers.get(key) is add_messages:
+            for task in tasks:
                 values = {**values, key: _with_subgraph_messages(thread, task, key, values[key])}
-            for call in _open_calls(values[key], results_in(input)):
-                if call["id"] in notes or (records_all_calls and key == "messages"):
-                    outcome = recorded_outcome(notes.get(call["id"], {}), call)
-                    values = _with_outcome(program.channels, values, key, call, outcome)
+        for call in _open_calls(values[key], results_in(given)):
+            note = notes.get(call["id"], CallNote())
+            is_known = bool(note) or (records_all_calls and key == "messages")
+            if has_begun(note) or (is_known and if_not_begun):
+                outcome = recorded_outcome(note, call, if_not_begun or "")
+                values = _with_outcome(program.channels, values, key, call, outcome)
     return values
 
 
-def _notes_of(thread: Thread, tasks: list[PlannedTask]) -> dict[str | None, CallNote]:
+def notes_of(thread: Thread, tasks: list[PlannedTask]) -> dict[str | None, CallNote]:
     """By call id, what is recorded of the calls in these tasks and their subgraphs."""
     task_ids = {task.id for task in tasks}
-    subgraph_prefixes = tuple(f"{task.ns}|" for task in tasks)
-    return {
-        note["call"]: thread.codec.decode(note, lenient=True)
-        for note in thread.notes.values()
-        if note.get("task") in task_ids or thread.codec.decode(note.get("ns", "")).startswith(subgraph_prefixes)
-    }
+    namespaces = tuple(f"{task.ns}|" for task in tasks)
+
+    def is_theirs(note: Mapping[str, Encoded]) -> bool:
+        ns = thread.codec.decode(note.get("ns", ""))
+        ids_above = {part.partition(":")[2] for part in ns.split("|")}  # The node's name there may be a former one
+        return note.get("task") in task_ids or ns.startswith(namespaces) or not ids_above.isdisjoint(task_ids)
+
+    return {note["call"]: thread.codec.decode(note, lenient=True) for note in thread.notes.values() if is_theirs(note)}
 
 
 def _is_conversation(value: object) -> TypeGuard[list[BaseMessage]]:

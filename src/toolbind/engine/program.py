@@ -195,6 +195,10 @@ class Compiled:
         self.config: Config = None
 
 
+def node_of(target: Target) -> str:
+    return target if isinstance(target, str) else target.node
+
+
 def as_targets(goto: Target | Iterable[Target] | None) -> list[Target]:
     if isinstance(goto, str | Send):
         return [goto]

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import Interrupt, Send
-from toolbind.engine.program import NO_PLAN, Plan, Program, Target
+from toolbind.engine.program import NO_PLAN, Plan, Program, Target, node_of
 from toolbind.engine.snapshots import stored_values
 from toolbind.engine.state import Values, Writes
-from toolbind.engine.task_ids import send_numbers, slot_of
+from toolbind.engine.task_ids import first_name_of, send_numbers, slot_of
 from toolbind.errors import StorageError
 from toolbind.journal.changes import ABSENT, Conversation, Fingerprint, Version, change_between, fingerprint
 from toolbind.journal.records import (
@@ -30,8 +30,6 @@ from toolbind.journal.records import (
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.writer import Writer
 from toolbind.messages.cache import Key
-from toolbind.tools.keys import call_label
-from toolbind.util.values import as_list
 
 MAX_ERROR_CHARS = 2000
 
@@ -103,35 +101,44 @@ class Recorder:
         """The state after a step, whose tasks each made one of these lists of writes, and what comes next."""
         await self._save(driver, values, plan, {"at": 0}, task_writes)
 
-    async def save_input(self, driver: Driver, values: Values, plan: Plan, caller: str | None = None) -> None:
+    async def save_input(
+        self, driver: Driver, values: Values, plan: Plan, caller: str | None = None, *, has_context: bool = False
+    ) -> None:
         record: CheckpointRecord = {"at": 0, "by": "input"}
         if caller:
             record["caller"] = caller
+        if has_context:
+            record["context"] = True
         await self._save(driver, values, plan, record)
 
     async def save_fork(self, driver: Driver, values: Values, plan: Plan) -> None:
-        await self._save_in_mid_step(driver, values, plan, {"at": 0, "by": "fork"}, None)
+        await self._save_in_mid_step(driver, values, plan, {"at": 0, "by": "fork"}, range(len(plan.tasks)))
 
-    async def save_update(self, driver: Driver, values: Values, plan: Plan, node: str, ends: str | None) -> None:
-        """`ends` names a node whose waiting task the update has finished, so that its next one is new work."""
-        await self._save_in_mid_step(driver, values, plan, {"at": 0, "by": "update", "node": node}, ends)
+    async def save_update(
+        self, driver: Driver, values: Values, plan: Plan, node: str, former_indexes: Sequence[int | None]
+    ) -> None:
+        """For each planned task, `former_indexes` has the waiting task that it continues, or `None`."""
+        await self._save_in_mid_step(driver, values, plan, {"at": 0, "by": "update", "node": node}, former_indexes)
 
     async def _save_in_mid_step(
-        self, driver: Driver, values: Values, plan: Plan, record: CheckpointRecord, ends: str | None
+        self, driver: Driver, values: Values, plan: Plan, record: CheckpointRecord, former_indexes: Sequence[int | None]
     ) -> None:
         """After the newest checkpoint, a task that stays planned keeps its id and its questions."""
         before = self.checkpoint
         if before is None or not self.is_at_head:
             await self._save(driver, values, plan, record)
             return
-        former_indexes = _match_tasks(decode_targets(self.thread, before.tasks), plan.tasks, ends)
         numbers = send_numbers(before.tasks)
+        names = before.task_names
         slots: list[Slot] = []
         for index, former in enumerate(former_indexes):
             if former is None:
                 slots.append(f"{self.thread.seq}.{index}")
-            else:
-                slots.append(slot_of(before, former, numbers[former]))
+                continue
+            slots.append(slot_of(before, former, numbers[former]))
+            first_name = first_name_of(before, former, names[former])
+            if first_name != node_of(plan.tasks[index]):
+                record.setdefault("was", {})[str(index)] = first_name
         await self._save(driver, values, plan, {**record, "scope": before.scope, "slots": slots})
         for index, former in enumerate(former_indexes):
             if former is not None and former not in before.results and before.stored_interrupts(former):
@@ -244,30 +251,6 @@ class Recorder:
 
 def _naming_the_key(key: str, error: StorageError) -> StorageError:
     return StorageError(f"In the state key {key!r}: {error}")
-
-
-def _match_tasks(former: list[Target], present: list[Target], ends: str | None) -> list[int | None]:
-    """For each present task, the index of the former task that it continues."""
-    unmatched: dict[str, list[int]] = {}
-    for index, target in enumerate(former):
-        if target != ends:
-            unmatched.setdefault(_label_of(target), []).append(index)
-    matches: list[int | None] = []
-    for target in present:
-        candidates = unmatched.get(_label_of(target))
-        matches.append(candidates.pop(0) if candidates else None)
-    return matches
-
-
-def _label_of(target: Target) -> str:
-    """Where a `Send` carries tool calls, they alone count: the state that goes with them may have been edited."""
-    if isinstance(target, str):
-        return target
-    places = [*target.arg.values(), target.arg] if isinstance(target.arg, dict) else [target.arg]
-    items = [item for place in places for item in as_list(place)]
-    calls = [item for item in items if isinstance(item, dict) and item.get("type") == "tool_call"]
-    labels = [call_label(call["name"], call["args"]) for call in calls]
-    return call_label(target.node, labels or target.arg)
 
 
 def _warn_of_changes_in_place(changes: dict[str, Change], task_writes: Sequence[Writes], parent: Checkpoint) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, Command, Interrupt, Send
+from toolbind.engine.preconditions import check_can_go_on
 from toolbind.engine.program import Program, as_targets
 from toolbind.engine.progress import Progress
 from toolbind.errors import AlreadyAnsweredError, ResumeError, ToolArgumentsError
@@ -33,6 +34,8 @@ async def apply_command(driver: Driver, progress: Progress, command: Command | N
     program = progress.run.program
     recorder = progress.recorder
     _check_resumable(progress, command)
+    if recorder and recorder.checkpoint:
+        await check_can_go_on(driver, progress.run, recorder.writer, recorder.checkpoint, command)
     if command is None:
         return
 

@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, Command, Send
-from toolbind.engine.closing import close_step
+from toolbind.engine.closing import close_tasks
 from toolbind.engine.context import RunContext
 from toolbind.engine.program import Plan, Program
 from toolbind.engine.progress import Progress
 from toolbind.engine.state import Writes
+from toolbind.engine.task_ids import tasks_of
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.writer import Writer
 from toolbind.messages.reducer import add_messages
+from toolbind.tools.guard import SUPERSEDED
 
 
 class Start(NamedTuple):
@@ -59,11 +61,16 @@ async def take_input(driver: Driver, progress: Progress, input: object) -> None:
     first_task = Send(START, input if run.program.input.is_root else dict(writes))
     arrived = progress.plan.arrived
     if progress.plan.tasks and recorder and recorder.checkpoint:
-        progress.values = close_step(run.program, recorder.thread, recorder.checkpoint, progress.values, first_task.arg)
+        dropped = tasks_of(run.program, recorder.thread, recorder.checkpoint)
+        progress.values = close_tasks(
+            run.program, recorder.thread, dropped, progress.values, given=first_task.arg, if_not_begun=SUPERSEDED
+        )
         arrived = {}
     progress.plan = Plan([first_task], arrived, [])
     if recorder:
-        await recorder.save_input(driver, progress.values, progress.plan, run.identity if run.parent else None)
+        caller = run.identity if run.parent else None
+        has_context = run.runtime.context is not None
+        await recorder.save_input(driver, progress.values, progress.plan, caller, has_context=has_context)
     progress.step += 1
 
 

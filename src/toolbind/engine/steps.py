@@ -18,7 +18,7 @@ from enum import Enum, auto
 from functools import partial
 
 from toolbind.concurrency.drivers import MAX_CONCURRENCY, Driver, isolated
-from toolbind.control import START, GraphSignal, Interrupt
+from toolbind.control import START, GraphSignal, Interrupt, ParentCommand
 from toolbind.engine import events
 from toolbind.engine.options import RECURSION_LIMIT
 from toolbind.engine.program import Breakpoints
@@ -59,6 +59,7 @@ class StepMachine:
             raise ValueError(f"recursion_limit must be a whole number of at least 1, not {self._limit!r}.")
         self._last_step = progress.step + self._limit + 1  # Taking in the input is a step that does not count
         self._tasks: list[Task] = []
+        self._handoffs: dict[int, ParentCommand] = {}  # By the task's index
         self._is_resuming = False  # True in the step that a resumed run had stopped at
 
     @property
@@ -163,6 +164,8 @@ class StepMachine:
             elif pending:
                 limit = self._run.config.get("max_concurrency") or MAX_CONCURRENCY
                 await driver.each(partial(self._perform, driver), pending, limit)
+            if self._handoffs:
+                raise ParentCommand.joining([self._handoffs[index] for index in sorted(self._handoffs)])
             if all(task.writes is not None for task in pending):
                 await self._close_step(driver)
         finally:
@@ -175,6 +178,9 @@ class StepMachine:
         recorder = self._progress.recorder
         try:
             await task.perform(driver)
+        except ParentCommand as handoff:  # It leaves with the step, since the tasks beside it may have handoffs too
+            self._handoffs[task.index] = handoff
+            return
         except GraphSignal:
             raise
         except Exception as error:

@@ -10,10 +10,11 @@ from typing import Any
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, Command, GraphInterrupt, Interrupt, ParentCommand, Send
 from toolbind.engine.context import RunContext, Step
+from toolbind.engine.handoffs import joint_output
 from toolbind.engine.program import Branch, Target, as_targets
 from toolbind.engine.state import Values, Writes
-from toolbind.engine.task_ids import slot_of, task_id, task_ns, task_path
-from toolbind.errors import GraphDefinitionError, InvalidUpdateError, did_you_mean
+from toolbind.engine.task_ids import first_name_of, slot_of, task_id, task_ns, task_path
+from toolbind.errors import InvalidUpdateError, did_you_mean
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.context import Runtime
@@ -43,8 +44,6 @@ class Task:
 
     def __init__(self, run: RunContext, step: Step, index: int, target: Target, send_number: int | None = None) -> None:
         name = target if isinstance(target, str) else target.node
-        if name not in run.program.nodes:
-            raise GraphDefinitionError(f"The thread is waiting to run the node {name!r}, which this graph lacks.")
         self.node = run.program.nodes[name]
         self.run = run
         self.step = step
@@ -61,7 +60,8 @@ class Task:
     def id(self) -> str:
         if not self._id:
             slot = slot_of(self.step.checkpoint, self.index, self.send_number)
-            self._id = task_id(self.step.origin, self.node.name, slot)
+            name = first_name_of(self.step.checkpoint, self.index, self.node.name)
+            self._id = task_id(self.step.origin, name, slot)
         return self._id
 
     @property
@@ -156,7 +156,7 @@ class Task:
         try:
             output = await self.node.action(driver, self.state)
         except ParentCommand as signal:
-            output = signal.command
+            output = joint_output(self.run.program.channels, self.node.name, signal.commands)
         except BaseException as error:
             await scope.children.parent_raised(driver, error)
             raise
@@ -185,10 +185,11 @@ class Task:
         separate_writes = []
         writes: Writes = []
         targets = []
-        for update in _updates_in(output):
+        updates = _updates_in(output)
+        for update in updates:
             if isinstance(update, Command):
                 if update.graph == Command.PARENT:
-                    raise self._to_parent(update)
+                    raise self._to_parent(updates)
                 targets += as_targets(update.goto)
                 update = update.update
             # A subgraph may return keys that its parent lacks
@@ -200,10 +201,11 @@ class Task:
         self.separate_writes = separate_writes if isinstance(output, SeparateUpdates) else None
         return writes, targets
 
-    def _to_parent(self, command: Command) -> Exception:
+    def _to_parent(self, updates: Sequence[object]) -> Exception:
         if self.run.parent is None:
             return InvalidUpdateError(f"Node {self.node.name!r} sent a Command to the parent graph, but there is none.")
-        return ParentCommand(replace(command, graph=None))
+        commands = [each for each in updates if isinstance(each, Command) and each.graph == Command.PARENT]
+        return ParentCommand(*(replace(command, graph=None) for command in commands))
 
     def _follow(self, branch: Branch, chosen: Any) -> list[Target]:
         if not isinstance(chosen, list | tuple):

@@ -8,7 +8,7 @@ finished call would run again. A task's id is a digest of three things:
     slot     which of that node's tasks in the step it is: a `Send`'s number, or `None`
 
 `update_state` adds a checkpoint in the middle of a step. That checkpoint records the earlier one as its `scope`, and
-each task's former slot, so the tasks that go on keep their ids.
+each task's former slot, so the tasks that go on keep their ids. A task whose node was renamed keeps its first name too.
 """
 
 from __future__ import annotations
@@ -46,6 +46,12 @@ def slot_of(checkpoint: Checkpoint | None, index: int, send_number: int | None) 
         if index < len(slots):
             return slots[index]
     return send_number
+
+
+def first_name_of(checkpoint: Checkpoint | None, index: int, name: str) -> str:
+    if checkpoint is None or "was" not in checkpoint.record:
+        return name
+    return checkpoint.record["was"].get(str(index), name)
 
 
 def task_id(origin: str, name: str, slot: Slot) -> str:
@@ -96,7 +102,7 @@ def tasks_of(program: Program, thread: Thread, checkpoint: Checkpoint) -> list[P
     numbers = send_numbers(checkpoint.tasks)
     tasks = []
     for index, name in enumerate(checkpoint.task_names):
-        id = task_id(origin, name, slot_of(checkpoint, index, numbers[index]))
+        id = task_id(origin, first_name_of(checkpoint, index, name), slot_of(checkpoint, index, numbers[index]))
         ns = task_ns(checkpoint.ns, name, id)
         graph = program.nodes[name].graph if name in program.nodes else None
         if graph is not None and graph.checkpointer is True:

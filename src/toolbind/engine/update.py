@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START
+from toolbind.engine.closing import close_tasks, notes_of
 from toolbind.engine.context import RunContext
 from toolbind.engine.options import RECURSION_LIMIT
-from toolbind.engine.program import NO_PLAN
+from toolbind.engine.program import NO_PLAN, Program, Target, node_of
 from toolbind.engine.progress import Progress
 from toolbind.engine.task import Task
+from toolbind.engine.task_ids import PlannedTask, tasks_of
 from toolbind.errors import InvalidUpdateError, did_you_mean
 from toolbind.journal.journal import check_thread_id
 from toolbind.journal.saver import BaseCheckpointSaver
@@ -16,6 +18,9 @@ from toolbind.journal.thread import Checkpoint
 from toolbind.journal.views import config_of
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.scope import Scope, current_scope
+from toolbind.tools.guard import SKIPPED
+from toolbind.tools.keys import call_label
+from toolbind.util.values import as_list
 
 
 async def update_state(
@@ -29,12 +34,20 @@ async def update_state(
         checkpoint = writer.thread.find(run.ns, configurable.get("checkpoint_id"))
         progress = Progress(run, writer, checkpoint)
         name = as_node or _last_writer(checkpoint)
+        waiting = _waiting_tasks(progress)
+        if as_node:  # The update stands for what these tasks would have returned, but for what they have done already
+            ended = [task for task in waiting if task.name == as_node]
+            _close(progress, ended, given=update, if_not_begun=SKIPPED)
+        former_targets = progress.plan.tasks
         if name == END and update is None:
             progress.plan = NO_PLAN
         else:
             await _write_as_node(driver, progress, name, update)
+        former_indexes = _match_tasks(run.program, former_targets, progress.plan.tasks, ends=as_node)
+        dropped = [task for index, task in enumerate(waiting) if index not in former_indexes and task.name != as_node]
+        _close(progress, dropped, if_not_begun=None)
         assert progress.recorder is not None
-        await progress.recorder.save_update(driver, progress.values, progress.plan, name, ends=as_node)
+        await progress.recorder.save_update(driver, progress.values, progress.plan, name, former_indexes)
         return config_of(writer.thread, writer.thread.heads[run.ns])
     finally:
         await writer.close(driver)
@@ -54,6 +67,57 @@ async def _write_as_node(driver: Driver, progress: Progress, name: str, update: 
         current_scope.reset(token)
     progress.values = task.values_after or run.program.channels.apply(progress.values, task.writes or [])
     progress.plan = run.program.plan(progress.plan, [(name, task.targets)], ran=False)
+
+
+def _waiting_tasks(progress: Progress) -> list[PlannedTask]:
+    """An edit of an earlier checkpoint is a fork, whose tasks are all new work."""
+    recorder = progress.recorder
+    if recorder is None or recorder.checkpoint is None or not recorder.is_at_head:
+        return []
+    return tasks_of(progress.run.program, recorder.thread, recorder.checkpoint)
+
+
+def _close(progress: Progress, tasks: list[PlannedTask], *, given: object = None, if_not_begun: str | None) -> None:
+    if tasks and progress.recorder and notes_of(progress.recorder.thread, tasks):
+        program = progress.run.program
+        thread = progress.recorder.thread
+        progress.values = close_tasks(program, thread, tasks, progress.values, given=given, if_not_begun=if_not_begun)
+
+
+def _match_tasks(program: Program, former: list[Target], present: list[Target], ends: str | None) -> list[int | None]:
+    """For each present task, the index of the former task that it continues. The task of `ends` has finished."""
+    renamed = _renamed_node(program, former, present)
+    unmatched: dict[str, list[int]] = {}
+    for index, target in enumerate(former):
+        if target != ends:
+            name = node_of(target)
+            unmatched.setdefault(_label_of(renamed.get(name, name), target), []).append(index)
+    matches: list[int | None] = []
+    for target in present:
+        candidates = unmatched.get(_label_of(node_of(target), target))
+        matches.append(candidates.pop(0) if candidates else None)
+    return matches
+
+
+def _renamed_node(program: Program, former: list[Target], present: list[Target]) -> dict[str, str]:
+    """Old name to new, where one node is gone from the graph and one other takes its place in the plan."""
+    former_names = set(map(node_of, former))
+    gone = former_names - program.nodes.keys()
+    new = set(map(node_of, present)) - former_names
+    if len(gone) == len(new) == 1:
+        return {gone.pop(): new.pop()}
+    return {}
+
+
+def _label_of(name: str, target: Target) -> str:
+    """Where a `Send` carries tool calls, they alone count: the state that goes with them may have been edited."""
+    if isinstance(target, str):
+        return name
+    places = [*target.arg.values(), target.arg] if isinstance(target.arg, dict) else [target.arg]
+    items = [item for place in places for item in as_list(place)]
+    calls = [item for item in items if isinstance(item, dict) and item.get("type") == "tool_call"]
+    labels = [call_label(call["name"], call["args"]) for call in calls]
+    return call_label(name, labels or target.arg)
 
 
 def _last_writer(checkpoint: Checkpoint | None) -> str:

@@ -42,6 +42,8 @@ class CheckpointRecord(TypedDict, total=False):
     caller: str
     scope: int
     slots: list[Slot]
+    was: dict[str, str]  # By a task's index, the name that its node had when the task began
+    context: bool  # The run was given a context
 
 
 class ResultRecord(TypedDict):

@@ -56,18 +56,19 @@ async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
         return refusal(call)
     pipeline = scope.pipeline
     tool = pipeline.toolset.by_name.get(call["name"])
-    if tool is not None:
-        forged = signature_of(tool).injected.keys() & call["args"].keys()
-        if forged:  # Only the program fills in these parameters
-            return refusal(call, f"{min(forged)}: unknown argument")
 
     # What hooks make of a call is on record too, since they may have redacted its result or performed it themselves.
     # So is a nested call's failure, since its caller must get the same result when it starts again
     is_nested = scope.depth > 0
-    if pipeline.hooks or is_nested:
+    if scope.task.ledger is not None:
         earlier = Guard(scope, scope.path, call)
-        if earlier.note:
+        if earlier.has_begun:
             return earlier.report()
+
+    if tool is not None:
+        forged = signature_of(tool).injected.keys() & call["args"].keys()
+        if forged:  # Only the program fills in these parameters
+            return _refuse(scope, call, f"{min(forged)}: unknown argument")
 
     token = current_scope.set(scope)
     try:
@@ -107,7 +108,7 @@ async def _hand_to_tool(
     scope: CallScope, driver: Driver, call: ToolCall, tool: ToolDefinition | None, state: object
 ) -> Outcome:
     if tool is None:  # Refused only now, since a hook may supply a tool that the node lacks
-        return refusal(call, scope.pipeline.toolset.why_not_found(call["name"]))
+        return _refuse(scope, call, scope.pipeline.toolset.why_not_found(call["name"]))
     scope = scope.handing_to(tool, state)
     if not overrides_invoke(tool):
         return await _execute(driver, tool, call, scope, None)
@@ -211,6 +212,14 @@ async def invoke_with_arguments(driver: Driver, tool: ToolDefinition, args: Argu
 
 
 # What the steps use
+
+
+def _refuse(scope: Scope, call: ToolCall, reason: str) -> Outcome:
+    """Unless the call ran before a redeploy, which has renamed its tool or changed its parameters."""
+    execution = Guard(scope, scope.claim(execution_label(call["name"])), call)
+    if execution.has_begun:
+        return execution.report()
+    return refusal(call, reason)
 
 
 def _label_for(tool: ToolDefinition, call: ToolCall, scope: Scope) -> str:

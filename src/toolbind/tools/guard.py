@@ -31,12 +31,14 @@ from toolbind.messages.tool_results import error_result, refusal, unknown_outcom
 from toolbind.messages.types import ToolMessage
 from toolbind.runtime.scope import Scope
 from toolbind.tools.results import Outcome
+from toolbind.util.values import as_list
 
 OUTCOME_UNKNOWN = (
     "Error: outcome unknown. The run stopped while this call was in progress, so it may or may not have taken "
     "effect. It was not run again. Check before you repeat it."
 )
 SUPERSEDED = "This call was rejected and not run: the user sent a new message instead."
+SKIPPED = "This call was not run: the program skipped it."
 UNANSWERED = "This call was stopped at a question that the user did not answer. It may have partly run."
 
 
@@ -94,7 +96,7 @@ class Details(TypedDict, total=False):
     error: str
     # DONE
     result: Outcome
-    to_parent: bool  # The result is a `Command` that a subgraph sent up through the tool
+    to_parent: bool  # The result is the `Command`s that a subgraph sent up through the tool
 
 
 class CallNote(Details, total=False):
@@ -120,6 +122,11 @@ class Guard:
             self.note = cast(CallNote, dict(self.ledger.read(self.key) or {}))
         self.attempt = self.note.get("attempt", 0) + 1
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether the call may have had its effect, or has an outcome."""
+        return has_begun(self.note)
+
     def may_run(self, *, idempotent: bool) -> bool:
         """False if the call has an outcome to report. Pauses the run if the call still waits for an answer."""
         if self.ledger is None:
@@ -139,7 +146,7 @@ class Guard:
 
     def report(self) -> Outcome:
         if self.note.get("to_parent"):
-            raise ParentCommand(cast(Command, self.note["result"]))
+            raise ParentCommand(*cast(list[Command], as_list(self.note["result"])))
         return recorded_outcome(self.note, self.call)
 
     async def record(self, driver: Driver, state: CallState, **details: Unpack[Details]) -> None:
@@ -166,7 +173,7 @@ class Guard:
             await self.record(driver, CallState.PAUSED, interrupts=())
             return CallState.PAUSED
         if isinstance(error, ParentCommand):
-            await self.record(driver, CallState.DONE, result=error.command, to_parent=True)
+            await self.record(driver, CallState.DONE, result=list(error.commands), to_parent=True)
             return CallState.DONE
         await self.record(driver, CallState.FAILED, error=f"{type(error).__name__}: {error!s:.1000}")
         if self.ledger is not None:
@@ -174,8 +181,12 @@ class Guard:
         return CallState.FAILED
 
 
-def recorded_outcome(note: CallNote, call: AnyCall) -> Outcome:
-    """What there is to say of a call that will not run any more: on resume, or when new input drops its step."""
+def has_begun(note: CallNote) -> bool:
+    return note.get("state", CallState.NEW) not in (CallState.NEW, CallState.AWAITING)
+
+
+def recorded_outcome(note: CallNote, call: AnyCall, if_not_begun: str = SUPERSEDED) -> Outcome:
+    """What there is to say of a call that will not run any more: on resume, or when its task is dropped."""
     match note.get("state"):
         case CallState.DONE:
             result = note["result"]
@@ -188,6 +199,6 @@ def recorded_outcome(note: CallNote, call: AnyCall) -> Outcome:
             return error_result(call, f"Error: {note['error']}. The call was not run again.")
         case CallState.PAUSED:
             return unknown_outcome(call, UNANSWERED)
-    if is_whole(call):  # It never started, and new input has overtaken it
-        return error_result(call, SUPERSEDED)
+    if is_whole(call):
+        return error_result(call, if_not_begun)
     return refusal(call)
