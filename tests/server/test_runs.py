@@ -210,7 +210,7 @@ def test_a_cancelled_run_goes_on_without_repeating_its_tool():
         assert refusal(client.post("/api/threads/t/cancel")) == (409, "not_running")
         assert "outcome unknown" in contents(client.run({"continue": True}).json())[-2]
         entries = client.get("/api/threads/t/timeline").json()["entries"]
-        assert [entry["outcome"] for entry in entries] == ["done", "cancelled", "done"]
+        assert [entry["outcome"] for entry in entries] == ["done", "unknown", "done"]
 
 
 def test_a_graph_that_never_waits_can_be_cancelled():

@@ -1,18 +1,213 @@
-"""A SQLite file that the threads of this process, and other processes, use at the same time."""
+"""A SQLite database that the threads of this process, and other processes, use at the same time.
+
+A file has two connections, so that reading goes on while a write waits. A write waits for another process's lock here
+and not inside SQLite, so that it holds no lock of ours meanwhile, and so that an event loop can wait in its own way.
+"""
 
 from __future__ import annotations
 
 import os
 import sqlite3
+import threading
 import time
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from itertools import count
+from typing import Any, TypeAlias
+from weakref import WeakSet
+
+from toolbind.control import RetryPolicy
+from toolbind.errors import StorageError
 
 BUSY_SECONDS = 30
 
 Path: TypeAlias = str | os.PathLike[str]
+Parameters: TypeAlias = Sequence[object] | Mapping[str, object]
+Statement: TypeAlias = tuple[str, Parameters]
+
+_POLLING = RetryPolicy(initial_interval=0.001, backoff_factor=1.5, max_interval=0.025, jitter=False)
 
 
-def file_of(connection: sqlite3.Connection) -> str:
+class Database:
+    """`what` names it in errors, as in "The database". Every method works from any thread."""
+
+    def __init__(self, given: sqlite3.Connection | Path, what: str) -> None:
+        self.lock = threading.RLock()  # Of the connection that writes
+        self.read_lock = self.lock
+        self._what = what
+        self._writer: sqlite3.Connection | None = None
+        self._reader: sqlite3.Connection | None = None
+        self._is_closed = False
+        self._is_lent = False
+        self._is_flushing = False
+        self._is_borrowed = False
+        self.place = "the connection" if isinstance(given, sqlite3.Connection) else os.path.expanduser(given)
+        try:
+            self._open(given)
+        except (sqlite3.Error, OSError) as error:
+            raise self.failure(error) from None
+
+    def _open(self, given: sqlite3.Connection | Path) -> None:
+        if isinstance(given, sqlite3.Connection):
+            # For a file, connections of our own work from any thread, and stay out of the program's transactions
+            self.place = _file_of(given) or ":memory:"
+            if self.place == ":memory:":  # It cannot be opened a second time
+                self._writer = given
+                self._is_borrowed = True
+        is_uri = self.place.startswith("file:")
+        if not is_uri and os.path.dirname(self.place):
+            os.makedirs(os.path.dirname(self.place), exist_ok=True)
+        self._address = self.place
+        file = _file_of(self._writing_connection())
+        self._is_in_memory = not file
+        if file:
+            self._address = self.place if is_uri else file  # The program may change its directory
+            self.read_lock = threading.RLock()
+            with _forking:
+                _open_files.add(self)
+
+    def failure(self, error: Exception) -> StorageError:
+        message = f"{self._what} {self.place} cannot be used: {error}."
+        if "same thread" in str(error):
+            message += " Open the connection with check_same_thread=False."
+        return StorageError(message)
+
+    # Connections
+
+    def _connect(self, timeout: float) -> sqlite3.Connection:
+        if self._is_closed:
+            raise sqlite3.ProgrammingError("Cannot operate on a closed database")
+        is_uri = self._address.startswith("file:")
+        return sqlite3.connect(self._address, timeout, isolation_level=None, check_same_thread=False, uri=is_uri)
+
+    def _writing_connection(self) -> sqlite3.Connection:
+        if self._writer is None:
+            connection = self._connect(BUSY_SECONDS)
+            self._writer = connection
+            self._is_flushing = False
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the drive's cache
+            if not self._is_lent:
+                connection.execute("PRAGMA busy_timeout = 0")
+        return self._writer
+
+    def _reading_connection(self) -> sqlite3.Connection:
+        if self._is_in_memory:
+            return self._writing_connection()
+        if self._reader is None:
+            self._reader = self._connect(BUSY_SECONDS)
+        return self._reader
+
+    def lend_connection(self) -> sqlite3.Connection:
+        """For the program's own statements, which expect SQLite to do the waiting."""
+        with self.lock:
+            connection = self._writing_connection()
+            if not self._is_lent and not self._is_borrowed:
+                self._is_lent = True
+                connection.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+            return connection
+
+    def disconnect(self) -> None:
+        """The next operation connects again."""
+        with self.lock, self.read_lock:
+            for connection in filter(None, (self._reader, self._writer)):
+                connection.close()
+            self._reader = self._writer = None
+
+    def close(self) -> None:
+        if not self._is_borrowed:
+            self._is_closed = True
+            self.disconnect()
+
+    # Statements
+
+    def query(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+        try:
+            with self.read_lock:
+                return self._reading_connection().execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self.failure(error) from None
+
+    def set_pragma(self, setting: str) -> None:
+        for delay in self.delays():
+            try:
+                with self.lock:
+                    self._writing_connection().execute(f"PRAGMA {setting}").fetchall()
+                return
+            except sqlite3.Error as error:
+                self._check_busy(error)
+            time.sleep(delay)
+
+    def write(self, *statements: Statement, all_must_change: bool = False, flush: bool = False) -> bool:
+        """Run the statements as one transaction, or finish the one that `begin` opened. True if each changed a row."""
+        if not self.begin(flush):
+            for delay in self.delays():
+                time.sleep(delay)
+                if self.begin(flush):
+                    break
+        try:
+            connection = self._writing_connection()
+            changed = [connection.execute(*statement).rowcount for statement in statements]
+            if all(changed) or not all_must_change:
+                connection.commit()
+            return all(changed)
+        except sqlite3.Error as error:
+            raise self.failure(error) from None
+        finally:
+            self.end()
+
+    def begin(self, flush: bool) -> bool:
+        """Open a transaction for this thread until `end`, unless another connection is writing. It does not wait."""
+        self.lock.acquire()
+        try:
+            self._begin(self._writing_connection(), flush)
+        except BaseException as error:
+            self.lock.release()
+            self._check_busy(error)
+            return False
+        return True
+
+    def _begin(self, connection: sqlite3.Connection, flush: bool) -> None:
+        if connection.in_transaction:
+            return
+        if flush != self._is_flushing and not self._is_borrowed:
+            connection.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
+            self._is_flushing = flush
+        if not self._is_lent:
+            connection.execute("BEGIN IMMEDIATE")
+            return
+        connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+        finally:
+            connection.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+
+    def end(self) -> None:
+        """Whatever was not committed is undone."""
+        try:
+            if self._writer and self._writer.in_transaction:
+                with suppress(sqlite3.Error):
+                    self._writer.rollback()
+        finally:
+            self.lock.release()
+
+    def delays(self) -> Iterator[float]:
+        """How long to wait before each further try. Raises once the database has been busy for too long."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        for failures in count(1):
+            if time.monotonic() > deadline:
+                raise self.failure(TimeoutError(f"another connection has kept it locked for {BUSY_SECONDS} s"))
+            yield _POLLING.delay(failures)
+
+    def _check_busy(self, error: BaseException) -> None:
+        """Raise the error, unless it only says that another connection has the lock."""
+        if not isinstance(error, sqlite3.Error):
+            raise error
+        if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+            raise self.failure(error) from None
+
+
+def _file_of(connection: sqlite3.Connection) -> str:
     """The path of a connection's database, or "" if it is in memory."""
     cursor = connection.cursor()
     cursor.row_factory = None  # The program's own factory may make dicts
@@ -20,23 +215,26 @@ def file_of(connection: sqlite3.Connection) -> str:
     return str(path or "")
 
 
-def connect(path: Path) -> sqlite3.Connection:
-    """A connection that commits each statement by itself, and works from any thread."""
-    path = os.path.expanduser(path)
-    is_uri = path.startswith("file:")
-    if not is_uri and os.path.dirname(path):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-    return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=is_uri)
+# A child inherits SQLite's belief that it holds its parent's file locks, but not the locks. The parent then takes
+# itself for the last user, and deletes the log that the child is writing to. So no connection may cross a fork.
+
+_open_files: WeakSet[Database] = WeakSet()
+_forking = threading.Lock()
+_held_over_fork = ExitStack()
 
 
-def switch_to_wal(connection: sqlite3.Connection) -> None:
-    """Lets readers go on beside a writer."""
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL").fetchall()
-            return
-        except sqlite3.OperationalError as error:  # This pragma does not wait for a lock by itself
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+def _before_fork() -> None:
+    _forking.acquire()
+    for database in list(_open_files):
+        _held_over_fork.enter_context(database.lock)
+        _held_over_fork.enter_context(database.read_lock)
+        database.disconnect()
+
+
+def _after_fork() -> None:
+    _held_over_fork.close()
+    _forking.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar, NamedTuple, TypeVar
 
 from toolbind.concurrency.drivers import Driver
@@ -62,6 +62,19 @@ class Backend(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    # For a database with one writer at a time
+
+    def reserve(self, flush: bool) -> bool:
+        """Make sure that this thread's next write will not wait, until `unreserve`. False if the database is busy."""
+        return True
+
+    def unreserve(self) -> None:
+        return
+
+    def delays(self) -> Iterator[float]:
+        """How long to wait before each further `reserve`. Raises once the database has been busy for too long."""
+        raise NotImplementedError
 
     async def perform(self, driver: Driver, operation: Callable[..., T], *args: object) -> T:
         """Run an operation that uses this back end, without blocking an event loop."""

@@ -208,7 +208,14 @@ def _to_message(fields: dict[str, Any]) -> BaseMessage:
 def _to_object(class_name: str, contents: object, lenient: bool) -> object:
     cls = find_class(class_name)
     if cls:
-        return rebuild(cls, contents)
+        try:
+            return rebuild(cls, contents)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:  # Such as an enum's member that is gone
+            if not lenient:
+                raise StorageError(
+                    f"The thread holds a {class_name!r} that no longer fits its class: {error!r}. "
+                    "Give the class back what it has lost."
+                ) from None
     if not lenient:
         raise StorageError(
             f"The thread holds a {class_name!r}, and no such dataclass, enum or pydantic model is loaded. "

@@ -9,11 +9,13 @@ which always comes before its next tool call.
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
+from weakref import WeakSet
 
 from toolbind.concurrency.drivers import Driver, Work
 from toolbind.concurrency.workers import running_task
@@ -63,9 +65,17 @@ class Leases:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.stream_readers: dict[str, StreamReader] = {}  # By thread id
-        self._held: dict[str, str] = {}  # Owner to thread id
+        self._held: dict[str, str] = {}  # Thread id to owner
         self._lock = threading.Lock()
         self._heartbeat: threading.Thread | None = None
+        _all.add(self)
+
+    def forget(self) -> None:
+        """In a forked child. The leases are its parent's, and it must neither renew them nor take them for alive."""
+        self.stream_readers = {}
+        self._held = {}
+        self._lock = threading.Lock()
+        self._heartbeat = None
 
     async def take(self, driver: Driver, thread_id: str, timeout: float) -> Lease:
         """Wait for the thread's lease, and keep it alive until `release`."""
@@ -93,10 +103,14 @@ class Leases:
             self.backend.release(lease.thread_id, lease.owner)
 
     def stop_renewing(self, lease: Lease) -> None:
-        self._held.pop(lease.owner, None)
+        with self._lock:
+            if self._held.get(lease.thread_id) == lease.owner:
+                del self._held[lease.thread_id]
 
     async def _try_to_take(self, driver: Driver, lease: Lease) -> bool:
         """If the caller is cancelled, a worker thread may still get the lease. Whichever ends second gives it back."""
+        if lease.thread_id in self._held:
+            return False  # Even if that lease has expired: a run of this process is alive, and only slow
         ended = count(1)
 
         def end() -> None:
@@ -118,7 +132,7 @@ class Leases:
 
     def _keep_alive(self, lease: Lease) -> None:
         with self._lock:
-            self._held[lease.owner] = lease.thread_id
+            self._held[lease.thread_id] = lease.owner
             if self._heartbeat is None or not self._heartbeat.is_alive():
                 self._heartbeat = threading.Thread(target=self._beat, name="toolbind-leases", daemon=True)
                 self._heartbeat.start()
@@ -127,9 +141,21 @@ class Leases:
         while True:
             time.sleep(LEASE_SECONDS / 5)
             with self._lock:
-                held = self._held.copy()
+                held = {owner: thread_id for thread_id, owner in self._held.items()}
                 if not held:
                     self._heartbeat = None
                     return
             with suppress(StorageError):  # The next beat may get through. If none does, the next append is refused
                 self.backend.renew(held)
+
+
+_all: WeakSet[Leases] = WeakSet()
+
+
+def _forget_all() -> None:
+    for leases in _all:
+        leases.forget()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_all)

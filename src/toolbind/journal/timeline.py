@@ -15,9 +15,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from toolbind.concurrency.drivers import SYNC, run
 from toolbind.control import GraphInterrupt, GraphSignal
-from toolbind.errors import StorageError
+from toolbind.errors import StorageError, ToolException
 from toolbind.journal.codec import Codec
 from toolbind.journal.records import Record
 from toolbind.journal.saver import BaseCheckpointSaver
@@ -70,7 +69,7 @@ class Timeline(Observer):
             }
             return {"t": "note", "key": f"{_STARTED}{entry.id}", "note": codec.encode(note)}
 
-        writer.append_now(build)
+        writer.append_soon(build)
         self._entries[activity] = entry
 
     def finished(self, activity: Activity) -> None:
@@ -89,8 +88,11 @@ class Timeline(Observer):
             ending |= {"reply": entry.ending["reply"]}
         if ending != entry.ending:
             entry.ending = ending
+            codec = entry.writer.thread.codec
             with suppress(StorageError):  # The run meets the same fault at its own next record
-                run(entry.writer.write(SYNC, f"{_ENDED}{entry.id}", ending))
+                entry.writer.append_soon(
+                    lambda: {"t": "note", "key": f"{_ENDED}{entry.id}", "note": codec.encode(ending)}
+                )
 
 
 def read_timeline(saver: BaseCheckpointSaver, thread_id: str, *, running: bool = False) -> list[dict[str, Any]]:
@@ -159,12 +161,19 @@ def _beginning(activity: Exchange | ToolRun, codec: Codec) -> dict[str, object]:
 def _ending(activity: Exchange | ToolRun) -> dict[str, object]:
     ending: dict[str, object] = {"outcome": "done", "duration": round(activity.duration, 4)}
     if activity.error is not None:
+        if isinstance(activity, ToolRun) and _leaves_outcome_unknown(activity.error):
+            return ending | _ending_in_error(activity.error) | {"outcome": "unknown"}
         return ending | _ending_in_error(activity.error)
     if isinstance(activity, ToolRun):
         return ending | _ending_in_result(activity.result)
     if activity.message:
         return ending | _ending_in_reply(activity.message, activity.usage)
     return ending
+
+
+def _leaves_outcome_unknown(error: BaseException) -> bool:
+    """A body that was cancelled, or has timed out, may have had its effect, and on a thread it may still be running."""
+    return not isinstance(error, Exception) or (isinstance(error, ToolException) and error.outcome_unknown)
 
 
 def _ending_in_error(error: BaseException) -> dict[str, object]:

@@ -85,7 +85,13 @@ def find_class(name: str) -> type | None:
     found = find_loaded(module, qualified)
     if isinstance(found, type) and is_storable(found):
         return found
-    return _known.get(name) or _known.get(qualified)
+    return _known.get(name) or _known.get(qualified) or _generic_origin(name)
+
+
+def _generic_origin(name: str) -> type | None:
+    """`Page` for `Page[Row]`, which pydantic makes only once some code has written it. The fields keep their types."""
+    origin, bracket, _ = name.partition("[")
+    return find_class(origin) if bracket else None
 
 
 def find_loaded(module: str, qualified_name: str) -> object:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import StorageError, ThreadBusyError
@@ -23,6 +24,8 @@ from toolbind.journal.records import (
 from toolbind.journal.thread import Thread
 from toolbind.runtime.ledger import Note
 
+Build: TypeAlias = Callable[[], Record]
+
 
 class Writer:
     """With `run_id`, the records that take in the run's input carry that id. A later attempt can then find them."""
@@ -35,12 +38,14 @@ class Writer:
         self.thread = thread
         self.closed = False
         self.failed_in_this_run: set[str] = set()
+        self.answered_in_this_run: set[str] = set()
         self.spare_answers: list[object] = []  # At most one: given at a breakpoint, for the first node that asks
         self._backend = leases.backend
         self._leases = leases
         self._lease = lease
         self._owns_lease = owns_lease
         self._run_id = run_id
+        self._postponed: deque[Build] = deque()
 
     def register_stream_reader(self) -> StreamReader:
         """Note that the caller reads this run as a stream."""
@@ -55,19 +60,32 @@ class Writer:
         reader = self._leases.stream_readers.get(self.thread.id)
         if reader and reader.stop == self.close:
             del self._leases.stream_readers[self.thread.id]
-        if self._backend.appends_quickly:
-            self._release()
-        else:
+        if not (self._backend.appends_quickly and self._release_if_free()):
             await self._backend.perform(driver, self._release)
+
+    def _release_if_free(self) -> bool:
+        with self.thread.lock:
+            try:
+                if not self._backend.reserve(flush=False):
+                    return False
+            except StorageError:
+                return False
+            try:
+                self._release()
+            finally:
+                self._backend.unreserve()
+        return True
 
     def _release(self) -> None:
         with self.thread.lock:
             if self.thread.codec.has_unstored_entries():  # They would take the places of another writer's entries
                 self.thread.is_stale = True
-            if self._owns_lease:
-                self._leases.release(self._lease)
+        if self._owns_lease:
+            self._leases.release(self._lease)
 
     def check_held(self) -> None:
+        if self._lease.failure and self.thread.is_stale:  # A task beside this one has met the real cause
+            raise type(self._lease.failure)(*self._lease.failure.args)
         if self.closed or self.thread.is_stale:
             raise ThreadBusyError(
                 f"This run no longer holds the thread {self.thread.id!r}, so it stopped. "
@@ -76,29 +94,74 @@ class Writer:
 
     # Appending
 
-    async def append(self, driver: Driver, build: Callable[[], Record], flush: bool = False) -> int:
+    async def append(self, driver: Driver, build: Build, flush: bool = False) -> int:
         """`append_now`, on a worker thread where it would hold an event loop up."""
-        if driver.is_async and (flush or not self._backend.appends_quickly):
-            return await self._backend.perform(driver, self.append_now, build, flush)
-        return self.append_now(build, flush)
+        if not driver.is_async:
+            return self.append_now(build, flush)
+        if self._backend.appends_quickly and not flush:
+            seq = self._append_if_free(build, flush)
+            if seq:
+                return seq
+        return await self._backend.perform(driver, self.append_now, build, flush)
 
-    def append_now(self, build: Callable[[], Record], flush: bool = False) -> int:
-        """Store a record, and return its number. It is built under the lock, since encoding extends the table."""
-        thread = self.thread
-        with thread.lock:
+    def append_now(self, build: Build, flush: bool = False) -> int:
+        """Store a record, and return its number. While the database is busy it holds no lock, so readers go on."""
+        seq = self._append_if_free(build, flush)
+        if seq:
+            return seq
+        delays = self._backend.delays()
+        while not seq:
+            time.sleep(self._next_delay(delays))
+            seq = self._append_if_free(build, flush)
+        return seq
+
+    def append_soon(self, build: Build) -> None:
+        """For a caller that must not wait. If the database is busy, the record goes out before the next one."""
+        if not self._append_if_free(build, flush=False):
+            self._postponed.append(build)
+
+    def _next_delay(self, delays: Iterator[float]) -> float:
+        try:
+            return next(delays)
+        except StorageError as error:
+            self._lease.failure = error
+            raise
+
+    def _append_if_free(self, build: Build, flush: bool) -> int:
+        """The record's number, or 0 if the database is busy."""
+        with self.thread.lock:
             self.check_held()
-            if not thread.seq:
-                self._store(_new_header(), flush=False)
-            try:
-                record = build()
-            except RecursionError:
-                raise StorageError("A value cannot be stored: it holds itself, or is nested too deeply.") from None
-            if thread.codec.has_unstored_entries():
-                record = {**record, "v": thread.codec.take_new()}
-            if self._run_id:
-                record = self._with_run_id(record)
-            self._store(record, flush)
-            return thread.seq
+            if not self.thread.seq and not self._store_if_free(_new_header, flush=False):
+                return 0
+            while self._postponed:
+                if not self._store_if_free(self._postponed[0], flush=False):
+                    return 0
+                self._postponed.popleft()
+            return self.thread.seq if self._store_if_free(build, flush) else 0
+
+    def _store_if_free(self, build: Build, flush: bool) -> bool:
+        """The record is built only once it can be stored, and under the lock, since encoding extends the table."""
+        if not self._backend.reserve(flush):
+            return False
+        try:
+            self._store(self._finished(build), flush)
+        finally:
+            self._backend.unreserve()
+        return True
+
+    def _finished(self, build: Build) -> Record:
+        codec = self.thread.codec
+        try:
+            record = build()
+        except RecursionError:
+            raise StorageError("A value cannot be stored: it holds itself, or is nested too deeply.") from None
+        if not self.thread.seq:
+            return record
+        if codec.has_unstored_entries():
+            record = {**record, "v": codec.take_new()}
+        if self._run_id:
+            record = self._with_run_id(record)
+        return record
 
     def _with_run_id(self, record: Record) -> Record:
         if kind_of(record) == "note":
@@ -141,6 +204,7 @@ class Writer:
 
     async def record_answers(self, driver: Driver, answers: Mapping[str, object]) -> None:
         await self.append(driver, lambda: self._answers_record(answers))
+        self.answered_in_this_run.update(answers)
 
     async def retract(self, driver: Driver, interrupt_id: str) -> None:
         await self.append(driver, lambda: RetractRecord(t="retract", id=interrupt_id))

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import threading
 from typing import Any, Self
 
-from toolbind.databases.sqlite import connect, file_of, switch_to_wal
-from toolbind.errors import StorageError
+from toolbind.databases.sqlite import Database
 from toolbind.store.sql import SCHEMA, SqlStore, SqlStoreBackend
 
 _FIND_TABLES = "SELECT name FROM sqlite_master WHERE name IN ('toolbind_store', 'toolbind_store_format')"
@@ -43,58 +41,28 @@ class SqliteStoreBackend(SqlStoreBackend):
             raise TypeError(
                 f"Expected a path or a sqlite3 connection, not {type(conn).__module__}.{type(conn).__name__}."
             )
-        self._lock = threading.Lock()
-        self._place = "the database"
-        if not isinstance(conn, sqlite3.Connection):
-            self._place = os.path.expanduser(conn)
-        try:
-            self._conn = self._connect(conn)
-        except (sqlite3.Error, OSError) as error:
-            raise StorageError(f"Cannot open the store in {self._place}: {error}.") from error
-        self._borrowed = self._conn is conn
+        self._database = Database(conn, "The store in")
         try:
             self._prepare()
         except BaseException:
             self.close()
             raise
 
-    def _connect(self, given: object) -> sqlite3.Connection:
-        if isinstance(given, sqlite3.Connection):
-            file = file_of(given)
-            if not file:  # A database in memory cannot be opened a second time
-                return given
-            self._place = file
-        return connect(self._place)
-
     def _prepare(self) -> None:
         """Reads before it writes, so that a file which is refused stays as it was."""
         has_tables = bool(self.execute(_FIND_TABLES))
         if has_tables:
-            self.check_format(self._place)
+            self.check_format(self._database.place)
             self.read("", "")  # Fails if the table of items is missing or damaged
-        try:
-            switch_to_wal(self._conn)
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+        self._database.set_pragma("journal_mode = WAL")  # Readers then go on beside a writer
         if not has_tables:
-            self.execute("BEGIN IMMEDIATE", commit=False)
-            for statement in SCHEMA:
-                self.execute(statement.format(bytewise="COLLATE BINARY"), commit=statement is SCHEMA[-1])
+            self._database.write(*[(statement.format(bytewise="COLLATE BINARY"), ()) for statement in SCHEMA])
 
-    def execute(self, statement: str, *parameters: object, commit: bool = True) -> list[tuple[Any, ...]]:
-        try:
-            with self._lock:
-                rows = self._conn.execute(statement, parameters).fetchall()
-                if commit:
-                    self._conn.commit()
-                return rows
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
-
-    def _failure(self, error: sqlite3.Error) -> StorageError:
-        return StorageError(f"Cannot use the store in {self._place}: {error}")
+    def execute(self, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
+        if statement.startswith("SELECT"):
+            return self._database.query(statement, parameters)
+        self._database.write((statement, parameters), flush=True)
+        return []
 
     def close(self) -> None:
-        if not self._borrowed:
-            with self._lock:
-                self._conn.close()
+        self._database.close()
