@@ -42,7 +42,7 @@ def library():
         public = [base for base in own[1:] if base.__name__ in toolbind.__all__]
         yield from (f"{name} is a {base.__name__}" for base in public[:1])
         for base in (base for base in own if not any(issubclass(other, base) for other in public)):
-            for member in {*vars(base), *vars(base).get("__annotations__", ())}:
+            for member in {*vars(base), *inspect.get_annotations(base)}:
                 if not member.startswith("_"):
                     yield f"{name}.{member}"
                     if inspect.isroutine(method := getattr(value, member, None)) and not inspect.isbuiltin(method):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import Literal, Protocol, TypeAlias, cast
 from toolbind.messages.convert import ModelInput, convert_to_messages, role_of
 from toolbind.messages.types import BaseMessage
 from toolbind.tools.convert import ToolOrSchema, convert_to_openai_tool
+from toolbind.util.functions import parameters_of
 
 _MAX_USAGE_SCALE = 1.25
 
@@ -52,11 +52,11 @@ def to_count_function(counter: TokenCounter) -> CountTokens:
 
 def _takes_one_message(function: Callable[..., int]) -> bool:
     """Only the annotation of its first parameter can tell."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # Some built-in functions have no signature
+    first = next(iter(parameters_of(function).values()), None)
+    if first is None:
         return False
-    return bool(parameters) and parameters[0].annotation in (BaseMessage, "BaseMessage")
+    hint = getattr(first.annotation, "__forward_arg__", first.annotation)  # A name that only a type checker sees
+    return hint in (BaseMessage, "BaseMessage")
 
 
 def count_tokens_approximately(

@@ -14,7 +14,7 @@ from toolbind.tools.base import BaseTool
 from toolbind.tools.definition import given_schema, signature_of
 from toolbind.tools.docstrings import split_docstring
 from toolbind.tools.signature import LOCAL_NAMES, Signature, read_signature
-from toolbind.util.functions import is_async_callable
+from toolbind.util.functions import is_async_callable, parameters_of
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -107,7 +107,7 @@ def _description_of(made: StructuredTool, function: Function) -> str:
         if not isinstance(error.__cause__, NameError) and "is not fully defined" not in str(error):
             raise
     # A hint names a type further down the module, so the schema is built at first use
-    description, _ = split_docstring(function.__doc__, inspect.signature(function).parameters)
+    description, _ = split_docstring(function.__doc__, parameters_of(function))
     return description
 
 
@@ -118,7 +118,7 @@ def _receiver_of(function: Function) -> str | None:
     owner = function.__qualname__.rpartition(".")[0]
     if not owner or owner.endswith("<locals>"):
         return None
-    first = next(iter(inspect.signature(function).parameters.values()), None)
+    first = next(iter(parameters_of(function).values()), None)
     if first is None:
         return None
     if first.name == "self" or (first.name == "cls" and first.annotation is first.empty):
@@ -167,8 +167,8 @@ def tool(
         local_names = dict(caller.f_locals)
 
     def decorate(function: Function) -> StructuredTool:
-        hints = getattr(function, "__annotations__", {}) if local_names else {}
-        if any(isinstance(hint, str) for hint in hints.values()):
+        parameters = parameters_of(function) if local_names and inspect.isroutine(function) else {}
+        if any(isinstance(each.annotation, str) for each in parameters.values()):
             with suppress(AttributeError):  # Postponed hints may name types that are local to the caller
                 setattr(function, LOCAL_NAMES, local_names)
         return StructuredTool.from_function(function, name=name, **options)
