@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
 from toolbind.errors import ToolException
+from toolbind.models.providers.keys import HiddenText
 from toolbind.tools.base import BaseTool
 from toolbind.util.printable import printable
 
@@ -36,7 +37,7 @@ class ExaSearch(BaseTool):
     description: str = "Search the web. Returns the best pages, each with its title, its link and an excerpt."
     response_format: Literal["content", "content_and_artifact"] = "content_and_artifact"
     idempotent: bool = True
-    api_key: str | None = None
+    api_key: HiddenText = HiddenText()
     base_url: str | None = None
     num_results: int = 5
     options: dict[str, Any] = {}

@@ -13,8 +13,6 @@ from toolbind.transport.errors import TransportError
 from toolbind.transport.framing import MAX_BYTES, Json, load
 from toolbind.transport.target import Target
 
-_MAX_QUOTED_BYTES = 100_000
-
 
 class Transport(ABC):
     """Sends requests to one `Target`, either for sync callers or for async ones."""
@@ -62,7 +60,7 @@ class Response(ABC):
     @property
     def text(self) -> str:
         """The start of the body that was read, safe to put in an error."""
-        return self.target.scrub(self.content[:_MAX_QUOTED_BYTES].decode("utf-8", "replace"))
+        return self.target.secrets.scrub(self.content.decode("utf-8", "replace"))
 
     def json(self) -> Json:
         """The body that was read, or `None` if it is not JSON."""

@@ -9,7 +9,7 @@ import httpx2
 
 from toolbind.transport.base import Response, Transport
 from toolbind.transport.connections import Lease, current_pool
-from toolbind.transport.errors import TransportError
+from toolbind.transport.errors import TransportError, raise_unchained
 from toolbind.transport.http_parser import ResponseParser
 from toolbind.transport.route import Route
 from toolbind.transport.sockets import BlockingConnection, SocketConnection
@@ -42,7 +42,7 @@ class DirectTransport(Transport):
         except BaseException as error:
             await lease.release()
             if isinstance(error, OSError):
-                raise _failure(self._target, error, sent=is_connected) from None
+                raise_unchained(_failure(self._target, error, sent=is_connected))
             raise
         return DirectResponse(self._target, lease, parser)
 
@@ -66,7 +66,7 @@ class DirectResponse(Response):
         try:
             return await self._lease.connection.receive(self._parser)
         except OSError as error:
-            raise _failure(self.target, error, sent=True) from None
+            raise_unchained(_failure(self.target, error, sent=True))
 
     async def close(self) -> None:
         await self._lease.release()

@@ -82,8 +82,8 @@ class Endpoint:
         return response
 
     def scrub(self, text: str) -> str:
-        """A server's text without our credentials."""
-        return self._target.scrub(text)
+        """The start of a server's text, without our credentials. Shorten it only afterwards."""
+        return self._target.secrets.scrub(text)
 
     @cached_property
     def _sync_transport(self) -> Transport:

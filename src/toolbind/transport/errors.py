@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from toolbind.errors import ToolbindError
 
 
@@ -21,3 +23,14 @@ class DamagedEventError(ToolbindError):
 
 class EventTooLargeError(ToolbindError):
     """A line of a stream is longer than `MAX_BYTES`."""
+
+
+def raise_unchained(error: Exception) -> NoReturn:
+    """Raise with no link to the error that is being handled, which may hold a request's headers or a server's raw text.
+
+    `from None` alone only keeps that one out of the printed traceback.
+    """
+    try:
+        raise error from None
+    finally:
+        error.__context__ = None

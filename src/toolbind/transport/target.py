@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeAlias
@@ -12,16 +11,14 @@ import httpx2
 
 from toolbind import __version__
 from toolbind.transport.errors import TransportError
+from toolbind.transport.secrets import Secrets, basic_authorization
 
 DEFAULT_TIMEOUT = 600.0
 CONNECT_TIMEOUT = 10.0
-SHORTEST_SECRET = 8  # A shorter one could be an ordinary word of the text
 
 _MAX_KEPT_URLS = 16
 _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": f"toolbind/{__version__}"}
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9a-z-]+")
-_SECRET_NAME = re.compile("auth|key|token|secret|cookie")
-_PARTLY_MASKED = re.compile(r"[\w-]{0,40}\*{3,}[\w-]{0,40}|\bsk-[\w-]{8,}")
 
 
 class HttpxTimeout(Protocol):
@@ -54,7 +51,10 @@ class Target:
         self.timeouts = _read_timeouts(timeout)
         self.is_timeout_given = timeout is not None
         self._query = {**given.params, **query}
-        self._secrets = _find_secrets(given.password, self._query, self.headers)
+        self.secrets = Secrets()
+        self.secrets.add_login(given)
+        self.secrets.add_named(self._query)
+        self.secrets.add_named(self.headers)
         self._urls: dict[str, httpx2.URL] = {}
 
     def resolve(self, path: str) -> httpx2.URL:
@@ -68,18 +68,12 @@ class Target:
                 self._urls[path] = url
         return url
 
-    def scrub(self, text: str) -> str:
-        """A server's text without our credentials, which some errors quote in whole or in part."""
-        for secret in self._secrets:
-            text = text.replace(secret, "[hidden]")
-        return _PARTLY_MASKED.sub("[hidden]", text)
-
     def failure(self, cause: str, *, sent: bool, timed_out: bool, proxied: bool = False) -> TransportError:
         """The error for a request that got no whole response."""
         if timed_out:
             cause = "it did not answer in time"
         else:
-            cause = self.scrub(cause)
+            cause = self.secrets.scrub(cause)
         if sent:
             what = f"The request to {self.url} failed"
         else:
@@ -102,8 +96,7 @@ def _parse_url(text: str) -> httpx2.URL:
 def _basic_auth(url: httpx2.URL) -> dict[str, str]:
     if not url.userinfo:
         return {}
-    pair = f"{url.username}:{url.password}".encode()
-    return {"authorization": f"Basic {b64encode(pair).decode()}"}
+    return {"authorization": basic_authorization(url.username, url.password)}
 
 
 def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
@@ -114,17 +107,6 @@ def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
         if not (value.isascii() and value.isprintable()):
             raise ValueError(f"The value for the header {name!r} holds a line break or a character outside ASCII.")
     return checked
-
-
-def _find_secrets(password: str, query: Mapping[str, object], headers: Mapping[str, str]) -> list[str]:
-    secrets = [password]
-    for name, value in query.items():
-        if _SECRET_NAME.search(name.lower()):
-            secrets.append(str(value))
-    for name, header in headers.items():
-        if _SECRET_NAME.search(name):
-            secrets.append(header.rpartition(" ")[2])  # Without a scheme such as "Bearer"
-    return [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
 
 
 def _read_timeouts(timeout: TimeoutLike) -> Timeouts:

@@ -10,6 +10,7 @@ import httpx2
 
 from toolbind.transport.base import Response, Transport
 from toolbind.transport.connections import IDLE_SECONDS, Lease, current_pool
+from toolbind.transport.errors import raise_unchained
 from toolbind.transport.route import Route
 from toolbind.transport.target import Target
 
@@ -24,6 +25,7 @@ class ClientTransport(Transport):
         self._target = target
         self._client = client
         self._is_async = is_async
+        target.secrets.add_named(client.headers)
 
     async def send(self, method: str, url: httpx2.URL, body: bytes, queue: bool) -> Response:
         target = self._target
@@ -49,6 +51,7 @@ class ProxyTransport(Transport):
         self._target = target
         self._route = route
         self._is_async = is_async
+        target.secrets.add_login(httpx2.URL(route.proxy or ""))
 
     async def send(self, method: str, url: httpx2.URL, body: bytes, queue: bool) -> Response:
         target = self._target
@@ -138,4 +141,4 @@ def _own_errors(target: Target, *, proxied: bool) -> Iterator[None]:
             raise
         cause = str(error) or type(error).__name__
         sent = kinds.isdisjoint(_BEFORE_SENDING)
-        raise target.failure(cause, sent=sent, timed_out="TimeoutException" in kinds, proxied=proxied) from None
+        raise_unchained(target.failure(cause, sent=sent, timed_out="TimeoutException" in kinds, proxied=proxied))

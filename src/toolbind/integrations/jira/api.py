@@ -12,7 +12,6 @@ from toolbind.integrations.jira.text import to_adf, to_jql, to_wiki
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.retries import retry_after
-from toolbind.transport.target import SHORTEST_SECRET
 from toolbind.util.printable import printable
 
 GATEWAY_HOST = "api.atlassian.com"  # It serves the API, and no pages
@@ -43,10 +42,9 @@ class Refusal(Exception):
 
 
 class Api:
-    def __init__(self, settings: Settings, endpoint: Endpoint, token: str) -> None:
+    def __init__(self, settings: Settings, endpoint: Endpoint) -> None:
         self.settings = settings
         self._endpoint = endpoint
-        self._token = token
 
     async def root(self, driver: Driver) -> str:
         """The path of the site's API. Cloud can have a domain of its own, so an unknown host is asked what it is."""
@@ -121,10 +119,7 @@ class Api:
         return Issue(key=key, url=f"{self.settings.url}/{folder}/{quote(key, '')}")
 
     def _safe_to_show(self, value: object) -> str:
-        text = str(value)
-        if len(self._token) >= SHORTEST_SECRET:  # Basic authentication encodes it, so the endpoint does not know it
-            text = text.replace(self._token, "[hidden]")
-        return printable(" ".join(self._endpoint.scrub(text).split())[:500])
+        return printable(" ".join(self._endpoint.scrub(str(value)).split())[:500])
 
 
 def _remedy(response: Response) -> str:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import time
-from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,6 +20,7 @@ from toolbind.integrations.jira.api import GATEWAY_HOST, Api, Issue, Refusal, li
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.errors import TransportError
 from toolbind.transport.retries import retry_after
+from toolbind.transport.secrets import basic_authorization
 from toolbind.util.values import digest
 
 if TYPE_CHECKING:
@@ -77,11 +77,11 @@ class Jira:
         url = _required_setting("url", url)
         if "://" not in url:
             url = f"https://{url}"
-        self.__token = _required_setting("token", token)
+        token = _required_setting("token", token)
         self.project = _required_setting("project", project)
         self.issue_type = _setting("issue_type", issue_type) or "Task"
         self.search_for = search_for
-        login = _authorization(_setting("email", email), self.__token)
+        login = _authorization(_setting("email", email), token)
         self.__endpoint = Endpoint(url, {"authorization": login, "accept": "application/json"}, timeout=timeout)
         self.url = self.__endpoint.url
         self.cloud = cloud
@@ -119,7 +119,7 @@ class Jira:
         return issue_tool(self, partial(_create, self.__api()), name, approval)
 
     def __api(self) -> Api:
-        return Api(self, self.__endpoint, self.__token)
+        return Api(self, self.__endpoint)
 
 
 async def _create(
@@ -221,8 +221,7 @@ def _authorization(email: str, token: str) -> str:
     """Cloud's API tokens go with an email. A personal token of Server or Data Center goes alone."""
     if not email:
         return f"Bearer {token}"
-    pair = f"{email}:{token}".encode()
-    return f"Basic {b64encode(pair).decode()}"
+    return basic_authorization(email, token)
 
 
 def _setting(name: str, given: str | None) -> str:

@@ -14,12 +14,12 @@ from toolbind.messages.types import AIMessage
 from toolbind.models.backend import Parts
 from toolbind.models.protocols.decoder import ErrorInReply
 from toolbind.models.protocols.request import Request
-from toolbind.models.providers.decoding import StreamReader, WireProtocol, is_stream, read_whole
+from toolbind.models.providers.decoding import NotAReply, StreamReader, WireProtocol, is_stream, read_whole
 from toolbind.runtime.observe import Exchange, finish_exchange, observed
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
-from toolbind.transport.errors import DamagedEventError, EventTooLargeError, TransportError
-from toolbind.transport.framing import compact, load
+from toolbind.transport.errors import DamagedEventError, EventTooLargeError, TransportError, raise_unchained
+from toolbind.transport.framing import Json, compact, load
 from toolbind.transport.retries import retry_delay
 
 DEFAULT_RETRIES = 2
@@ -115,8 +115,10 @@ class Attempts:
         except ErrorInReply as failed:
             assert response is not None
             self.reply = self._read_error(self._endpoint.scrub(compact(failed.args[0])), response)
+        except NotAReply as other:
+            raise_unchained(self._not_understood(self._endpoint.scrub(other.args[0])))
         except (TransportError, DamagedEventError, EventTooLargeError) as error:
-            raise self._to_model_error(error) from None
+            raise_unchained(self._to_model_error(error))
         except ModelConnectionError:  # The stream ended early
             self._is_transient = True
             raise
@@ -127,6 +129,7 @@ class Attempts:
     async def _read_unless_streamed(self, driver: Driver, response: Response) -> AIMessage | None:
         if self._exchange:
             self._exchange.status = response.status
+            self._exchange.response = None  # That of an earlier attempt
         if response.status >= 300:
             await response.read()
             return self._read_error(response.text, response)
@@ -141,21 +144,32 @@ class Attempts:
         from toolbind.models.providers.failures import Failure
 
         body = load(text, default=text)
-        exchange = self._exchange
-        if exchange and response.status < 300 and isinstance(exchange.response, list):
-            exchange.response = [*exchange.response[:-1], body]  # The event as it came may quote a key
-        elif exchange:
-            exchange.response = body
+        self._record(body)
         failure = Failure(body, response, had_tools=bool(self._request.tools))
         call = failure.refused_call()
-        if call is not None:
-            decoder = self._protocol.Decoder(self._request, False)
-            decoder.ended = True
-            decoder.provider_finish_reason = "tool_use_failed"
-            decoder.open_call(call.name, None, call.text).error = failure.reason
-            return decoder.message()
-        self._is_transient = failure.is_transient()
-        raise failure.to_error(self._endpoint.url, self._provider.advice(failure.kind)) from None
+        if call is None:
+            self._is_transient = failure.is_transient()
+            raise_unchained(failure.to_error(self._endpoint.url, self._provider.advice(failure.kind)))
+        decoder = self._protocol.Decoder(self._request, False)
+        decoder.ended = True
+        decoder.provider_finish_reason = "tool_use_failed"
+        decoder.open_call(call.name, None, call.text).error = failure.reason
+        return decoder.message()
+
+    def _not_understood(self, text: str) -> ModelError:
+        self._record(load(text, default=text))
+        url = self._endpoint.url
+        return ModelError(f"{url} did not send a model's reply. Check base_url. It sent: {text[:300]!r}")
+
+    def _record(self, scrubbed: Json) -> None:
+        """Note the body that ended the attempt, or the event, after those that came before it."""
+        exchange = self._exchange
+        if exchange is None:
+            return
+        if isinstance(exchange.response, list):
+            exchange.response.append(scrubbed)
+        else:
+            exchange.response = scrubbed
 
     def _to_model_error(self, error: TransportError | DamagedEventError | EventTooLargeError) -> ModelError:
         if isinstance(error, EventTooLargeError):

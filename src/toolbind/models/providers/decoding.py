@@ -1,22 +1,28 @@
-"""From a good response's body to the reply, through the protocol's decoder."""
+"""From a good response's body to the reply, through the protocol's decoder.
+
+Only what the decoder accepts is recorded on the exchange here. Anything else may quote a key.
+"""
 
 from __future__ import annotations
 
-import json
 from contextlib import suppress
 from typing import Protocol
 
-from toolbind.errors import ModelConnectionError, ModelError
+from toolbind.errors import ModelConnectionError
 from toolbind.messages.types import AIMessage
 from toolbind.models.protocols.decoder import BaseDecoder
 from toolbind.models.protocols.request import Request
 from toolbind.runtime.observe import Exchange
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.errors import DamagedEventError
-from toolbind.transport.framing import Json, compact
+from toolbind.transport.framing import Json, compact, load
 from toolbind.transport.sse import EventParser
 
 _WRONG_SHAPE = (AttributeError, KeyError, IndexError, TypeError)  # What a decoder raises for JSON that is no reply
+
+
+class NotAReply(Exception):
+    """The argument is what came instead. It may quote a key."""
 
 
 class WireProtocol(Protocol):
@@ -40,23 +46,25 @@ def is_stream(content_type: str, was_asked_for: bool) -> bool:
 
 def read_whole(decoder: BaseDecoder, content: bytes, endpoint: Endpoint, exchange: Exchange | None) -> AIMessage:
     """The reply in a body that was not announced as a stream."""
-    try:
-        body = json.loads(content)
-    except (ValueError, RecursionError):
+    body = load(content)
+    if body is None:
         stream = StreamReader(decoder, endpoint, exchange)  # Perhaps it is one, under the wrong content type
         with suppress(DamagedEventError):
             stream.feed(content + b"\n\n")
         if not stream.has_ended:
-            raise _not_understood(endpoint, content[:2000].decode("utf-8", "replace")) from None
+            if exchange:
+                exchange.response = None
+            raise NotAReply(content.decode("utf-8", "replace"))
         return stream.reply()
-    if exchange:
-        exchange.response = body
     try:
         decoder.ended = True
         decoder.read(body)
-        return decoder.message()
-    except _WRONG_SHAPE as error:
-        raise _not_understood(endpoint, compact(body)) from error
+        reply = decoder.message()
+    except _WRONG_SHAPE:
+        raise NotAReply(compact(body)) from None
+    if exchange:
+        exchange.response = body
+    return reply
 
 
 class StreamReader:
@@ -92,21 +100,16 @@ class StreamReader:
             raise ModelConnectionError(f"The stream from {self._endpoint.url} ended before the reply was complete.")
         try:
             return self._decoder.message()
-        except _WRONG_SHAPE as error:
-            raise _not_understood(self._endpoint, "a stream with fields of the wrong type") from error
+        except _WRONG_SHAPE:
+            raise NotAReply("a stream with fields of the wrong type") from None
 
     def _decode(self, events: list[Json]) -> None:
         record = self._record
         decoder = self._decoder
         for event in events:
-            if record is not None:
-                record.append(event)
             try:
                 decoder.feed(event)
-            except _WRONG_SHAPE as error:
-                raise _not_understood(self._endpoint, compact(event)) from error
-
-
-def _not_understood(endpoint: Endpoint, text: str) -> ModelError:
-    shown = endpoint.scrub(text[:2000])[:300]
-    return ModelError(f"{endpoint.url} did not send a model's reply. Check base_url. It sent: {shown!r}")
+            except _WRONG_SHAPE:
+                raise NotAReply(compact(event)) from None
+            if record is not None:
+                record.append(event)

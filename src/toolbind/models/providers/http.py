@@ -19,7 +19,7 @@ from toolbind.models.protocols.request import Request
 from toolbind.models.providers.attempts import Attempts
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import PROVIDERS, from_environment, owner_of
-from toolbind.models.providers.keys import Key, KeySource, hide, reveal
+from toolbind.models.providers.keys import Key, KeySource, Secret, hide, reveal
 from toolbind.tool_modes.turn import Server
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
@@ -31,7 +31,9 @@ _STALE_REPLAY = re.compile("signature|encrypted.content|thinking.{0,20}block|of 
 class _BuiltEndpoint(NamedTuple):
     endpoint: Endpoint
     key_source: KeySource
-    built_from: tuple[object, ...]  # What can change with no assignment to a field: the key, headers and query
+    # What can change with no assignment to a field
+    key: Secret  # Since `vars(model)` shows all this
+    headers_and_query: tuple[object, object]
 
 
 class HttpModel(BuiltInModel):
@@ -234,8 +236,8 @@ class HttpBackend(BuiltInBackend[Model]):
         built = model.__endpoint__
         source = built.key_source if built else self.key_source()
         key: Key = await driver.call(source) if callable(source) else source
-        built_from = (key, dict(model.default_headers or {}), dict(model.default_query or {}))
-        if built and built.built_from == built_from:
+        headers_and_query = (dict(model.default_headers or {}), dict(model.default_query or {}))
+        if built and reveal(built.key) == reveal(key) and built.headers_and_query == headers_and_query:
             return built.endpoint
         endpoint = Endpoint(
             self.url,
@@ -246,7 +248,7 @@ class HttpBackend(BuiltInBackend[Model]):
             client=model.http_client,
             async_client=model.http_async_client,
         )
-        model.__endpoint__ = _BuiltEndpoint(endpoint, source, built_from)
+        model.__endpoint__ = _BuiltEndpoint(endpoint, source, Secret(reveal(key) or ""), headers_and_query)
         return endpoint
 
     def _headers(self, key: str | None) -> dict[str, str]:

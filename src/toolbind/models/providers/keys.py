@@ -31,6 +31,21 @@ class Secret:
         return "**********"
 
 
+class HiddenText:
+    """A field that is set and read as text, and held as a `Secret`. Its default is `None`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> str | None:
+        if instance is None:
+            return None
+        return reveal(vars(instance).get(self._name))
+
+    def __set__(self, instance: object, key: Key) -> None:
+        vars(instance)[self._name] = hide(key)
+
+
 def hide(source: KeySource) -> KeySource:
     if source and isinstance(source, str):
         return Secret(source)
