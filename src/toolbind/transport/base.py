@@ -5,13 +5,17 @@ The methods are coroutines for sync callers too. A transport that was made for t
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 
 import httpx2
 
 from toolbind.transport.errors import TransportError
 from toolbind.transport.framing import MAX_BYTES, Json, load
 from toolbind.transport.target import Target
+
+DRAIN_SECONDS = 0.25  # A longer wait would cost more than a new connection does
 
 
 class Transport(ABC):
@@ -39,8 +43,28 @@ class Response(ABC):
         """Wait for more of the body, or raise `TransportError`. It is empty at the body's end."""
 
     @abstractmethod
+    async def receive_within(self, seconds: float) -> bytes:
+        """`receive` with a time limit of its own. When that runs out it raises or is empty, and the body is lost."""
+
+    @abstractmethod
     async def close(self) -> None:
         """Give up the connection. A second call does nothing."""
+
+    async def receive_until(self, deadline: float) -> bytes:
+        """More of a body that is of use without it. Empty if none comes in time, for whatever reason."""
+        seconds = deadline - time.monotonic()
+        if seconds > 0:
+            with suppress(TransportError):
+                return await self.receive_within(seconds)
+        return b""
+
+    async def drain(self) -> None:
+        """Drop the rest of the body. If the server ends it promptly, the connection can be used again."""
+        if "transfer-encoding" not in self.headers and "content-length" not in self.headers:
+            return  # Either the body ends with its connection, or this is HTTP/2, which needs no draining
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while await self.receive_until(deadline):
+            pass
 
     async def read(self) -> bytes:
         """Receive the whole body, and close."""

@@ -68,6 +68,10 @@ class DirectResponse(Response):
         except OSError as error:
             raise_unchained(_failure(self.target, error, sent=True))
 
+    async def receive_within(self, seconds: float) -> bytes:
+        self._lease.connection.read_timeout = seconds  # The next request sets its own
+        return await self.receive()
+
     async def close(self) -> None:
         await self._lease.release()
 

@@ -89,15 +89,17 @@ class BlockingConnection(SocketConnection):
         return self._socket.fileno()
 
     def write(self, data: bytes) -> None:
+        with suppress(OSError):  # A server may refuse a request before it has all of it. Reading shows what happened
+            self._timed_socket().sendall(data)
+
+    async def read_into(self, response: ResponseParser) -> None:
+        response.feed(self._timed_socket().recv(READ_BYTES))
+
+    def _timed_socket(self) -> socket.socket:
         assert self._socket is not None
         if self._socket.gettimeout() != self.read_timeout:
             self._socket.settimeout(self.read_timeout)
-        with suppress(OSError):  # A server may refuse a request before it has all of it. Reading shows what happened
-            self._socket.sendall(data)
-
-    async def read_into(self, response: ResponseParser) -> None:
-        assert self._socket is not None
-        response.feed(self._socket.recv(READ_BYTES))
+        return self._socket
 
     async def aclose(self) -> None:
         if self._socket is not None:

@@ -17,7 +17,7 @@ class EventParser:
     def __init__(self) -> None:
         from pydantic_core import from_json  # Three times as fast as `json` on small events
 
-        self.done = False  # Whether `[DONE]` came
+        self.done = False  # Whether `[DONE]` came. Feed it no more then
         self._parse = from_json
         self._partial_line = bytearray()
         self._event_lines: list[bytes] = []
@@ -44,6 +44,8 @@ class EventParser:
                     pass
             if line or self._event_lines:
                 self._read_line(line.removeprefix(_BYTE_ORDER_MARK).strip(), events)
+                if self.done:
+                    break
         return events
 
     def end(self) -> list[Json]:
@@ -66,6 +68,8 @@ class EventParser:
 
     def _read_data(self, value: bytes, events: list[Json]) -> None:
         if value == b"[DONE]":
+            if self._event_lines:
+                events.append(self._finish_event())
             self.done = True
         elif self._event_lines:
             self._event_lines.append(value)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import socket
+import threading
 from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import cast
 
 import httpx2
@@ -98,6 +100,29 @@ class _BlockingResponse(Response):
         with _own_errors(self.target, proxied=self._lease is not None):
             return next(self._pieces, b"")
 
+    async def receive_within(self, seconds: float) -> bytes:
+        """httpx2 fixes its timeout when the body begins, so a timer ends the wait by shutting the socket down."""
+        own_socket = self._own_socket()
+        if own_socket is None:
+            return await self.receive()
+        timer = threading.Timer(seconds, _shut_down, [own_socket])
+        timer.start()
+        try:
+            return await self.receive()
+        finally:
+            timer.cancel()
+
+    async def drain(self) -> None:
+        if self._own_socket() is not None:
+            await super().drain()
+
+    def _own_socket(self) -> socket.socket | None:
+        """HTTP/2 shares its socket with other requests, and a user's own transport may have none."""
+        stream = self._raw.extensions.get("network_stream")
+        if stream is None or self._raw.http_version == "HTTP/2":
+            return None
+        return cast(socket.socket | None, stream.get_extra_info("socket"))
+
     async def close(self) -> None:
         try:
             self._raw.close()
@@ -117,6 +142,14 @@ class _AsyncResponse(Response):
         with _own_errors(self.target, proxied=self._lease is not None):
             return await anext(self._pieces, b"")
 
+    async def receive_within(self, seconds: float) -> bytes:
+        import asyncio
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self.receive()
+        return b""
+
     async def close(self) -> None:
         try:
             await self._pieces.aclose()
@@ -124,6 +157,11 @@ class _AsyncResponse(Response):
         finally:
             if self._lease:
                 await self._lease.release()
+
+
+def _shut_down(connection: socket.socket) -> None:
+    with suppress(OSError):  # It has just been closed
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 def _headers_of(raw: httpx2.Response) -> dict[str, str]:

@@ -49,6 +49,8 @@ class BaseDecoder:
 
     # From the provider's words to ours. Any other word means "stop"
     finish_reasons: ClassVar[Mapping[str, FinishReason]] = {}
+    # For a protocol with no closing event: the seconds to wait for more, such as token counts, once the reply has ended
+    wait_after_end: ClassVar[float | None] = None
 
     def __init__(self, request: Request, live: bool) -> None:
         self.request = request
@@ -65,6 +67,7 @@ class BaseDecoder:
         self.usage: JsonObject | None = None  # In the Chat Completions shape
 
         self.ended = False  # Whether the server has said that the reply is over
+        self.has_last_event = False  # Whether the event has come that closes the protocol's streams
         self.provider_finish_reason: str | None = None  # The provider's own word for why
         self.finish_reason: FinishReason | None = None  # Ours, where `finish_reasons` alone does not tell
 

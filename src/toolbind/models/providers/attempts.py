@@ -98,7 +98,7 @@ class Attempts:
             decoder = self._protocol.Decoder(self._request, self._request.stream)
             stream = StreamReader(decoder, self._endpoint, self._exchange)
             try:
-                while data := await response.receive():
+                while data := await stream.receive(response):
                     try:
                         stream.feed(data)
                     finally:  # What came before an error is shown, however the bytes were split

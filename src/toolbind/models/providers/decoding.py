@@ -5,6 +5,7 @@ Only what the decoder accepts is recorded on the exchange here. Anything else ma
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 from typing import Protocol
 
@@ -13,6 +14,7 @@ from toolbind.messages.types import AIMessage
 from toolbind.models.protocols.decoder import BaseDecoder
 from toolbind.models.protocols.request import Request
 from toolbind.runtime.observe import Exchange
+from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.errors import DamagedEventError
 from toolbind.transport.framing import Json, compact, load
@@ -74,6 +76,7 @@ class StreamReader:
         self._decoder = decoder
         self._endpoint = endpoint
         self._events = EventParser()
+        self._deadline: float | None = None  # For further events, once the reply has ended
         self._record: list[Json] | None = None
         if exchange:
             self._record = []
@@ -88,11 +91,25 @@ class StreamReader:
         """Whether there is a reply even if no more comes. Calls that were cut off become invalid ones."""
         return self._decoder.ended or bool(self._decoder.calls)
 
+    @property
+    def _is_over(self) -> bool:
+        return self._decoder.has_last_event or self._events.done
+
+    async def receive(self, response: Response) -> bytes:
+        """More bytes to feed. Empty at the stream's last event, since some servers then leave the body open."""
+        if self._is_over:
+            await response.drain()
+            return b""
+        if self._deadline is not None:
+            return await response.receive_until(self._deadline)
+        return await response.receive()
+
     def feed(self, data: bytes) -> None:
         self._decode(self._events.feed(data))
 
     def feed_end(self) -> None:
-        self._decode(self._events.end())
+        if not self._is_over:
+            self._decode(self._events.end())
 
     def reply(self) -> AIMessage:
         self._decoder.ended = self.has_ended
@@ -113,3 +130,7 @@ class StreamReader:
                 raise NotAReply(compact(event)) from None
             if record is not None:
                 record.append(event)
+            if decoder.has_last_event:
+                return
+        if events and decoder.ended and decoder.wait_after_end is not None:
+            self._deadline = time.monotonic() + decoder.wait_after_end

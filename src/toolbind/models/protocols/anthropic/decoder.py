@@ -45,6 +45,7 @@ class Decoder(BaseDecoder):
             self._read_envelope({**event, **event.get("delta", {})})
         elif kind == "message_stop":
             self.ended = True
+            self.has_last_event = True
         elif kind == "error" or event.get("error"):
             raise ErrorInReply(event)
 

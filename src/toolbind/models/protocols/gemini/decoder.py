@@ -21,6 +21,7 @@ class Decoder(BaseDecoder):
         "MAX_TOKENS": "length",
         "CONTINUATION": "length",
     }
+    wait_after_end = 1.0
 
     def read(self, body: JsonObject | list[JsonObject]) -> None:
         events = body if isinstance(body, list) else [body]

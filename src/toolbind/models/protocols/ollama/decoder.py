@@ -41,6 +41,7 @@ class Decoder(BaseDecoder):
 
     def _read_end(self, event: JsonObject) -> None:
         self.ended = True
+        self.has_last_event = True
         self.provider_finish_reason = event.get("done_reason")
         self.response_metadata["model_name"] = event.get("model")
         self.usage = token_usage(event.get("prompt_eval_count"), event.get("eval_count"))

@@ -43,6 +43,7 @@ class Decoder(BaseDecoder):
             self._items.append(event["item"])
         elif kind in _LAST_EVENTS:
             self.read(event["response"])
+            self.has_last_event = True
         elif kind == "error" or event.get("error"):
             raise ErrorInReply(event)
 
