@@ -9,12 +9,16 @@ and works anywhere.
 from __future__ import annotations
 
 import atexit
+import contextvars
+import math
 import os
+import sys
 import time
 from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from toolbind.concurrency.drivers import run
 from toolbind.transport.route import Route
@@ -98,10 +102,11 @@ class Lease(Generic[AnyConnection]):
 class LoopPool(Pool):
     """An event loop's pool. A loop can start any number of requests, so this one limits the sockets in use."""
 
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         import asyncio
 
         super().__init__()
+        self._loop = loop  # So that no other loop gets its id while the pool exists
         self._slots = asyncio.Semaphore(_socket_allowance())
         self._opening = asyncio.Semaphore(OPENED_AT_ONCE)
         self._closer = self._close_at_shutdown()
@@ -130,11 +135,22 @@ class LoopPool(Pool):
         async with self._opening:
             await asyncio.sleep(0)
 
-    async def close_with_loop(self) -> None:
-        """asyncio has no shutdown hook, but it closes unfinished async generators while the loop still runs."""
-        await anext(self._closer)
+    async def live_with_loop(self) -> None:
+        """Only the loop keeps its pool alive, through a timer that never fires.
+
+        Connections refer to their loop. So any other owner would keep a loop that the program has dropped, and its
+        sockets, for ever. The empty context keeps the timer from holding on to the first request's variables.
+        """
+        self._loop.call_later(math.inf, lambda: self, context=contextvars.Context())
+        # A generator takes the hooks at its first step. Asyncio's finaliser would give work to a loop that is garbage
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(finalizer=lambda generator: None)
+        first_step = anext(self._closer)
+        sys.set_asyncgen_hooks(*hooks)
+        await first_step
 
     async def _close_at_shutdown(self) -> AsyncGenerator[None, None]:
+        """asyncio has no shutdown hook, but it closes unfinished async generators while the loop still runs."""
         try:
             yield
         finally:
@@ -142,7 +158,7 @@ class LoopPool(Pool):
 
 
 _blocking_pool = Pool()
-_loop_pools: dict[asyncio.AbstractEventLoop, LoopPool] = {}
+_loop_pools: WeakValueDictionary[int, LoopPool] = WeakValueDictionary()  # By the loop's id
 _inherited: list[object] = []
 
 
@@ -152,19 +168,12 @@ async def current_pool(is_async: bool) -> Pool:
     import asyncio
 
     loop = asyncio.get_running_loop()
-    pool = _loop_pools.get(loop)
+    pool = _loop_pools.get(id(loop))
     if pool is None:
-        _forget_closed_loops()
-        pool = LoopPool()
-        _loop_pools[loop] = pool
-        await pool.close_with_loop()
+        pool = LoopPool(loop)
+        _loop_pools[id(loop)] = pool
+        await pool.live_with_loop()
     return pool
-
-
-def _forget_closed_loops() -> None:
-    for loop in list(_loop_pools):
-        if loop.is_closed():
-            _loop_pools.pop(loop, None)
 
 
 def _socket_allowance() -> int:
