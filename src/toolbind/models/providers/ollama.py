@@ -15,6 +15,7 @@ from toolbind.models.protocols import ollama
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.http import HttpBackend, HttpModel
+from toolbind.transport.base import Response
 from toolbind.transport.errors import TransportError
 
 SMALLEST_CONTEXT = 4096
@@ -28,7 +29,7 @@ _BASE64 = re.compile(rb"[A-Za-z0-9+/]{1000,}")
 class _Learned(NamedTuple):
     """What a model's requests have shown so far."""
 
-    context: int = 0  # The size to ask for. It never shrinks, since each change makes Ollama load the model again
+    context: int = 0  # The size to ask for. Once it has worked it stays, since a change reloads the model
     family: str | None = None
 
 
@@ -97,6 +98,8 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         "top_logprobs",
     )
 
+    _context_before: int | None = None  # The size before the current request made it grow, if it did
+
     @property
     def url(self) -> str:
         """`OLLAMA_HOST` is also what the server binds to, so it may be as short as `0.0.0.0` or `:11500`."""
@@ -123,12 +126,21 @@ class OllamaBackend(HttpBackend[ChatOllama]):
             return body
         return protocol.encode(self._with_grown_context(request))
 
+    async def check(self, driver: Driver, request: Request, response: Response | None) -> None:
+        if response is None:
+            self._context_before = None
+
     def amend(self, request: Request, error: ModelError) -> Request | None:
-        if not isinstance(error, ContextOverflowError) or _sets_context(request):
-            return None
-        # Digits and some scripts take up to a token a byte, and the estimate was a third of that
-        self._grow_context(4 * self._context_size())
-        return self._with_grown_context(request)
+        """One more try with a larger context. It sets `num_ctx`, so a second overflow is final."""
+        can_grow = not _sets_context(request) and self._context_size() < LARGEST_CONTEXT
+        if isinstance(error, ContextOverflowError) and can_grow:
+            # Digits and some scripts take up to a token a byte, and the estimate was a third of that
+            self._grow_context(4 * self._context_size())
+            return self._with_grown_context(request)
+        # A size that did not help is not kept, or each refused prompt would multiply the memory that later ones ask for
+        if self._context_before is not None:
+            self.model.__learned__ = self.model.__learned__._replace(context=self._context_before)
+        return None
 
     def advice(self, kind: type[ModelError]) -> str:
         own = {
@@ -154,6 +166,8 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         return max(self.model.__learned__.context, SMALLEST_CONTEXT)
 
     def _grow_context(self, size: int) -> None:
+        if self._context_before is None:
+            self._context_before = self.model.__learned__.context
         self.model.__learned__ = self.model.__learned__._replace(context=min(size, LARGEST_CONTEXT))
 
     def _with_grown_context(self, request: Request) -> Request:
