@@ -102,13 +102,16 @@ def resolve(reference: str, root: Schema) -> Schema | None:
     """The target of a local `$ref`. Remote ones are never fetched."""
     if reference != "#" and not reference.startswith("#/"):
         return None
-    target = root
-    for step in reference.split("/")[1:]:
-        found = target.get(step.replace("~1", "/").replace("~0", "~"))
-        if not isinstance(found, dict):
+    from urllib.parse import unquote
+
+    target: object = root
+    for step in unquote(reference).split("/")[1:]:
+        if isinstance(target, list):
+            target = {str(index): item for index, item in enumerate(target)}
+        if not isinstance(target, dict):
             return None
-        target = found
-    return target
+        target = target.get(step.replace("~1", "/").replace("~0", "~"))
+    return target if isinstance(target, dict) else None
 
 
 def tidy(root: Schema) -> Schema:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from toolbind.models.protocols.parameters import as_parameters
 from toolbind.models.protocols.request import Request
-from toolbind.models.protocols.schemas import as_object
 from toolbind.models.protocols.strict import strict_for_openai
 from toolbind.util.values import JsonObject
 
@@ -15,7 +15,7 @@ def encode_function(function: JsonObject, request: Request) -> JsonObject:
     strict_schema = None
     if function.get("strict"):
         strict_schema = strict_for_openai(function["parameters"])
-    encoded["parameters"] = strict_schema or as_object(function["parameters"])
+    encoded["parameters"] = strict_schema or as_parameters(function["parameters"])
     if "strict" in function:
         encoded["strict"] = bool(strict_schema)
     return encoded

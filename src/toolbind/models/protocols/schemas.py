@@ -1,6 +1,7 @@
 """JSON Schema in the subset that each provider takes. Replies are still validated against the original.
 
-No function here changes the schema that it is given. `strict.py` has the narrower subsets of the strict modes.
+No function here changes the schema that it is given. `strict.py` has the narrower subsets of the strict modes, and
+`parameters.py` the rules for the root of a tool's schema.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 from toolbind.tools.schema import Schema, map_subschemas, resolve
 
 COMMON_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+REFUSED_AT_ROOT = ("allOf", "anyOf", "oneOf", "not", "enum", "const")
 
 _DEFINITIONS = ("$defs", "definitions")
 _MAX_INLINED = 2000  # Definitions that refer to one another several times would otherwise grow exponentially
@@ -20,6 +22,7 @@ _GEMINI_KEYWORDS = {
 
 def as_object(schema: Schema) -> Schema:
     """Providers want a tool's parameters to say that they are an object, and to list properties."""
+    schema = _without_dangling_references(schema, schema)
     if "$ref" in schema:
         target = resolve(schema["$ref"], schema) or {}
         schema = {**target, **without(schema, "$ref")}
@@ -27,6 +30,20 @@ def as_object(schema: Schema) -> Schema:
     if "type" in schema and "properties" in schema:
         return schema
     return {"type": "object", "properties": {}, **schema}
+
+
+def _without_dangling_references(node: Schema, root: Schema) -> Schema:
+    """A provider refuses the whole request for one. In its place any value will do."""
+    if "$ref" in node and _dangles(node["$ref"], root):
+        node = without(node, "$ref")
+    return map_subschemas(node, lambda child: _without_dangling_references(child, root))
+
+
+def _dangles(reference: object, root: Schema) -> bool:
+    if not isinstance(reference, str):
+        return True
+    is_anchor = reference.startswith("#") and "/" not in reference
+    return not is_anchor and resolve(reference, root) is None
 
 
 def _with_items(node: Schema) -> Schema:
@@ -64,8 +81,9 @@ def _node_for_ollama(node: Schema) -> Schema:
 
 def simplified(node: Schema) -> Schema:
     """A copy of one node with the same meaning, or a little wider, in the keywords that everybody knows."""
-    if len(node.get("allOf", ())) == 1:
-        node = {**node["allOf"][0], **without(node, "allOf")}
+    match node.get("allOf"):
+        case [dict(only)]:
+            node = {**only, **without(node, "allOf")}
     if "const" in node:
         node = {**without(node, "const"), "enum": [node["const"]]}
     return _with_keyword_renamed(node, "oneOf", "anyOf")

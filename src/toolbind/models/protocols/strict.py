@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from toolbind.models.protocols.schemas import COMMON_FORMATS, as_object, inlined, simplified, without
+from toolbind.models.protocols.schemas import COMMON_FORMATS, REFUSED_AT_ROOT, as_object, inlined, simplified, without
 from toolbind.tools.schema import Schema, map_subschemas
 
 _REFUSED_BY_BOTH = (
@@ -32,17 +32,18 @@ def strict_for_openai(schema: Schema) -> Schema | None:
 
 def strict_for_anthropic(schema: Schema) -> Schema | None:
     """Closed objects with no bounds and no recursion. `None` if that loses meaning."""
-    schema = inlined(schema)
+    schema = inlined(as_object(schema))
     if "$defs" in schema or "definitions" in schema:
         return None
     return _strict(schema, _REFUSED_BY_BOTH + _BOUNDS, require_all=False)
 
 
 def _strict(schema: Schema, refused: tuple[str, ...], require_all: bool) -> Schema | None:
-    if schema.get("type", "object") != "object" or "anyOf" in schema or "oneOf" in schema:
+    schema = inlined(as_object(schema))
+    if schema["type"] != "object" or not schema.keys().isdisjoint(REFUSED_AT_ROOT):
         return None
     try:
-        return _strict_node(inlined(as_object(schema)), refused, require_all)
+        return _strict_node(schema, refused, require_all)
     except _NoStrictForm:
         return None
 
@@ -79,7 +80,9 @@ def _has_strict_form(node: Schema) -> bool:
 
 
 def _with_all_required(node: Schema) -> Schema:
-    required = node.get("required", ())
+    required = node.get("required")
+    if not isinstance(required, list):  # Draft 3 has `required: true` on the property itself
+        required = []
     properties = {}
     for name, subschema in node["properties"].items():
         if name not in required:
@@ -92,7 +95,7 @@ def _nullable(node: Schema | bool) -> Schema:
     if not isinstance(node, dict):
         raise _NoStrictForm
     branches = node.get("anyOf") or [without(node, "description")]
-    if any("null" in branch.get("type", ()) for branch in branches):
+    if any(isinstance(branch, dict) and "null" in branch.get("type", ()) for branch in branches):
         return node
     nullable: Schema = {"anyOf": [*branches, {"type": "null"}]}
     if "description" in node:

@@ -15,9 +15,9 @@ from toolbind.models.protocols.history import (
     system_parts,
 )
 from toolbind.models.protocols.names import wire_call_id
+from toolbind.models.protocols.parameters import as_parameters
 from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
-from toolbind.models.protocols.schemas import as_object
 from toolbind.models.protocols.strict import strict_for_anthropic
 from toolbind.models.protocols.wire import pick, rename, take
 from toolbind.transport.framing import dump_items
@@ -106,7 +106,7 @@ def _function(function: JsonObject, request: Request) -> JsonObject:
         strict_schema = strict_for_anthropic(function["parameters"])
         if strict_schema:
             return {**tool, "input_schema": strict_schema, "strict": True}
-    return {**tool, "input_schema": as_object(function["parameters"])}
+    return {**tool, "input_schema": as_parameters(function["parameters"])}
 
 
 def _message(message: BaseMessage, request: Request) -> EncodedMessage:

@@ -16,9 +16,10 @@ from toolbind.models.protocols.history import (
     with_media_after_results,
     with_results_in_call_order,
 )
+from toolbind.models.protocols.parameters import as_parameters
 from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
-from toolbind.models.protocols.schemas import as_object, for_gemini
+from toolbind.models.protocols.schemas import for_gemini
 from toolbind.models.protocols.wire import take
 from toolbind.transport.framing import dump_items
 from toolbind.util.values import JsonObject
@@ -111,7 +112,7 @@ def _declaration(function: JsonObject, request: Request) -> JsonObject:
     return {
         "name": request.names.to_wire(function["name"]),
         "description": function.get("description", ""),
-        "parametersJsonSchema": for_gemini(as_object(function["parameters"])),
+        "parametersJsonSchema": for_gemini(as_parameters(function["parameters"])),
     }
 
 

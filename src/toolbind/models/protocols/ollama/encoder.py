@@ -7,8 +7,9 @@ from toolbind.messages.convert import role_of
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
 from toolbind.models.protocols.content import joined_text, media_in, read_parts
 from toolbind.models.protocols.history import arguments_of, with_results_in_call_order
+from toolbind.models.protocols.parameters import as_parameters
 from toolbind.models.protocols.request import Request
-from toolbind.models.protocols.schemas import as_object, for_ollama
+from toolbind.models.protocols.schemas import for_ollama
 from toolbind.models.protocols.wire import json_array, take
 from toolbind.transport.framing import dump
 from toolbind.util.values import JsonObject
@@ -52,11 +53,11 @@ def _tools(request: Request) -> list[JsonObject]:
 
 
 def _tool(function: JsonObject, request: Request) -> JsonObject:
-    encoded = {
-        "name": request.names.to_wire(function["name"]),
-        "description": function.get("description", ""),
-        "parameters": for_ollama(as_object(function["parameters"])),
-    }
+    parameters = for_ollama(as_parameters(function["parameters"]))
+    description = function.get("description") or ""
+    if parameters.get("description") != function["parameters"].get("description"):  # Ollama drops that of the root
+        description = f"{description}\n\n{parameters.pop('description', '')}".strip()
+    encoded = {"name": request.names.to_wire(function["name"]), "description": description, "parameters": parameters}
     return {"type": "function", "function": encoded}
 
 
