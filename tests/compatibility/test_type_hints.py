@@ -175,3 +175,50 @@ def test_an_approval_rule_and_an_error_handler_are_called(result_of):
         result = one_node(MessagesState, node).invoke({"messages": [call]})
     """
     assert result_of(program)["messages"][-1].content == "explained"
+
+
+def test_a_tool_may_return_an_unknown_type(result_of):
+    program = """
+        def make():
+            @tool
+            def price(item: str) -> Unseen:
+                "Price."
+                return 1
+
+            return price
+
+        result = make().invoke({"item": "pen"})
+    """
+    assert result_of(program) == 1
+
+
+def test_a_tool_may_take_a_class_further_down(result_of):
+    program = """
+        class Shop:
+            @tool
+            def count(self, rows: list[Row]) -> int:
+                "Count."
+                return rows[0].number
+
+        @dataclass
+        class Row:
+            number: int
+
+        result = Shop().count.invoke({"rows": [{"number": 3}]})
+    """
+    assert result_of(program) == 3
+
+
+def test_a_subclass_may_have_a_field_of_an_unknown_type(result_of):
+    program = """
+        class Lookup(BaseTool):
+            name: str = "lookup"
+            description: str = "Look up."
+            client: Unseen = None
+
+            def _run(self, word: str) -> Unseen:
+                return self.client[word]
+
+        result = Lookup(client={"a": "b"}).invoke({"word": "a"})
+    """
+    assert result_of(program) == "b"
