@@ -1,22 +1,30 @@
-"""From a good response's body to the reply, through the protocol's decoder."""
+"""From a good response's body to the reply, through the protocol's decoder.
+
+Only what the decoder accepts is recorded on the exchange here. Anything else may quote a key.
+"""
 
 from __future__ import annotations
 
-import json
+import time
 from contextlib import suppress
 from typing import Protocol
 
-from toolbind.errors import ModelConnectionError, ModelError
+from toolbind.errors import ModelConnectionError
 from toolbind.messages.types import AIMessage
 from toolbind.models.protocols.decoder import BaseDecoder
 from toolbind.models.protocols.request import Request
 from toolbind.runtime.observe import Exchange
+from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.errors import DamagedEventError
-from toolbind.transport.framing import Json, compact
+from toolbind.transport.framing import Json, compact, load
 from toolbind.transport.sse import EventParser
 
 _WRONG_SHAPE = (AttributeError, KeyError, IndexError, TypeError)  # What a decoder raises for JSON that is no reply
+
+
+class NotAReply(Exception):
+    """The argument is what came instead. It may quote a key."""
 
 
 class WireProtocol(Protocol):
@@ -40,23 +48,25 @@ def is_stream(content_type: str, was_asked_for: bool) -> bool:
 
 def read_whole(decoder: BaseDecoder, content: bytes, endpoint: Endpoint, exchange: Exchange | None) -> AIMessage:
     """The reply in a body that was not announced as a stream."""
-    try:
-        body = json.loads(content)
-    except (ValueError, RecursionError):
+    body = load(content)
+    if body is None:
         stream = StreamReader(decoder, endpoint, exchange)  # Perhaps it is one, under the wrong content type
         with suppress(DamagedEventError):
             stream.feed(content + b"\n\n")
         if not stream.has_ended:
-            raise _not_understood(endpoint, content[:2000].decode("utf-8", "replace")) from None
+            if exchange:
+                exchange.response = None
+            raise NotAReply(content.decode("utf-8", "replace"))
         return stream.reply()
-    if exchange:
-        exchange.response = body
     try:
         decoder.ended = True
         decoder.read(body)
-        return decoder.message()
-    except _WRONG_SHAPE as error:
-        raise _not_understood(endpoint, compact(body)) from error
+        reply = decoder.message()
+    except _WRONG_SHAPE:
+        raise NotAReply(compact(body)) from None
+    if exchange:
+        exchange.response = body
+    return reply
 
 
 class StreamReader:
@@ -66,6 +76,7 @@ class StreamReader:
         self._decoder = decoder
         self._endpoint = endpoint
         self._events = EventParser()
+        self._deadline: float | None = None  # For further events, once the reply has ended
         self._record: list[Json] | None = None
         if exchange:
             self._record = []
@@ -80,11 +91,25 @@ class StreamReader:
         """Whether there is a reply even if no more comes. Calls that were cut off become invalid ones."""
         return self._decoder.ended or bool(self._decoder.calls)
 
+    @property
+    def _is_over(self) -> bool:
+        return self._decoder.has_last_event or self._events.done
+
+    async def receive(self, response: Response) -> bytes:
+        """More bytes to feed. Empty at the stream's last event, since some servers then leave the body open."""
+        if self._is_over:
+            await response.drain()
+            return b""
+        if self._deadline is not None:
+            return await response.receive_until(self._deadline)
+        return await response.receive()
+
     def feed(self, data: bytes) -> None:
         self._decode(self._events.feed(data))
 
     def feed_end(self) -> None:
-        self._decode(self._events.end())
+        if not self._is_over:
+            self._decode(self._events.end())
 
     def reply(self) -> AIMessage:
         self._decoder.ended = self.has_ended
@@ -92,21 +117,20 @@ class StreamReader:
             raise ModelConnectionError(f"The stream from {self._endpoint.url} ended before the reply was complete.")
         try:
             return self._decoder.message()
-        except _WRONG_SHAPE as error:
-            raise _not_understood(self._endpoint, "a stream with fields of the wrong type") from error
+        except _WRONG_SHAPE:
+            raise NotAReply("a stream with fields of the wrong type") from None
 
     def _decode(self, events: list[Json]) -> None:
         record = self._record
         decoder = self._decoder
         for event in events:
-            if record is not None:
-                record.append(event)
             try:
                 decoder.feed(event)
-            except _WRONG_SHAPE as error:
-                raise _not_understood(self._endpoint, compact(event)) from error
-
-
-def _not_understood(endpoint: Endpoint, text: str) -> ModelError:
-    shown = endpoint.scrub(text[:2000])[:300]
-    return ModelError(f"{endpoint.url} did not send a model's reply. Check base_url. It sent: {shown!r}")
+            except _WRONG_SHAPE:
+                raise NotAReply(compact(event)) from None
+            if record is not None:
+                record.append(event)
+            if decoder.has_last_event:
+                return
+        if events and decoder.ended and decoder.wait_after_end is not None:
+            self._deadline = time.monotonic() + decoder.wait_after_end
