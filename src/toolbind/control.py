@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple
 
 from typing_extensions import TypeVar
 
-from toolbind.errors import ModelConnectionError, ModelError, RateLimitError, ToolbindError
+from toolbind.errors import ModelConnectionError, ModelError, RateLimitError, ToolbindError, ToolException
 
 START = "__start__"
 END = "__end__"
@@ -109,6 +109,9 @@ class RetryPolicy(NamedTuple):
 
     def covers(self, error: Exception) -> bool:
         if isinstance(error, GraphSignal):
+            return False
+        # Another try could repeat an effect. Only a tool's own `timeout`, which the program set, is left to the policy
+        if isinstance(error, ToolException) and error.outcome_unknown and not isinstance(error, TimeoutError):
             return False
         if isinstance(self.retry_on, type):
             return isinstance(error, self.retry_on)
