@@ -167,6 +167,13 @@ def test_mcp_adds_a_servers_tools_to_a_file_or_to_none(cli):
     assert cli.last_sent()[-1]["content"].isdecimal()
 
 
+def test_a_warning_about_an_mcp_file_is_one_plain_line(cli):
+    script = str(Path(__file__).parents[1] / "support" / "noisy_mcp.py")
+    cli.write("servers.json", json.dumps({"noisy": {"command": sys.executable, "args": [script], "readOnly": True}}))
+    warning = "warning: The MCP server 'noisy' has the setting 'readOnly', which is not applied.\n"
+    assert cli("tools", "--mcp", "servers.json").err.startswith(warning)
+
+
 def test_stream_writes_early_and_a_closed_pipe_ends_it_quietly(cli):
     closed = threading.Event()
     cli.server.add(sse(delta(content="Early\n"), lambda: closed.wait(30), delta(content="late"), delta("stop"), DONE))

@@ -120,6 +120,7 @@ def die_in_mid_call(tools, tmp_path):
     result = call(tools["append"], path=str(tmp_path / "log"), then_die=True)
     assert result.status == "error"
     assert result.content[:23] == "Error: outcome unknown."
+    assert result.response_metadata == {"outcome": "unknown"}
     assert (tmp_path / "log").read_text() == "ran\n"
 
 
@@ -206,6 +207,7 @@ def test_a_key_that_the_server_echoes_is_hidden():
         MultiServerMCPClient({"one": connection}).get_tools_sync()
 
 
+@pytest.mark.filterwarnings("ignore:.*autoApprove")
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_editors_write_it(http, tmp_path, monkeypatch, encoding):
     monkeypatch.setenv("WHO", "ann")

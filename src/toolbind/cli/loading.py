@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import toolbind
+from toolbind.cli import terminal
 from toolbind.cli.files import import_file, split_name
 from toolbind.engine.program import Program
 from toolbind.errors import ToolbindError, did_you_mean
@@ -49,10 +51,17 @@ def load_mcp_tools(config_files: list[str] | None, stack: ExitStack) -> list[Bas
     """The tools of the servers in these files. The servers stay connected until `stack` closes."""
     tools: list[BaseTool] = []
     for file in config_files or ():
-        client = toolbind.MultiServerMCPClient.from_file(file)
-        stack.enter_context(closing(client))
-        tools += client.get_tools_sync()
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            client = toolbind.MultiServerMCPClient.from_file(file)
+            stack.enter_context(closing(client))
+            tools += client.get_tools_sync()
     return tools
+
+
+def _show_warning(message: Warning | str, *place: object, **more: object) -> None:
+    """Without the line of toolbind's source that Python would add."""
+    terminal.note(f"warning: {message}", "yellow")
 
 
 def _as_graph_or_tools(value: object, file: str) -> CompiledStateGraph | list[BaseTool]:

@@ -11,7 +11,7 @@ DEFAULT_DB = os.path.join(".toolbind", "threads.db")
 def add_tool_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="a Python file of tools or with one graph, or FILE:name")
-    add("--mcp", metavar="JSON", action="append", help="add the tools of this mcpServers file; FILE is then optional")
+    add("--mcp", metavar="JSON", action="append", help="add the tools of an editor's MCP file; FILE is then optional")
 
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:

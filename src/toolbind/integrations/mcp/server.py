@@ -11,6 +11,7 @@ from mcp.server.lowlevel import Server
 
 from toolbind import __version__
 from toolbind.errors import ApprovalRequiredError, did_you_mean
+from toolbind.integrations.mcp.results import OUTCOME_KEY
 from toolbind.messages.types import ToolMessage, parts_of
 from toolbind.tools.base import BaseTool
 from toolbind.tools.definition import signature_of
@@ -55,7 +56,10 @@ async def _call(tool: BaseTool, args: dict[str, object]) -> types.CallToolResult
     if not isinstance(result, ToolMessage):
         return _error(f"{tool.name} ran, but returned a Command, which works only in a graph.")
     blocks = [_to_block(part) for part in parts_of(result.content)]
-    return types.CallToolResult(content=blocks, is_error=result.status == "error")
+    meta = None
+    if "outcome" in result.response_metadata:
+        meta = {OUTCOME_KEY: result.response_metadata["outcome"]}
+    return types.CallToolResult(content=blocks, is_error=result.status == "error", _meta=meta)
 
 
 def _to_block(part: str | dict[str, Any]) -> types.ContentBlock:

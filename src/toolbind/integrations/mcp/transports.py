@@ -27,32 +27,36 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 async def open_transport(
     connection: Connection, stack: AsyncExitStack, on_response: Callable[[httpx2.Response], Awaitable[None]]
 ) -> Transport:
-    """`stack` closes what the transport needs. `on_response` sees each response of streamable HTTP."""
+    """`stack` closes what the transport needs. `on_response` sees each HTTP response."""
     import httpx2
     from mcp import StdioServerParameters, stdio_client
     from mcp.client.sse import sse_client
     from mcp.client.streamable_http import streamable_http_client
 
+    from toolbind.integrations.mcp.watched import WatchedClient, WatchedSSEClient, watched
+
     if connection.transport == "stdio":
         process = StdioServerParameters(
             command=connection.command, args=connection.args, env=connection.env, cwd=connection.cwd
         )
-        return stdio_client(process, stack.enter_context(_relayed_stderr()))
-    if connection.transport == "sse":
-        events: Transport = sse_client(
-            connection.url, connection.headers, auth=connection.auth, max_sse_event_size=MAX_EVENT_BYTES
-        )
-        return events
-    http_client = httpx2.AsyncClient(
+        return watched(stdio_client(process, stack.enter_context(_relayed_stderr())))
+    client_class = WatchedSSEClient if connection.transport == "sse" else WatchedClient
+    http_client = client_class(
         headers=connection.headers,
         auth=connection.auth,
         timeout=httpx2.Timeout(START_SECONDS, read=None),  # Each call has its own limit
         event_hooks={"response": [on_response]},
     )
-    await stack.enter_async_context(http_client)
-    return streamable_http_client(
-        connection.url, http_client=http_client, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
-    )
+    if connection.transport == "sse":  # This transport opens and closes the client itself
+        transport = sse_client(
+            connection.url, httpx_client_factory=lambda *_, **__: http_client, max_sse_event_size=MAX_EVENT_BYTES
+        )
+    else:
+        await stack.enter_async_context(http_client)
+        transport = streamable_http_client(
+            connection.url, http_client=http_client, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
+        )
+    return watched(transport)
 
 
 @contextmanager

@@ -1,0 +1,68 @@
+"""How far a call got, which decides whether its failure is an ordinary error or an unknown outcome.
+
+The SDK's errors cannot tell. "Connection closed" may come before the request was written or after, and a failure to
+connect may be that of a second connection, opened to fetch the result of a call that ran. So each call has a
+`Delivery` in a context variable, which the SDK carries into the tasks that send it, and our transports fill it in.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from toolbind.errors import ToolException
+from toolbind.util.values import JsonObject
+
+CALL_METHOD = "tools/call"
+
+# With these a server or a gateway turns a request away unread. After a 408 or a 5xx the tool may have run
+_REFUSING_STATUSES = {400, 401, 402, 403, 404, 405, 406, 407, 410, 413, 414, 415, 421, 429, 431}
+
+
+class OutcomeUnknownError(ToolException):
+    outcome_unknown = True
+
+
+@dataclass
+class Delivery:
+    """One call. It has several requests if the server asks for the call to be continued."""
+
+    sent: int = 0  # Requests that the transport took
+    refused: int = 0  # Those of them that found no server, or that HTTP turned away
+    http_failure: str = ""  # A status, or the type of a network error
+    result: JsonObject | None = None  # As it came, before the SDK checked it
+    deadline: asyncio.Timeout | None = None  # Set while the caller waits
+
+    def note_status(self, status: int) -> None:
+        self.http_failure = f"HTTP {status}"
+        if status in _REFUSING_STATUSES:
+            self.refused += 1
+
+    def note_network_error(self, error: Exception) -> None:
+        from httpx2 import ConnectError, ConnectTimeout, PoolTimeout
+
+        self.http_failure = type(error).__name__
+        if isinstance(error, ConnectError | ConnectTimeout | PoolTimeout):
+            self.refused += 1
+
+    def stop_waiting(self) -> None:
+        if self.deadline is not None and not self.deadline.expired():
+            self.deadline.reschedule(0)
+
+    def may_have_run(self, error: Exception) -> bool:
+        accepted = self.sent - self.refused
+        if _is_refusal(error):
+            accepted -= 1  # It speaks only for the last request
+        return accepted > 0
+
+
+current_delivery: ContextVar[Delivery | None] = ContextVar("toolbind_mcp_delivery", default=None)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """An answer by which the protocol says that the tool was not started."""
+    from mcp import MCPError, types
+
+    refusals = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND, types.URL_ELICITATION_REQUIRED)
+    return isinstance(error, MCPError) and error.code in refusals
