@@ -169,8 +169,6 @@ def test_bfcls_own_labels_score_in_full_and_sample_evenly(shared):
         ("- prompt: x\n  expect: get_weather\n  args: {city: Paris}\n", "beside 'expect'"),
         ("- prompt: Find order #123 in Oslo\n  expect: []\n", "starts a comment"),
         ("- prompt: Погода\n  expect: []\n".encode("cp1251"), "Save the file as UTF-8"),
-        ("- prompt: x\n  expect: a\n  tools: [{name: a, parameters: {properties: null}}]\n", "JSON Schema"),
-        ("- prompt: x\n  expect: a\n  tools: [{name: a, parameters: {type: dict}}]\n", "Unknown type 'dict'"),
     ],
 )
 def test_a_case_that_would_be_misread_or_could_not_be_scored_is_refused(load, content, problem):

@@ -227,9 +227,9 @@ def test_raw_schemas_are_validated_and_fetch_nothing():
     with pytest.raises(ToolArgumentsError, match="minimum"):
         raw.invoke({"n": 0})
     with Server() as server:
-        remote = StructuredTool(name="far", args_schema={"properties": {"n": {"$ref": server.url}}}, func=print)
-        with pytest.raises(ToolDefinitionError):
-            remote.invoke({"n": 1})
+        remote = StructuredTool(name="far", args_schema={"properties": {"n": {"$ref": server.url}}}, func=lambda n: n)
+        with pytest.warns(UserWarning, match="cannot be checked"):
+            assert remote.invoke({"n": 1}) == 1
     assert server.requests == []
 
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
-from toolbind.errors import ToolArgumentsError, did_you_mean
+from toolbind.errors import did_you_mean
 from toolbind.replies.arguments import read_arguments
 from toolbind.tools.convert import ToolSchemas
-from toolbind.tools.signature import read_signature
 
 _NAME_KEYS = ("name", "tool")
 _ARGUMENT_KEYS = ("args", "arguments", "parameters")
@@ -67,9 +65,6 @@ def check_expected(call: ExpectedCall, tools: ToolSchemas, lists_choices: bool) 
             if not isinstance(value, list):
                 raise ValueError(f"under 'accept', {key!r} needs a list of accepted values.")
         return
-    # Scoring validates against the schema, so a faulty one must fail now, before any request
-    with suppress(ToolArgumentsError):
-        read_signature(None, schema).validate({})
     parameters = schema.get("properties", call.args)
     for key in call.args:
         if key not in parameters and not schema.get("additionalProperties"):

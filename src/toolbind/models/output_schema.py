@@ -11,7 +11,9 @@ from toolbind.errors import StructuredOutputError, ToolArgumentsError
 from toolbind.messages.types import AIMessage, all_calls
 from toolbind.replies.repair import read_json
 from toolbind.tools.coerce import fit_arguments
-from toolbind.tools.schema import Schema, describe, resolve, tidy, validator_for
+from toolbind.tools.dialects import standardised
+from toolbind.tools.schema import Schema, describe, resolve, tidy, without_other_names
+from toolbind.tools.unions import check_nothing_lost, has_union_of_objects
 from toolbind.util.values import clone, to_json
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class OutputSchema:
         self.schema = schema
         self._adapter: TypeAdapter[object] | None = None
         if isinstance(schema, Mapping):
-            described = _find_json_schema(schema)
+            described = standardised(_find_json_schema(schema))
         else:
             self._adapter, described = _describe_type(schema)
         root = resolve(described.get("$ref", "#"), described) or described
@@ -41,10 +43,11 @@ class OutputSchema:
 
         if self._adapter:
             described = tidy(described)
-        self._body = {key: value for key, value in described.items() if key not in ("title", "description")}
-        self._is_wrapped = not _is_object(self._body)
+        self._accepted = {key: value for key, value in described.items() if key not in ("title", "description")}
+        self._is_wrapped = not _is_object(self._accepted)
         if self._is_wrapped:
-            self._body = _wrap(self._body)
+            self._accepted = _wrap(self._accepted)
+        self._body = without_other_names(self._accepted)
 
         self.json_schema: Schema = {"title": self.name, **self._body}
         if self.description:
@@ -67,7 +70,7 @@ class OutputSchema:
     def parse(self, args: dict[str, Any]) -> object:
         """The validated value: an instance for a class, and a dict for a `TypedDict` or JSON Schema."""
         try:
-            fitted, _ = fit_arguments(args, self._body)
+            fitted, _ = fit_arguments(args, self._accepted)
         except ToolArgumentsError as error:
             raise self._error(str(error)) from None
         # The adapter knows nothing of the wrapper, so JSON Schema reports a missing "value"
@@ -79,7 +82,12 @@ class OutputSchema:
             from pydantic import ValidationError
 
             try:
-                return self._adapter.validate_json(to_json(self._unwrap(fitted)))
+                value = self._adapter.validate_json(to_json(self._unwrap(fitted)))
+                if has_union_of_objects(self._body):
+                    check_nothing_lost(self._unwrap(fitted), value)
+                return value
+            except ToolArgumentsError as error:
+                raise self._error(str(error)) from None
             except ValidationError as error:
                 faults = [(fault["loc"], fault["msg"]) for fault in error.errors()]
         raise self._error("; ".join(_describe_fault(path, what) for path, what in faults[:_MAX_FAULTS_SHOWN]))
@@ -116,6 +124,8 @@ class OutputSchema:
 
     @cached_property
     def _validator(self) -> Any:
+        from toolbind.tools.validator import validator_for  # Importing jsonschema is slow
+
         return validator_for(self._body)
 
     def _error(self, reason: str) -> StructuredOutputError:

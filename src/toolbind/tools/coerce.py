@@ -1,9 +1,9 @@
 """Fits a model's arguments to a schema's types where there is exactly one reading, and refuses any guess.
 
 Repaired: a value written as a string ("3", "true", "[1, 2]") where the schema takes no string, 3.0 where it takes
-only integers, and null for an optional parameter that takes no null. Refused: unknown keys and values of the wrong
-JSON type. Other valid arguments come back untouched. The remaining constraints (required, bounds, enums) are left to
-the validator that runs next.
+only integers, null for an optional parameter that takes no null, and a field's other alias. Refused: unknown keys and
+values of the wrong JSON type. Other valid arguments come back untouched. The remaining constraints (required, bounds,
+enums) are left to the validator that runs next.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from toolbind.errors import ToolArgumentsError, did_you_mean
+from toolbind.tools.aliases import OTHER_NAMES
+from toolbind.tools.patterns import matches
 from toolbind.tools.schema import Schema, resolve
 from toolbind.util.values import strict_json, to_json
 
@@ -87,7 +89,9 @@ class _Fitter:
     def fit_object(self, value: dict[str, object], schema: Schema, path: str, depth: int) -> _Fit:
         properties = schema.get("properties", {})
         fitted = {}
-        notes = []
+        notes: list[str] = []
+        if OTHER_NAMES in schema:
+            value, notes = _under_shown_names(value, schema[OTHER_NAMES])
         for key, item in value.items():
             place = f"{path}.{key}" if path else str(key)
             if key in properties:
@@ -162,6 +166,19 @@ class _Fitter:
         raise ToolArgumentsError(f"{path or 'arguments'}: expected {' or '.join(dict.fromkeys(wanted))}, got {shown}")
 
 
+def _under_shown_names(value: dict[str, object], shown_names: dict[str, str]) -> _Fit:
+    renamed = {}
+    notes = []
+    for key, item in value.items():
+        name = shown_names.get(key, key)
+        if name in renamed:
+            raise ToolArgumentsError(f"{name}: given twice, under two of its names")
+        renamed[name] = item
+        if name != key:
+            notes.append(f"read {key} as {name}")
+    return renamed, notes
+
+
 def _wanted_types(schema: Schema) -> list[str]:
     """The JSON types that the schema takes. Empty if it takes any, or names a type that JSON lacks."""
     declared = schema.get("type")
@@ -169,8 +186,6 @@ def _wanted_types(schema: Schema) -> list[str]:
         options = [schema["const"]] if "const" in schema else schema.get("enum", ())
         return [_JSON_TYPES[type(option)] for option in options if type(option) in _JSON_TYPES]
     types = [declared] if isinstance(declared, str) else list(declared)
-    if schema.get("nullable"):
-        types.append("null")
     if not all(name in _JSON_TYPES.values() for name in types):
         return []
     return types
@@ -185,8 +200,11 @@ def _is_same_number(value: Any, kind: str, wanted: list[str]) -> bool:
 def _schema_of_extra(key: str, schema: Schema, place: str, *, is_top: bool) -> object:
     """The schema of a key that is not among the properties, if the object takes such a key."""
     for pattern, item_schema in schema.get("patternProperties", {}).items():
-        if re.search(pattern, key):
-            return item_schema
+        try:
+            if matches(pattern, key):
+                return item_schema
+        except ValueError:  # The validator warns of the pattern
+            return None
     extra = schema.get("additionalProperties")
     known = schema.get("properties", {})
     # Inside the arguments, an object that lists no properties is the usual way to write "any object"

@@ -10,6 +10,7 @@ from toolbind.messages.cache import Cache
 from toolbind.runtime.runnable import Invocable
 from toolbind.tools.base import BaseTool
 from toolbind.tools.definition import signature_of
+from toolbind.tools.dialects import standardised
 from toolbind.tools.foreign import adopt, is_foreign_tool
 from toolbind.tools.function import Function, StructuredTool
 from toolbind.tools.schema import Schema
@@ -102,7 +103,8 @@ def _from_dict(fields: Schema) -> Schema:
     if "name" in fields:
         kept: Schema = {key: fields[key] for key in ("name", "description", "strict", "cache_control") if key in fields}
         parameters = fields.get("parameters") or fields.get("input_schema") or fields.get("inputSchema")
-        return {**kept, "parameters": parameters or {"type": "object", "properties": {}}}
+        return {**kept, "parameters": standardised(parameters or {"type": "object", "properties": {}})}
     if "title" in fields:
-        return {"name": fields.pop("title"), "description": fields.pop("description", ""), "parameters": fields}
+        named = {"name": fields.pop("title"), "description": fields.pop("description", "")}
+        return {**named, "parameters": standardised(fields)}
     raise ToolDefinitionError(f"A tool's schema needs a 'name' or a 'title', but has only {list(fields)}.")

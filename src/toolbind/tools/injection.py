@@ -129,6 +129,7 @@ _SHARED_WITH_LANGCHAIN = (
     ToolRuntime,
     RunnableConfig,
 )
+INJECTED_TYPES: dict[str, type] = {each.__name__: each for each in (*_SHARED_WITH_LANGCHAIN, Runtime)}
 
 
 def injector_for(hint: object) -> InjectedToolArg | None:

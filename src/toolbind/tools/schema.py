@@ -9,8 +9,9 @@ from contextlib import suppress
 from types import UnionType
 from typing import TYPE_CHECKING, Any, NotRequired, Required, TypeAlias, Union, get_args, get_origin, get_type_hints
 
+from toolbind.tools.aliases import OTHER_NAMES, other_names_in
+
 if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
     from pydantic import TypeAdapter
 
 Schema: TypeAlias = dict[str, Any]
@@ -40,7 +41,7 @@ def _adapter_for(hint: Any) -> TypeAdapter[Any]:
 
 
 def describe(hint: Any) -> tuple[TypeAdapter[Any], Schema]:
-    """A type's validator and its JSON Schema, with the descriptions given as `Annotated[T, "text"]`."""
+    """A type's validator, and its JSON Schema with `OTHER_NAMES` and the descriptions in `Annotated[T, "text"]`."""
     adapter = _adapter_for(hint)
     schema = adapter.json_schema()
     _add_notes(hint, {getattr(hint, "__name__", ""): schema, **schema.get("$defs", {})})
@@ -53,15 +54,21 @@ def _add_notes(hint: object, definitions: dict[str, Schema]) -> None:
         _add_notes(argument, definitions)
     if not isinstance(hint, type):
         return
-    properties = definitions.pop(hint.__name__, {}).get("properties")
+    definition = definitions.pop(hint.__name__, {})
+    properties = definition.get("properties")
     if not properties:
         return
+    hints: dict[str, object] = {}
     with suppress(NameError):
-        for name, field_hint in get_type_hints(hint, include_extras=True).items():
-            notes = _notes_in(field_hint)
-            if notes and name in properties:
-                properties[name].setdefault("description", notes[-1])
-            _add_notes(field_hint, definitions)
+        hints = get_type_hints(hint, include_extras=True)
+    for name, field_hint in hints.items():
+        notes = _notes_in(field_hint)
+        if notes and name in properties:
+            properties[name].setdefault("description", notes[-1])
+        _add_notes(field_hint, definitions)
+    other_names = other_names_in(hint, hints, set(properties))
+    if other_names:
+        definition[OTHER_NAMES] = other_names
 
 
 def _notes_in(hint: object) -> list[str]:
@@ -70,13 +77,10 @@ def _notes_in(hint: object) -> list[str]:
     return [note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)]
 
 
-def validator_for(schema: Schema) -> Validator:
-    """The validator of a raw JSON Schema."""
-    from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
-
-    kind = validators.validator_for(schema, default=Draft202012Validator)
-    return kind(schema, registry=Registry())  # An empty registry fetches nothing
+def without_other_names(schema: Schema) -> Schema:
+    """The schema as a model sees it."""
+    shown = {keyword: value for keyword, value in schema.items() if keyword != OTHER_NAMES}
+    return map_subschemas(shown, without_other_names)
 
 
 def map_subschemas(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:

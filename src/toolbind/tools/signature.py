@@ -13,12 +13,16 @@ from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypeAlias, get_ty
 
 from toolbind.errors import ToolArgumentsError, ToolDefinitionError
 from toolbind.tools.coerce import fit_arguments
+from toolbind.tools.dialects import standardised
 from toolbind.tools.docstrings import split_docstring
-from toolbind.tools.injection import InjectedState, InjectedToolArg, ToolRuntime, injector_for
-from toolbind.tools.schema import Schema, describe, tidy, validator_for
+from toolbind.tools.injection import INJECTED_TYPES, InjectedState, InjectedToolArg, ToolRuntime, injector_for
+from toolbind.tools.schema import Schema, describe, tidy, without_other_names
+from toolbind.tools.unions import check_nothing_lost, has_union_of_objects
+from toolbind.util.functions import read_parameters
 from toolbind.util.values import clone, strict_json
 
 if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
     from pydantic import BaseModel, TypeAdapter
 
 Arguments: TypeAlias = dict[str, Any]
@@ -38,10 +42,15 @@ class Signature:
     has_default: set[str] = field(default_factory=set)
     positional: dict[str, object] = field(default_factory=dict)  # Positional-only parameters, with their defaults
     parameters: dict[str, tuple[object, object]] = field(default_factory=dict)  # A function's: each type and default
+    accepted: Schema = field(init=False)  # `schema`, with the aliases that it does not show
+
+    def __post_init__(self) -> None:
+        self.accepted = self.schema
+        self.schema = without_other_names(self.schema)
 
     def validate(self, args: Arguments) -> Arguments:
         """Real Python values for the body. Raises `ToolArgumentsError`."""
-        fitted, _repairs = fit_arguments(args, self.schema)
+        fitted, _repairs = fit_arguments(args, self.accepted)
         return self.check(fitted)
 
     def validate_call(self, args: object) -> Arguments:
@@ -99,11 +108,11 @@ def read_signature(
     """From a function's hints and docstring, or from an explicit `args_schema` if there is one."""
     if function is None:
         return _from_schema(args_schema)
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = list(read_parameters(function).values())
     if skip_first:
         del parameters[0]
     source = _documented(function)
-    hints = _resolve_hints(source, parameters)
+    hints = _resolve_hints(source, parameters, are_needed=args_schema is None)
     injected = _injectors_in(hints)
     if args_schema is None:
         hidden = set(injected)
@@ -129,14 +138,49 @@ def _documented(function: Callable[..., object]) -> Callable[..., object]:
     return method if method.__doc__ else function
 
 
-def _resolve_hints(function: Callable[..., object], parameters: list[Parameter]) -> dict[str, Any]:
-    """Only the parameters' hints are resolved, so a return type that exists only for type checkers does no harm."""
+def _resolve_hints(function: Callable[..., object], parameters: list[Parameter], *, are_needed: bool) -> dict[str, Any]:
+    """One by one, so that a type which exists only for type checkers does harm only where the schema needs it."""
     namespace = getattr(inspect.unwrap(function), "__globals__", None)
     if not namespace:
         namespace = getattr(inspect.getmodule(function), "__dict__", {})
-    annotations = {each.name: Any if each.annotation is each.empty else each.annotation for each in parameters}
-    holder = type("Hints", (), {"__annotations__": annotations})
-    return get_type_hints(holder, namespace, getattr(function, LOCAL_NAMES, {}), include_extras=True)
+    local_names = getattr(function, LOCAL_NAMES, {})
+    hints = {}
+    for each in parameters:
+        annotation = Any if each.annotation is each.empty else each.annotation
+        try:
+            hints[each.name] = _evaluate(annotation, namespace, local_names)
+        except NameError:
+            hint = _with_unknown_names(annotation, namespace, local_names)
+            if are_needed and not injector_for(hint):
+                raise
+            hints[each.name] = hint
+    return hints
+
+
+def _evaluate(annotation: object, namespace: dict[str, Any], local_names: dict[str, object]) -> object:
+    holder = type("Hints", (), {"__annotations__": {"hint": annotation}})
+    return get_type_hints(holder, namespace, local_names, include_extras=True)["hint"]
+
+
+class _Unknown:
+    """Stands for any type that only a type checker imports, with or without arguments."""
+
+    def __class_getitem__(cls, arguments: object) -> type:
+        return cls
+
+
+def _with_unknown_names(annotation: object, namespace: dict[str, Any], local_names: dict[str, object]) -> object:
+    """Enough of a hint to tell whether its parameter is injected, as in `ToolRuntime[Context]`."""
+    names = dict(local_names)
+    while True:
+        try:
+            return _evaluate(annotation, namespace, names)
+        except NameError as error:
+            if not error.name or error.name in names:
+                return Any
+            names[error.name] = INJECTED_TYPES.get(error.name, _Unknown)
+        except (TypeError, AttributeError):  # Such as an attribute of a module that is not imported
+            return Any
 
 
 def _injectors_in(hints: Mapping[str, object]) -> dict[str, InjectedToolArg]:
@@ -180,9 +224,10 @@ def _from_parameters(parameters: list[Parameter], hints: dict[str, Any]) -> Sign
     _show_defaults(schema, defaults)
 
     mutable = {name: default for name, default in defaults.items() if type(default) in (list, dict)}
+    has_union = has_union_of_objects(schema)
 
     def check(args: Arguments) -> Arguments:
-        values: Arguments = _check_types(adapter, args)
+        values: Arguments = _check_types(adapter, args, has_union)
         if mutable:
             return {**clone(mutable), **values}  # Each call gets its own `= []`
         return values
@@ -220,9 +265,10 @@ def _from_class(cls: Any) -> Signature:
         raise ToolDefinitionError(f"args_schema must describe an object with named fields, and {cls!r} does not.")
     for name in injected:
         schema["properties"].pop(name, None)
+    has_union = has_union_of_objects(schema)
 
     def check(args: Arguments) -> Arguments:
-        value = _check_types(adapter, args)
+        value = _check_types(adapter, args, has_union)
         if is_dataclass(value):
             return {each.name: getattr(value, each.name) for each in fields(value)}
         return {name: item for name, item in dict(value).items() if name not in injected}
@@ -230,30 +276,35 @@ def _from_class(cls: Any) -> Signature:
     return Signature(schema, check, schema.pop("description", ""), injected)
 
 
-def _check_types(adapter: TypeAdapter[Any], args: Arguments) -> Any:
+def _check_types(adapter: TypeAdapter[Any], args: Arguments, has_union: bool) -> Any:
     try:
         # A body that changes its arguments must not change the history. A strict model would take no date as text.
-        return adapter.validate_python(clone(args), strict=False)
+        value = adapter.validate_python(clone(args), strict=False)
     except ValueError as error:
         problems = [(each["loc"], each["msg"]) for each in error.errors()]  # type: ignore[attr-defined]
         raise _arguments_error(problems) from None
+    if has_union:
+        check_nothing_lost(args, value)
+    return value
 
 
 def _from_json_schema(given: Schema) -> Signature:
-    schema = {"type": "object", **clone(given)}
-    validator = cache(partial(validator_for, schema))  # Built at the first call, since importing jsonschema is slow
+    schema = {"type": "object", **standardised(clone(given))}
+
+    @cache
+    def validator() -> Validator:
+        from toolbind.tools.validator import validator_for  # At the first call, since importing jsonschema is slow
+
+        return validator_for(schema)
 
     def check(args: Arguments) -> Arguments:
-        try:
-            problems = [(each.absolute_path, each.message[:300]) for each in validator().iter_errors(args)]
-        except Exception as error:
-            raise ToolDefinitionError(f"The tool's JSON Schema cannot be used: {error!s:.300}") from None
+        problems = [(each.absolute_path, each.message[:300]) for each in validator().iter_errors(args)]
         if problems:
             raise _arguments_error(problems)
         values: Arguments = clone(args)
         return values
 
-    return Signature(schema, check, given.get("description", ""))
+    return Signature(schema, check, schema.get("description", ""))
 
 
 def _arguments_error(problems: Iterable[tuple[Iterable[object], str]]) -> ToolArgumentsError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -23,8 +24,7 @@ class Fields:
         super().__init_subclass__(**kwargs)
         names = []
         for base in reversed(cls.__mro__):
-            annotations = getattr(base, "__annotations__", {})
-            names += [name for name, hint in annotations.items() if "ClassVar" not in str(hint)]
+            names += [name for name, hint in _annotations_of(base).items() if "ClassVar" not in str(hint)]
         cls.__field_names__ = tuple(dict.fromkeys(names))
 
     def __init__(self, **values: Any) -> None:
@@ -62,6 +62,14 @@ class Fields:
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={getattr(self, name)!r}" for name in self.__repr_fields__)
         return f"{type(self).__name__}({shown})"
+
+
+def _annotations_of(cls: type) -> Mapping[str, object]:
+    if sys.version_info >= (3, 14):  # Hints are evaluated when they are read, and may name a type that does not exist
+        from annotationlib import Format, get_annotations
+
+        return get_annotations(cls, format=Format.FORWARDREF)
+    return getattr(cls, "__annotations__", {})
 
 
 def _default_of(declared: Any) -> object:
