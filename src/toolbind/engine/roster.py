@@ -8,7 +8,7 @@ But an input may hold the time, or a model's words, and a redeploy changes the g
 the run's effects, and ask for each approval for ever. So a call that matches no run may stand in for one:
 
     it has the same input as an unclaimed run         the graph has changed
-    it comes at the same place in the same order      the input has changed
+    it comes at the same place in the same order      the input has changed, but the job has not (`other_job.py`)
 
 It first waits a moment, in case the run's own caller is just slower. If that caller turns up even later, the node
 starts again, and from then on only exact matches count in that scope.
@@ -16,14 +16,15 @@ starts again, and from then on only exact matches count in that scope.
 
 from __future__ import annotations
 
+import time
 import warnings
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import GraphInterrupt, Interrupt
-from toolbind.engine.recorder import decode_targets
-from toolbind.engine.subgraph_calls import SubgraphCall, input_digest
+from toolbind.engine.subgraph_calls import SubgraphCall, input_digest, stored_input_of
 from toolbind.engine.task import Task
 from toolbind.engine.task_ids import subgraph_path
 from toolbind.journal.thread import Checkpoint
@@ -67,7 +68,8 @@ class Roster:
                 children.earlier = cls(task, scope)
             return children.earlier
 
-    async def claim(self, driver: Driver, call: SubgraphCall) -> Claim:
+    async def claim(self, driver: Driver, call: SubgraphCall, may_continue: Callable[[Checkpoint], bool]) -> Claim:
+        """`may_continue` says whether a stand-in should take over the run that has this checkpoint."""
         with self._lock:
             arrival = next(self._arrivals)
             number = next((number for number, earlier in self._unclaimed.items() if call.matches(earlier)), None)
@@ -78,14 +80,16 @@ class Roster:
         if any(map(call.matches, self._taken_by_stand_ins)):
             await self._restart_task(driver)
 
-        if not self._taken_by_stand_ins:  # The first stand-in has waited for all
-            for _ in range(int(WAIT_SECONDS / POLL_SECONDS)):
-                with self._lock:
-                    if self._run_to_stand_in_for(call, arrival) is None:
-                        break
-                await driver.sleep(POLL_SECONDS)
         with self._lock:
             number = self._run_to_stand_in_for(call, arrival)
+        head = None if number is None else self._head_of(number)
+        if head and not may_continue(head):
+            number = None
+        if number is not None and not self._taken_by_stand_ins:  # The first stand-in waits for all
+            await self._wait_for_own_caller(driver, call, arrival, number)
+        with self._lock:
+            if number is not None and number != self._run_to_stand_in_for(call, arrival):
+                number = self._run_with_same_input(call)  # Another stand-in may have been first
             if number is None:
                 return Claim(next(self._new_numbers))
             earlier = self._unclaimed.pop(number)
@@ -97,18 +101,34 @@ class Roster:
         if self._task.ledger and self._listed.get(number) != call:
             await self._task.ledger.write(driver, self._key, {str(number): list(call)})
 
+    # Stand-ins
+
+    def _run_with_same_input(self, call: SubgraphCall) -> int | None:
+        for number, earlier in self._unclaimed.items():
+            if call.may_be(earlier) and earlier.input == call.input:
+                return number
+        return None
+
     def _run_to_stand_in_for(self, call: SubgraphCall, arrival: int) -> int | None:
         if self._is_exact_only:
             return None
-        candidates = {number: earlier for number, earlier in self._unclaimed.items() if call.may_be(earlier)}
-        for number, earlier in candidates.items():
-            if earlier.input == call.input:
-                return number
-        if not self._is_in_order or arrival >= len(self._order) or self._order[arrival] not in candidates:
+        number = self._run_with_same_input(call)
+        if number is not None or not self._is_in_order or arrival >= len(self._order):
+            return number
+        earlier = self._unclaimed.get(self._order[arrival])
+        if earlier is None or not call.may_be(earlier):
             return None
         # After a failure, with nothing left half done, other input is new work: the next item of a queue, say
         is_retracing = self._task.was_paused or any(head.tasks for head in self._unclaimed_heads())
         return self._order[arrival] if is_retracing else None
+
+    async def _wait_for_own_caller(self, driver: Driver, call: SubgraphCall, arrival: int, number: int) -> None:
+        deadline = time.monotonic() + WAIT_SECONDS
+        while time.monotonic() < deadline:
+            await driver.sleep(POLL_SECONDS)
+            with self._lock:
+                if number != self._run_to_stand_in_for(call, arrival):
+                    return
 
     async def _restart_task(self, driver: Driver) -> None:
         assert self._task.ledger is not None
@@ -154,7 +174,5 @@ class Roster:
             head = self._head_of(number)
             if writer is None or head is None:
                 break
-            first_tasks = decode_targets(writer.thread, head.first.tasks)
-            inputs = [getattr(task, "arg", None) for task in first_tasks[:1]]
-            runs[number] = SubgraphCall(name=None, graph=None, input=input_digest(*inputs))
+            runs[number] = SubgraphCall(name=None, graph=None, input=input_digest(stored_input_of(writer.thread, head)))
         return runs

@@ -8,11 +8,13 @@ newest checkpoint. If it had finished, that just gives its output again.
 from __future__ import annotations
 
 import warnings
+from functools import partial
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command
 from toolbind.engine.context import RunContext
 from toolbind.engine.options import RunOptions
+from toolbind.engine.other_job import is_other_job
 from toolbind.engine.placement import Caller, context_in_caller
 from toolbind.engine.program import Compiled
 from toolbind.engine.progress import Progress
@@ -21,6 +23,7 @@ from toolbind.engine.start import Start, input_as_stored
 from toolbind.engine.subgraph_calls import describe_call
 from toolbind.engine.task import Task
 from toolbind.errors import GraphDefinitionError
+from toolbind.journal.thread import Checkpoint
 from toolbind.runtime.config import RunnableConfig
 
 
@@ -38,7 +41,7 @@ async def start_subgraph(
         stored_input = input_as_stored(graph.program, input)
     call = describe_call(graph.program, options, task, stored_input)
     roster = Roster.of(task, scope)
-    claim = await roster.claim(driver, call)
+    claim = await roster.claim(driver, call, partial(_may_continue, graph, options, task, stored_input))
     start = _start(graph, context_in_caller(graph, options, config, caller, claim.number), task, claim, input)
     if start.input is input:
         await roster.list_run(driver, claim.number, call)
@@ -49,6 +52,17 @@ async def start_subgraph(
             stacklevel=2,
         )
     return start
+
+
+def _may_continue(graph: Compiled, options: RunOptions, caller: Task, input: object, head: Checkpoint) -> bool:
+    """Whether a call that does not match this run should go on with it all the same."""
+    assert caller.step.writer is not None
+    thread = caller.step.writer.thread
+    has_breakpoints = any(graph.program.breakpoints) or options.interrupt_before or options.interrupt_after
+    was_cut_short = head.tasks and not has_breakpoints and not any(map(head.stored_interrupts, head.stops))
+    if was_cut_short and not thread.has_called_tools(head):
+        return False  # Starting afresh repeats no effect, and loses no answer
+    return not is_other_job(thread, head, input)
 
 
 def _start(graph: Compiled, run: RunContext, caller: Task, claim: Claim, input: object) -> Start:

@@ -10,6 +10,7 @@ from toolbind.engine.context import plain_entries
 from toolbind.engine.options import RunOptions
 from toolbind.engine.program import Program
 from toolbind.engine.task import Task
+from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.messages.cache import Key, cache_of
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.util.values import canonical_json, digest
@@ -41,7 +42,15 @@ def describe_call(program: Program, options: RunOptions, caller: Task, input: ob
     return SubgraphCall(program.name, graph, input_digest(input))
 
 
-def input_digest(input: object = None) -> str:
+def stored_input_of(thread: Thread, head: Checkpoint) -> object:
+    """What the run of this checkpoint began with."""
+    for task in head.first.tasks[:1]:
+        if not isinstance(task, str):
+            return thread.codec.decode(task[1], lenient=True)
+    return None
+
+
+def input_digest(input: object) -> str:
     try:
         return digest(canonical_json(_without_ids(input)))
     except (TypeError, ValueError, RecursionError):  # JSON cannot hold it, so only its order counts

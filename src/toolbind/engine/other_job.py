@@ -1,0 +1,48 @@
+"""Evidence that a changed input is another job, and not the same job in other words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from toolbind.engine.subgraph_calls import stored_input_of
+from toolbind.journal.thread import Checkpoint, Thread
+from toolbind.messages.types import AIMessage, BaseMessage
+from toolbind.util.values import as_list, to_plain
+
+_WORD = re.compile(r"\w+(?:[-:.@]\w+)*")
+_FROM_CLOCK_OR_CHANCE = re.compile(r"\d{4}-\d\d-\d\d|\d:\d\d|\d{10}|[0-9a-f]{8}-?[0-9a-f]{4}")
+
+
+def is_other_job(thread: Thread, head: Checkpoint, input: object) -> bool:
+    """True if the run has acted on every word that its own input has and this one lacks.
+
+    "Pay Bo" is another job than a run of "Pay Ana" that has called `pay("Ana")`. The time of day, or a model's turn of
+    phrase, is in no call.
+    """
+    lost = _words_in(stored_input_of(thread, head)) - _words_in(input)
+    if not lost or any(map(_FROM_CLOCK_OR_CHANCE.search, lost)):
+        return False
+    state = thread.values(head.versions, lenient=True)
+    replies = [item for value in state.values() for item in as_list(value) if isinstance(item, AIMessage)]
+    arguments = [call["args"] for reply in replies for call in reply.tool_calls]
+    questions = [question.value for index in head.stops for question in thread.interrupts(head, index, lenient=True)]
+    return lost <= _words_in([arguments, questions])
+
+
+def _words_in(value: object) -> set[str]:
+    return {word for text in _texts_in(value) for word in _WORD.findall(text.lower())}
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, BaseMessage):
+        yield from _texts_in(value.content)
+    elif isinstance(value, Mapping):
+        yield from _texts_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts_in(item)
+    elif isinstance(value, str | int | float):
+        yield str(value)
+    elif value is not None:
+        yield from _texts_in(to_plain(value))
