@@ -45,7 +45,7 @@ def blocks_of(message: AIMessage, replay: Replay) -> Iterator[Block]:
     """The message's blocks, in the order in which they came. Without a layout, that is its text and then its calls."""
     slots = _with_text_slot(replay.get("layout", []))
     text = text_of(message.content)
-    thought = message.additional_kwargs.get("reasoning_content", "")
+    thought = message.additional_kwargs.get("reasoning_content") or ""
     text_fits = sum(slot.get("text", 0) for slot in slots) == len(text)
     thought_fits = sum(slot.get("thought", 0) for slot in slots) == len(thought)
     calls = iter(all_calls(message))

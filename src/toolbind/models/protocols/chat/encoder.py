@@ -102,7 +102,7 @@ def _reply(message: AIMessage, request: Request) -> JsonObject:
         entry["tool_calls"] = [_call(call, request) for call in calls]
 
     # A thought goes back in the field that it came in
-    thought = message.additional_kwargs.get("reasoning_content", "")
+    thought = message.additional_kwargs.get("reasoning_content") or ""
     field = replay.get("field")
     if field == "content":
         entry["content"] = _thinking_content(thought, text)

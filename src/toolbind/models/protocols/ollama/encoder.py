@@ -73,7 +73,7 @@ def _message(message: BaseMessage, request: Request) -> bytes:
     elif isinstance(message, AIMessage):
         entry["content"] = str(message.text)
         if request.replay_of(message):
-            entry["thinking"] = message.additional_kwargs.get("reasoning_content", "")
+            entry["thinking"] = message.additional_kwargs.get("reasoning_content") or ""
         calls = all_calls(message)
         if calls:
             entry["tool_calls"] = [_call(call, request) for call in calls]
