@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies.repair import Cursor, Unreadable
+from toolbind.replies.repair import Cursor, Unreadable, read_json
 from toolbind.replies.vocabulary import ARGUMENT_KEYS, NAME_KEYS
 from toolbind.util.values import JsonObject, canonical_json
 
@@ -67,8 +67,10 @@ def _read_sole_value(text: str) -> object:
 
 def _read_repeats(cursor: Cursor, args: JsonObject) -> JsonObject:
     """Some servers send the arguments twice, or send `{}` beside them. Any other second object is refused."""
-    while cursor.sees("{"):
+    while cursor.sees("{", '"{'):
         again = cursor.value()
+        if isinstance(again, str):  # A gateway's last chunk may hold them encoded once more
+            again = read_json(again)
         if not args:
             args = again
         elif again and canonical_json(args) != canonical_json(again):

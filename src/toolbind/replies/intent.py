@@ -21,7 +21,9 @@ _QUOTES = re.compile(
     r"|\S\n\n {4,}\Z"  # An indented code block
 )
 _UNFINISHED_SENTENCE = re.compile(r"[\w,][ \t]+\Z")
-_TAKES_AN_OBJECT = re.compile(r"(?i)\b(?:use|using|send|write|emit|output|with|the|an?)\s*\Z")
+_TAKES_AN_OBJECT = re.compile(r"(?i)\b(?:(?:use|send|write|emit|output)s?|using|with|is|as|the|an?)\s*\Z")
+# A marker from a model's own vocabulary, which nobody writes as a part of a sentence
+_SPECIAL_TOKEN = re.compile(r"<[|｜‖]|<start_function_call>|\[TOOL_CALLS\]|\]?<\]minimax")
 
 # For the last sentence before the markup
 _ANNOUNCES_EXAMPLE = re.compile(
@@ -98,6 +100,8 @@ def _judge_group(text: str, group: list[Markup], was_cut: bool) -> list[Markup]:
         return group
     if text[last.end :].strip():
         return []
+    if _SPECIAL_TOKEN.match(first.text) and not last.error and not _TAKES_AN_OBJECT.search(lead_in):
+        return group
     if last.error and not was_cut:  # A sentence that only speaks of the marker
         return []
     return [Markup(first.format, first.start, text[first.start : last.end], [], last.error or _INSIDE_A_SENTENCE)]

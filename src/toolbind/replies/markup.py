@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolbind.replies import formats
@@ -27,6 +28,7 @@ class Markup(NamedTuple):
     calls: Calls
     error: str = ""
     is_repaired: bool = False
+    call_ids: Sequence[str] = ()  # One for each call, or none
 
     @property
     def end(self) -> int:
@@ -47,7 +49,7 @@ def read_marked(cursor: Cursor, start: int, tools: OfferedTools) -> Markup:
         return Markup(format_name, start, text[start:], [], str(error) or "it could not be read")
     endings.skip_stop_tokens(cursor)
     markup_text = text[start : cursor.position].rstrip()  # The cursor may have passed white space after the markup
-    return Markup(format_name, start, markup_text, calls, is_repaired=cursor.has_repaired)
+    return Markup(format_name, start, markup_text, calls, is_repaired=cursor.has_repaired, call_ids=cursor.call_ids)
 
 
 def read_unmarked(cursor: Cursor, tools: OfferedTools) -> Markup | None:

@@ -7,6 +7,7 @@ an id of its own, and they are sorted into `tool_calls` and `invalid_tool_calls`
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import count
 from typing import Protocol, cast
 
 from toolbind.messages.cache import Key, derive_each
@@ -126,8 +127,9 @@ def _add_text_calls(checker: CallChecker, reply: AIMessage, request: Request) ->
             checker.repairs.append(f"{TEXT_CALL_NOTE} ({markup.format})")
             if markup.is_repaired:
                 checker.repairs.append("repaired the JSON of a call written as text")
+        call_ids = iter(markup.call_ids)
         for name, arguments in markup.calls:
-            _add_text_call(checker, checker.check(name, arguments), structured)
+            _add_text_call(checker, checker.check(name, arguments, next(call_ids, None)), structured)
     reply.content = _with_text(reply.content, remaining_text)
 
 
@@ -183,9 +185,18 @@ def _make_ids_distinct(checker: CallChecker, history: list[BaseMessage]) -> None
         if not given:
             call["id"] = new_call_id()
         elif not isinstance(given, str) or given in own_ids or given in earlier_ids:
-            call["id"] = new_call_id()
+            call["id"] = _id_in_place_of(given, {*own_ids, *earlier_ids})
             checker.repairs.append(f"replaced the id {given!r:.80}, which could not be told from another")
         own_ids.add(call["id"])
+
+
+def _id_in_place_of(given: object, taken: set[str | None]) -> str:
+    """Kimi's template shows a past call only by its id, `functions.name:0`, so such an id gets another number."""
+    stem, _, number = str(given).rpartition(":")
+    if not (stem.startswith("functions.") and number.isdigit()):
+        return new_call_id()
+    candidates = (f"{stem}:{number}" for number in count(len(taken)))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def _answered_call_id(message: BaseMessage) -> str | None:

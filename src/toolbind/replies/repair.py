@@ -66,6 +66,7 @@ class Cursor:
         self.text = text
         self.position = position
         self.has_repaired = False  # Whether anything that `json` read was not strict JSON
+        self.call_ids: list[str] = []  # Of the calls read so far, in a format whose ids mean something to the model
 
     def skip(self, gap: re.Pattern[str] = _SPACE) -> None:
         found = gap.match(self.text, self.position)

@@ -25,10 +25,12 @@ _BACKTICKS = "``{0,15}"
 _AFTER_MENTION = (
     r"[,;?!)…]|\.[\s.]"  # Punctuation
     r"| [A-Za-z]+(?: [A-Za-z<`]|[,.;:]\s)| and "  # Words: "the <tool_call> tag is"
+    r"""|"[\w.:-]+"(?: [\w:]+=|\s*/>)"""  # More attributes, or no content: other XML, such as BPEL's <invoke>
     r"|</"  # The closing tag, with nothing between the two
     r"""|"?\w+"?>(?:["'`]| [a-z]+ )"""  # The rest of the tag, and then words: "<function=name> is"
 )
 _NO_JSON = r"\s*[^\s\[{]"
+_EVERYDAY_MARKERS = ("<tools>", "functools[")  # They open a call only if JSON follows
 
 # What the scanner stopped at, with its start and end. A plain tuple, since a stream may need one for each chunk.
 #   "marker"          the opening of a format
@@ -50,11 +52,17 @@ class TokenSet:
     def pattern(self) -> re.Pattern[str]:
         return re.compile("|".join([*map(re.escape, self._literals), *self._patterns]))
 
-    def start_of_partial(self, text: str, start: int) -> int:
+    def occurs_in(self, text: str) -> bool:
+        """For the literals only. It spares plain text the pattern, which is slow to compile."""
+        initials = {initial for initial in self.initials if initial in text}
+        return bool(initials) and any(literal in text for literal in self._literals if literal[0] in initials)
+
+    def start_of_partial(self, text: str, start: int, before: str) -> int:
         """Where a token may begin that the end of the text interrupts. If none may, the end of the text."""
         longest = len(self._literals[0])
         for place in range(max(start, len(text) - longest), len(text)):
-            if text[place] in self.initials and text[place:] in self._prefixes:
+            is_prefix = text[place] in self.initials and text[place:] in self._prefixes
+            if is_prefix and not _continues_plain_text(text, place, before):
                 return place
         return len(text)
 
@@ -73,8 +81,8 @@ class Scanner:
         self._tokens_outside = _tokens_outside_blocks(formats.markers())
         self.tokens = self._tokens_outside  # What it looks for now
 
-    def next(self, text: str, position: int, is_whole: bool) -> Stop:
-        """The first stop from `position` on. Unless the text `is_whole`, more of it may follow."""
+    def next(self, text: str, position: int, is_whole: bool, before: str = "") -> Stop:
+        """The first stop from `position` on. Unless the text `is_whole`, it follows `before`, and more may come."""
         while True:
             if self.at_answer_start:
                 head = text[position : position + _LOOKAHEAD]
@@ -88,7 +96,7 @@ class Scanner:
                 return "end", len(text), len(text)
 
             found = self.tokens.pattern.search(text, position)
-            undecided = len(text) if is_whole else self.tokens.start_of_partial(text, position)
+            undecided = len(text) if is_whole else self.tokens.start_of_partial(text, position, before)
             if found is None or undecided <= found.start():
                 return "end", undecided, undecided
             token = found[0]
@@ -96,6 +104,8 @@ class Scanner:
 
             if self.open_block:
                 self._leave_block()
+            elif _continues_plain_text(text, start, before):
+                position = start + 1
             elif token[0] == "`" and position == len(text) and not is_whole:  # The run of backticks may go on
                 return "end", start, start
             elif token in REASONING_ENDS:
@@ -115,12 +125,8 @@ class Scanner:
 
 def may_hold_calls(text: str, tools: OfferedTools) -> bool:
     """A quick test that spares plain text the scan."""
-    signs = _signs_of_calls(formats.markers())
-    for initial in signs.initials:  # To find one character is far quicker than to run the pattern
-        if initial in text:
-            if signs.pattern.search(text):
-                return True
-            break
+    if _signs_of_calls(formats.markers()).occurs_in(text):
+        return True
     if "{" in text or "(" in text or "[" in text:
         return opens_unmarked_call(text[:_LOOKAHEAD], tools) != "no"
     return False
@@ -146,9 +152,16 @@ def _tokens_that_close(opener: str) -> TokenSet:
     return TokenSet((opener + "\n", opener + "\r", opener + " "))
 
 
+def _continues_plain_text(text: str, place: int, before: str) -> bool:
+    """No marker begins inside a word, or at the end of a JSON list. Otherwise a stream would wait after each "of"."""
+    previous = text[place - 1] if place else before[-1:]
+    pair = previous + text[place]
+    return pair == "}]" or (len(pair) == 2 and pair.isascii() and pair.isalpha())
+
+
 def _is_mention(marker: str, after: str) -> bool:
     if not formats.is_built_in(marker):
         return False
-    if marker == "<tools>":  # An everyday tag, unless JSON follows
+    if marker in _EVERYDAY_MARKERS:
         return re.match(_NO_JSON, after) is not None
     return re.match(_AFTER_MENTION, after) is not None

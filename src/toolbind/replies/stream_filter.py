@@ -49,12 +49,12 @@ class CallGate:
             return ""
 
         text = self._pending + text
-        kind, start, end = scanner.next(text, 0, is_whole=False)
+        kind, start, end = scanner.next(text, 0, is_whole=False, before=self._passed)
         while kind != "end":
             resume_at = end if kind == "reasoning_end" else self._skip_lookalike(text, start, end)
             if resume_at is None:
                 break
-            kind, start, end = scanner.next(text, resume_at, is_whole=False)
+            kind, start, end = scanner.next(text, resume_at, is_whole=False, before=self._passed)
         self._is_closed = kind != "end"
         if kind == "unmarked":  # The next scan begins at this place again
             scanner.at_answer_start = True

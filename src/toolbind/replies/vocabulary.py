@@ -9,6 +9,7 @@ REASONING_TAGS = {
     "<thought>": "</thought>",
     "<reasoning>": "</reasoning>",
     "<analysis>": "</analysis>",
+    "<mm:think>": "</mm:think>",
     "<seed:think>": "</seed:think>",
     "<scratch_pad>": "</scratch_pad>",
     "<|begin_of_thought|>": "<|end_of_thought|>",

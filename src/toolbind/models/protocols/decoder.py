@@ -155,6 +155,8 @@ class BaseDecoder:
             # Without its name, `parse_calls` lists a call among the invalid ones, with its place among them all
             name = None if call.error else names.from_wire(call.name)
             arguments = call.text if call.whole is None else call.whole
+            if arguments == "null":  # How Groq writes no arguments
+                arguments = {}
             raw_calls.append((name, arguments, call.id))
         valid, invalid = parse_calls(raw_calls)
         for entry in invalid:

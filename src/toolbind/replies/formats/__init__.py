@@ -7,12 +7,14 @@ To add a format:
    It gets a `Cursor` just past the marker, leaves it past the markup, and returns the `(name, arguments)` pairs.
    If the markup is not whole, or has two readings, it raises `ValueError` with a reason for the model. The cursor's
    steps do that by themselves.
-3. Add a sample to `ONE_CALL` in tests/replies/test_text.py.
+3. List its closing tags in `replies/leaks.py`, so that one which ends up in a value is noticed.
+4. Add a sample to `ONE_CALL` in tests/replies/test_text.py.
 
 That is all. Names and arguments are checked, examples are told from calls, and streams are filtered, for every format.
 
-Three modules are not formats, but parts to build one from: `body` reads the JSON that most markup holds, `pythonic`
-reads calls in Python's syntax, and `endings` checks that a call ends where it seems to.
+Four modules are not formats, but parts to build one from: `body` reads the JSON that most markup holds, `pythonic`
+reads calls in Python's syntax, `value_types` tells what a value between tags may be, and `endings` checks that a call
+ends where it seems to.
 
 A program adds a format of its own with `register_call_format`.
 """
@@ -35,7 +37,10 @@ Calls: TypeAlias = list[tuple[str, object]]
 Reader: TypeAlias = Callable[["Cursor", str, "OfferedTools"], Calls]
 
 # What DeepSeek's later models put before the name of each tag, in the spellings that servers pass on
-DSML_PREFIXES = ("｜DSML｜", "｜｜DSML｜｜", "|DSML|")
+_DSML_TOKENS = ("｜DSML｜", "｜｜DSML｜｜", "|DSML|", "||DSML||", "‖DSML‖")
+DSML_PREFIXES = (*_DSML_TOKENS, *(f"{token} " for token in _DSML_TOKENS))  # V4.1 adds the space
+TAG_PREFIXES = (*DSML_PREFIXES, "atem:")
+MINIMAX_TOKEN = "]<]minimax[>["  # M3 puts it before each tag
 
 _MARKERS = {
     "hermes": [
@@ -49,24 +54,39 @@ _MARKERS = {
         "<TOOLCALL>",
         "<seed:tool_call>",
         "<minimax:tool_call>",
+        "<atem:function_calls>",
         "<|tool_call|>",
         "<|tool_calls|>",
         "<|tool_call_start|>",
         "<|START_ACTION|>",
         "[TOOL_REQUEST]",
     ],
-    "xml": ["<function=", "<invoke name=", *(f"<{prefix}invoke name=" for prefix in DSML_PREFIXES)],
+    "xml": ["<function=", "<invoke name=", *(f"<{prefix}invoke name=" for prefix in TAG_PREFIXES)],
     "llama": ["<|python_tag|>", "<|python_start|>"],
     "mistral": ["[TOOL_CALLS]"],
+    "phi": ["functools["],
+    "minimax": [
+        f"{MINIMAX_TOKEN}<tool_call>",
+        f"{MINIMAX_TOKEN}<invoke name=",
+        f"{MINIMAX_TOKEN[1:]}<tool_call>",  # After "}", the scanner takes the first bracket for the end of a list
+        f"{MINIMAX_TOKEN[1:]}<invoke name=",
+    ],
     "deepseek": [
         "<｜tool▁calls▁begin｜>",
         "<｜tool▁call▁begin｜>",
         *(f"<{prefix}tool_calls>" for prefix in DSML_PREFIXES),
         *(f"<{prefix}function_calls>" for prefix in DSML_PREFIXES),
+        *(f"<{prefix}calls>" for prefix in DSML_PREFIXES),
     ],
     "gemma": ["```tool_code", "```tool_call", "<start_function_call>", "<|tool_call>"],
     "kimi": ["<|tool_calls_section_begin|>", "<|tool_call_begin|>"],
-    "harmony": ["<|channel|>commentary to=", "<|start|>assistant<|channel|>commentary to=", "<|start|>assistant to="],
+    "harmony": [
+        "<|channel|>commentary to=",
+        "<|channel|>analysis to=",
+        "<|start|>assistant<|channel|>commentary to=",
+        "<|start|>assistant<|channel|>analysis to=",
+        "<|start|>assistant to=",
+    ],
 }
 
 # For each marker, the name of a module here, or a format that the program registered
@@ -101,6 +121,10 @@ def register_call_format(format: CallFormat) -> None:
 @cache
 def markers() -> tuple[str, ...]:
     return tuple(_formats)
+
+
+def registered() -> list[CallFormat]:
+    return [format for format in _formats.values() if isinstance(format, CallFormat)]
 
 
 def is_built_in(marker: str) -> bool:

@@ -49,25 +49,25 @@ def read_arguments(cursor: Cursor) -> object:
 
 
 def _read_json_calls(cursor: Cursor, tools: OfferedTools, is_marked: bool) -> Calls:
-    calls = _calls_in(cursor.json(), tools, is_marked)
+    calls = calls_in(cursor.json(), tools, is_marked)
     while cursor.take(";", ",") or cursor.sees("{"):
         if not cursor.at_end():
-            calls += _calls_in(cursor.json(), tools, is_marked)
+            calls += calls_in(cursor.json(), tools, is_marked)
     cursor.skip(_SPARE_BRACKETS)
     return calls
 
 
-def _calls_in(value: object, tools: OfferedTools, is_marked: bool) -> Calls:
+def calls_in(value: object, tools: OfferedTools, is_marked: bool) -> Calls:
     """The calls in a JSON value: a call, a list of them, or a wrapper around either. Raises `NotACall`."""
     if isinstance(value, list) and value:
-        return [call for item in value for call in _calls_in(item, tools, is_marked)]
+        return [call for item in value for call in calls_in(item, tools, is_marked)]
     if not isinstance(value, dict):
         raise NotACall(_SHAPE_OF_A_CALL)
 
     fields = {key: item for key, item in value.items() if key not in LABEL_KEYS}
     key = _sole_key(fields)
     if key in WRAPPER_KEYS and isinstance(fields[key], dict | list):
-        return _calls_in(fields[key], tools, is_marked)
+        return calls_in(fields[key], tools, is_marked)
 
     name = _pop_name(fields)
     if not isinstance(name, str):
@@ -77,6 +77,8 @@ def _calls_in(value: object, tools: OfferedTools, is_marked: bool) -> Calls:
     key = _sole_key(fields)
     if key not in ARGUMENT_KEYS or _is_tool_schema(fields[key], name, tools):
         raise NotACall(_SHAPE_OF_A_CALL)
+    if not is_marked and key == "input" and isinstance(fields[key], str) and "{" not in fields[key]:
+        raise NotACall(_SHAPE_OF_A_CALL)  # Data, such as a classifier's {"action": "pay", "input": "the invoice"}
     return [(name, fields[key])]
 
 

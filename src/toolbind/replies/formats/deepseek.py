@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies.formats import Calls, body, endings, hermes
+from toolbind.replies.formats import DSML_PREFIXES, Calls, body, endings, hermes
 from toolbind.replies.repair import Cursor
 from toolbind.replies.tool_names import OfferedTools
 
 _CALL_BEGIN = "<｜tool▁call▁begin｜>"
 _CALL_END = "<｜tool▁call▁end｜>"
 _SECTION_END = "<｜tool▁calls▁end｜>"
+# One reply may mix the spellings, and a server may drop the last ">"
+_DSML_CLOSERS = [
+    f"</{prefix}{section}{end}"
+    for end in (">", "")
+    for prefix in DSML_PREFIXES
+    for section in ("tool_calls", "function_calls", "calls")
+]
 _HEAD = re.compile(r"function<｜tool▁sep｜>(?P<v3>[\w.-]+)|(?P<v3_1>[\w.-]+)\s*<｜tool▁sep｜>")
 
 
 def read(cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
     if "DSML" in marker:
-        return hermes.read(cursor, marker, tools)
+        cursor.take(marker)  # It may be doubled
+        calls = hermes.read_content(cursor, tools)
+        endings.expect_closer(cursor, *_DSML_CLOSERS, "</tool_call>", "</tool_calls>", reopener=marker)
+        return calls
     cursor.take(_CALL_BEGIN)
     calls = [_read_call(cursor)]
     while cursor.take(_CALL_BEGIN):

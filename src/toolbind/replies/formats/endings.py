@@ -7,7 +7,8 @@ import re
 from toolbind.replies.repair import Cursor
 
 STOP_TOKEN = re.compile(
-    r"<\|(?:eo[mt](?:_id)?|im_end|end|endoftext)\|>|</s>|<end_of_turn>|<｜end▁of▁sentence｜>|</tool_call>"
+    r"<\|(?:eo[mt](?:_id)?|im_end|end|endoftext|end_of_text)\|>"
+    r"|</s>|<end_of_turn>|<｜end▁of▁sentence｜>|\[e~\[|</tool_call>"
 )
 _STOP_TOKENS = re.compile(rf"(?:\s*(?:{STOP_TOKEN.pattern}))*")
 _LAST_STRING_ENDS = re.compile(r"""["']\s*\}""")

@@ -1,4 +1,7 @@
-"""The Harmony format of gpt-oss: `<|channel|>commentary to=functions.name<|message|>{…}<|call|>`."""
+"""The Harmony format of gpt-oss: `<|channel|>commentary to=functions.name<|message|>{…}<|call|>`.
+
+The recipient is what makes a message a call. The model also sends calls on the channel "analysis".
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,8 @@ from toolbind.replies.repair import Cursor
 from toolbind.replies.tool_names import OfferedTools
 
 _HEAD = re.compile(
-    r"(?:functions\.)?(?P<name>[\w.-]{1,200})(?:\s|<\|channel\|>commentary|<\|constrain\|>|json){0,20}<\|message\|>"
+    r"(?:functions\.)?(?P<name>[\w.-]{1,200})"
+    r"(?:\s|<\|channel\|>(?:commentary|analysis)|<\|constrain\|>|json|code){0,20}<\|message\|>"
 )
 
 

@@ -16,6 +16,7 @@ _IRREGULAR_CLOSERS = {
     "<|START_ACTION|>": "<|END_ACTION|>",
     "[TOOL_REQUEST]": "[END_TOOL_REQUEST]",
 }
+_GRANITE_MARKERS = ("<|tool_call|>", "<tool_call>")  # It writes a list after either, and no closing tag
 _GLM_NAME = re.compile(r"[\w.-]+(?=\s*(?:<arg_key>|</tool_call>))")
 _SPARE_CLOSERS = re.compile(r"(?:\s*</function>)*")
 
@@ -23,14 +24,19 @@ _SPARE_CLOSERS = re.compile(r"(?:\s*</function>)*")
 def read(cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
     while cursor.take(marker):  # Models repeat it
         pass
-    calls = _read_content(cursor, tools)
+    is_list = cursor.sees("[")
+    calls = read_content(cursor, tools)
     closer = _IRREGULAR_CLOSERS.get(marker, "</" + marker[1:])
     unfinished_closer = closer[:-1]
-    endings.expect_closer(cursor, closer, "</tool_call>", "</tool_calls>", unfinished_closer, reopener=marker)
+    closers = (closer, "</tool_call>", "</tool_calls>", unfinished_closer)
+    if is_list and marker in _GRANITE_MARKERS and not cursor.sees("</", "<|/"):
+        endings.expect_no_more_json(cursor, reopener=marker)
+    else:
+        endings.expect_closer(cursor, *closers, reopener=marker)
     return calls
 
 
-def _read_content(cursor: Cursor, tools: OfferedTools) -> Calls:
+def read_content(cursor: Cursor, tools: OfferedTools) -> Calls:
     """The families agree on the tags, but not on what stands between them."""
     calls: Calls = []
     if cursor.sees("<tool_call>"):  # The marker opened a section, in which each call has tags of its own
@@ -45,5 +51,5 @@ def _read_content(cursor: Cursor, tools: OfferedTools) -> Calls:
         return calls
     glm_name = cursor.match(_GLM_NAME)
     if glm_name:
-        return [(glm_name[0], xml.read_glm_arguments(cursor))]
+        return [(glm_name[0], xml.read_glm_arguments(cursor, glm_name[0], tools))]
     return body.read_calls(cursor, tools, is_marked=True)

@@ -9,15 +9,16 @@ from __future__ import annotations
 
 import re
 
-from toolbind.replies.formats import DSML_PREFIXES, Calls, body, endings
+from toolbind.replies.formats import TAG_PREFIXES, Calls, body, endings
+from toolbind.replies.formats.value_types import ValueType
 from toolbind.replies.repair import Cursor, Unreadable, add_member, read_json
 from toolbind.replies.tool_names import OfferedTools
 from toolbind.util.values import JsonObject
 
-OPENERS = ("<function=", "<invoke name=", *(f"<{prefix}invoke name=" for prefix in DSML_PREFIXES))
-_CLOSERS = ("</function>", "</invoke>", *(f"</{prefix}invoke>" for prefix in DSML_PREFIXES))
+OPENERS = ("<function=", "<invoke name=", *(f"<{prefix}invoke name=" for prefix in TAG_PREFIXES))
+_CLOSERS = ("</function>", "</invoke>", *(f"</{prefix}invoke>" for prefix in TAG_PREFIXES))
 
-_PREFIX = f"(?:{'|'.join(map(re.escape, DSML_PREFIXES))})?"
+_PREFIX = f"(?:{'|'.join(map(re.escape, TAG_PREFIXES))})?"
 _NAME = re.compile(r"""["']?(?P<name>[^\s"'<>{(\[,=]+)["']?\s*(?:>|(?:[(,=]|\[\])?\s*(?=\{))""")
 _NOISE_AFTER_JSON = re.compile(r"[\s>);]*")
 _PARAMETER = re.compile(
@@ -47,10 +48,10 @@ def read(cursor: Cursor, marker: str, tools: OfferedTools) -> Calls:
     if not cursor.sees("</tool_call>"):
         cursor.expect(*_CLOSERS)
     _refuse_late_closing_tag(cursor)
-    return [(name, args)]
+    return [(name, ValueType.of_arguments(name, tools).without_blanks(args))]
 
 
-def read_glm_arguments(cursor: Cursor) -> JsonObject:
+def read_glm_arguments(cursor: Cursor, name: str, tools: OfferedTools) -> JsonObject:
     """The `<arg_key>` and `<arg_value>` pairs, up to the call's closing tag."""
     args: JsonObject = {}
     for key in cursor.matches(_GLM_KEY):
@@ -58,7 +59,7 @@ def read_glm_arguments(cursor: Cursor) -> JsonObject:
     if not cursor.sees("</tool_call>"):
         cursor.fail("an argument")
     _refuse_late_closing_tag(cursor)
-    return args
+    return ValueType.of_arguments(name, tools).without_blanks(args)
 
 
 def may_go_on(markup: str) -> bool:
@@ -70,7 +71,7 @@ def _read_parameter(cursor: Cursor, tag: re.Match[str]) -> object:
     text = _read_value(cursor, _VALUE_END)
     if _ends_with_stray_tag(text, "parameter") or _ends_with_stray_tag(text, tag["name"]):
         raise Unreadable(_UNCLEAR_END)
-    if tag["is_string"] == "true":
+    if tag["is_string"] == "true" or not text:
         return text
     if tag["is_string"] == "false":
         return read_json(text)
