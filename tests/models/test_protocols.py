@@ -321,3 +321,15 @@ def test_a_call_that_groq_rejects_is_the_models_mistake(server):
     server.add(Reply({"error": failed}, 400))
     reply = server.model().bind_tools([weather]).invoke("Hi")
     assert [(call["name"], call["error"]) for call in reply.invalid_tool_calls] == [("weather", "No city")]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_stored_thought_of_none_is_sent_like_no_thought(protocol):
+    with Server(always=turn(protocol, "Hi", thought="Hm.")) as server:
+        model = model_for(protocol, server)
+        reply = model.invoke("go")
+        reply.additional_kwargs["reasoning_content"] = None
+        model.invoke(["go", reply, "more"])
+        del reply.additional_kwargs["reasoning_content"]
+        model.invoke(["go", reply, "more"])
+    assert server.requests[1].json == server.requests[2].json

@@ -1,4 +1,4 @@
-"""The 75 damaged and unusual replies of tests/data/replies.jsonl, each over a real socket."""
+"""The damaged and unusual replies of tests/data/replies.jsonl, each over a real socket."""
 
 import json
 from contextlib import nullcontext, suppress

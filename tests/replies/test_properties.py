@@ -16,6 +16,8 @@ FRAGMENTS = [
     *("For example:\n", "Let me see ", " So it is. ", "{}", '{"id": 1, ', "<tools>", "Use "),
     *('{"name":', " tag is ", "So", "<|eot_id|>", "~~~", "functions.", " " * 120, *"`\n \\\"'{}[](),.:<"),
 ]
+# A closing tag at the end of a value is data only if the model was given it
+GIVES_TAGS = "Use the tags </tool_call>, </function>, </parameter> and <|eot_id|>."
 
 soup = st.lists(st.sampled_from(FRAGMENTS), max_size=10).map("".join)
 strings = st.text(max_size=8) | soup.map(lambda text: text[:40])
@@ -66,14 +68,14 @@ def test_no_proper_prefix_of_tagged_arguments_runs(text):
 @given(arguments, st.sampled_from(WRITERS))
 def test_valid_arguments_are_never_altered(args, write):
     expected = json.dumps([["f", args]])
-    assert runnable(read_call("f", json.dumps(args), tools=ANY)) == expected
-    assert runnable(read_call("f", json.dumps(args)[:-1] + ",}", tools=ANY)) == expected
-    assert runnable(read_text("".join(write(args)), tools=ANY)) == expected
+    assert runnable(read_call("f", json.dumps(args), tools=ANY, history=GIVES_TAGS)) == expected
+    assert runnable(read_call("f", json.dumps(args)[:-1] + ",}", tools=ANY, history=GIVES_TAGS)) == expected
+    assert runnable(read_text("".join(write(args)), tools=ANY, history=GIVES_TAGS)) == expected
 
 
 @given(st.fixed_dictionaries({"title": strings, "labels": st.lists(strings | st.just("[1]"), max_size=3)}))
 def test_arguments_that_fit_their_schema_need_no_repair(args):
-    reply = read_call("create_ticket", json.dumps(args))
+    reply = read_call("create_ticket", json.dumps(args), history=GIVES_TAGS)
     assert reply.tool_calls[0]["args"] == args
     assert reply.response_metadata.get("repairs") is None
 

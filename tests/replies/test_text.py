@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from support.formats import NEWER_FORMATS
 from support.replies import TOOLS, Replay, read_text, reading, runnable, stream_text
 
 from toolbind import AIMessage, CallFormat, ScriptedModel, ToolMessage, register_call_format
@@ -62,6 +63,7 @@ ONE_CALL = [
     PYTHON,
     "[get_weather('Oslo', days=3,)]",
     f"[get_weather({ARGS})]",
+    *NEWER_FORMATS,
 ]
 TWO_CALLS = [
     f"{TAGGED}\n{TAGGED}",

@@ -35,8 +35,8 @@ def read_text(text, finish="stop", history="go", tools=TOOLS, **fields):
     return Replay(pieces=[text], finish=finish, **fields).bind_tools(tools).invoke(history)
 
 
-def read_call(name, arguments, finish="tool_calls", tools=TOOLS, **fields):
-    return Replay(calls=[(name, arguments, "a")], finish=finish, **fields).bind_tools(tools).invoke("go")
+def read_call(name, arguments, finish="tool_calls", tools=TOOLS, history="go", **fields):
+    return Replay(calls=[(name, arguments, "a")], finish=finish, **fields).bind_tools(tools).invoke(history)
 
 
 def stream_text(pieces, finish="stop"):

@@ -34,6 +34,11 @@ class SchemaSupport(NamedTuple):
 class Backend(ABC):
     reads_replies = True  # Whether native replies are repaired, and searched for calls that are written as text
 
+    @property
+    def model_name(self) -> str:
+        """The name that a hosted model is asked for by."""
+        return ""
+
     @abstractmethod
     def request(self, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool) -> Parts:
         """Make one request, and record it as an `Exchange` if `observed()`.
@@ -63,7 +68,7 @@ class ChatModel(Protocol):
     """`BaseChatModel`, as the turn loop sees it."""
 
     tool_mode: ToolModeName
-    recover_tool_calls: bool
+    recover_tool_calls: bool | Literal["auto"]
     react_template: str | None
     max_repeats: int | None
     streaming: bool

@@ -33,7 +33,7 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
     """A chat model. To write your own, define `_generate`, and if you like `_agenerate`, `_stream` or `_astream`."""
 
     tool_mode: ToolModeName = "auto"
-    recover_tool_calls: bool = True
+    recover_tool_calls: bool | Literal["auto"] = "auto"
     react_template: str | None = None
     max_repeats: int | None = 4
     streaming: bool = False
@@ -48,6 +48,8 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
         super().__init__(**fields)
         if self.tool_mode not in TOOL_MODES:
             raise ValueError(f"tool_mode must be one of {', '.join(TOOL_MODES)}, not {self.tool_mode!r}.")
+        if self.recover_tool_calls not in (True, False, "auto"):
+            raise ValueError(f"recover_tool_calls must be 'auto', True or False, not {self.recover_tool_calls!r}.")
         if self.max_repeats is not None and self.max_repeats < 2:
             raise ValueError("max_repeats must be at least 2, or None to allow any number of repeats.")
 

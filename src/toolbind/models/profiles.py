@@ -15,6 +15,14 @@ Api: TypeAlias = Literal["openai", "anthropic", "gemini", "ollama"]
 
 _BEFORE_GEMINI_3 = re.compile(r"(models/)?gemini-[12]\b")
 
+# Gateways and clouds put their own words around a name: "us.anthropic.claude-sonnet-4-5-v1:0", "ft:gpt-4o:acme::id"
+_RELIABLE_FAMILY = (
+    r"(?<![a-z])(?:(?:chat)?gpt-?(?:[3-9](?!all)|[1-9]\d|audio|realtime|chat|latest)|codex-mini|claude|gemini)"
+    r"|(?:^|[:.]|(?:openai|azure)[-_])o[1-9](?![a-z\d])"
+)
+# Open models are also named for the model that they learned from, as in "Qwen3-14B-Claude-Opus-Distill"
+_OPEN_WEIGHTS = r"qwen|llama|gemma|mistral|deepseek|glm|gpt-?oss|distill|gguf|(?<!flash)[-_:]\d+(?:\.\d+)?b(?![a-z\d])"
+
 
 class Profile(NamedTuple):
     """The habits of one model on one server."""
@@ -125,3 +133,10 @@ def profile_of(api: Api, provider: str, model: str, software: str | None = None)
         if rule.applies_to(api, provider, software or provider, model):
             habits.update(rule.habits)
     return Profile(provider, **habits)
+
+
+@lru_cache(256)
+def has_reliable_calls(model: str) -> bool:
+    """Whether the model makes all its calls natively, whoever serves it: GPT and the o-series, Claude and Gemini."""
+    name = model.lower().rpartition("/")[2]
+    return re.search(_RELIABLE_FAMILY, name) is not None and re.search(_OPEN_WEIGHTS, name) is None

@@ -22,6 +22,7 @@ from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.backend import Backend, ChatModel, Options, Parts
 from toolbind.models.custom import ask_replaced_generate
 from toolbind.models.loops import why_stuck, without_calls
+from toolbind.models.profiles import has_reliable_calls
 from toolbind.models.tool_choice import read_tool_choice
 from toolbind.runtime.config import Config, merge_configs
 from toolbind.runtime.scope import current_scope, ensure_config
@@ -135,6 +136,8 @@ async def ask_in_tool_mode(
             ask = next(dialogue)
             continue
         usage = add_usage(usage, raw.usage_metadata)
+        if mode is native.dialogue:  # Behind an alias, such as an Azure deployment, only the reply names the model
+            _note_model_name(model, turn, raw.response_metadata.get("model_name"))
         try:
             ask = dialogue.send(raw)
         except StopIteration as finished:
@@ -151,7 +154,7 @@ def _new_turn(model: ChatModel, messages: list[BaseMessage], options: Options) -
         tools = to_schemas(tools)
     choice = read_tool_choice(options.pop("tool_choice", None), tools)
     parallel = options.pop("parallel_tool_calls", None)
-    return Turn(messages, tools, choice, parallel, options, model.recover_tool_calls, model.react_template)
+    return Turn(messages, tools, choice, parallel, options, bool(model.recover_tool_calls), model.react_template)
 
 
 async def _choose_mode(model: ChatModel, backend: Backend, driver: Driver, turn: Turn) -> ToolMode:
@@ -159,7 +162,9 @@ async def _choose_mode(model: ChatModel, backend: Backend, driver: Driver, turn:
     name = model.tool_mode
     if name == "auto" and model.__lacks_native_tools__:
         name = "prompted"
+    turn.text_may_call = True
     if name in ("auto", "native"):
+        _note_model_name(model, turn, turn.options.get("model") or backend.model_name)
         return native.dialogue if backend.reads_replies else native.verbatim
     turn.server = await backend.describe_server(driver)
     if name == "react":
@@ -169,6 +174,12 @@ async def _choose_mode(model: ChatModel, backend: Backend, driver: Driver, turn:
     from toolbind.tool_modes.prompted import mode as prompted
 
     return prompted.dialogue
+
+
+def _note_model_name(model: ChatModel, turn: Turn, name: object) -> None:
+    """Where calls come natively without fail, markup in the text can only be a quote, an example or data."""
+    if turn.tools and model.recover_tool_calls == "auto" and isinstance(name, str) and has_reliable_calls(name):
+        turn.text_may_call = False
 
 
 def _give_up_native_tools(model: ChatModel, error: ToolsUnsupportedError) -> None:

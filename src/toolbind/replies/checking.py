@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from toolbind.errors import ToolArgumentsError
 from toolbind.messages.calls import AnyCall, InvalidToolCall
+from toolbind.messages.types import BaseMessage
 from toolbind.replies.tool_names import OfferedTools
 from toolbind.tools.coerce import MAX_DEPTH, fit_arguments
 from toolbind.util.values import JsonObject, strict_json, to_json
@@ -15,15 +16,18 @@ MAX_ARGUMENT_CHARS = 16_000_000
 TOO_LONG = f"it is not a well-formed call, and at over {MAX_CHARS:,} characters too long to repair"
 NAMELESS = "unknown_tool"  # Servers refuse a history in which a call has no name
 
+# It does not quote the tag, which would then stand in the model's input, and pass for data the next time
+_LEAKED_TAG = "a value holds a closing tag of the call's own markup; send the value without it"
 _CALLS_WITH_HINTS = 8  # Finding a similar name is slow, so only a reply's first calls get one
 
 
 class CallChecker:
     """Gathers the calls of one reply in `calls`, and a note on each repair in `repairs`."""
 
-    __slots__ = ("calls", "may_repair", "repairs", "tools")
+    __slots__ = ("calls", "history", "may_repair", "repairs", "tools")
 
-    def __init__(self, tools: OfferedTools, may_repair: bool) -> None:
+    def __init__(self, tools: OfferedTools, may_repair: bool, history: Sequence[BaseMessage] = ()) -> None:
+        self.history = history
         self.tools = tools
         self.may_repair = may_repair
         self.calls: list[AnyCall] = []
@@ -41,7 +45,7 @@ class CallChecker:
             name = repaired_name
         try:
             args = arguments if isinstance(arguments, dict) else self._parse_arguments(name, arguments)
-            _check_limits(args)
+            self._check_strings(_strings_within_limits(args))
         except ValueError as error:
             return invalid_call(name, arguments, str(error), call_id)
         if self.may_repair:
@@ -73,6 +77,15 @@ class CallChecker:
         args = read_arguments(arguments)
         self.repairs.append(f"{name}: repaired the JSON of its arguments")
         return args
+
+    def _check_strings(self, strings: list[str]) -> None:
+        """Raises `ValueError` for a value that a piece of markup has leaked into."""
+        for value in strings:
+            if "<" in value or "TOOL_" in value:  # Every closing tag has one of these
+                from toolbind.replies.leaks import has_leaked_tag
+
+                if has_leaked_tag(value, self.history):
+                    raise ValueError(_LEAKED_TAG)
 
     def _fit_to_schema(self, name: str, args: JsonObject) -> JsonObject:
         """Arguments that cannot be made to fit stay as they are, and the tool says what is wrong with them."""
@@ -124,14 +137,16 @@ def _read_sloppy_json(text: str) -> object:
     return read_json(text)
 
 
-def _check_limits(args: JsonObject) -> None:
+def _strings_within_limits(args: JsonObject) -> list[str]:
     """Raises `ValueError` for arguments that are too large. It goes level by level, so no depth can overflow it."""
     level: Iterable[object] = args.values()
+    strings = []
     size = 0
     for _ in range(MAX_DEPTH):
         next_level: list[object] = []
         for value in level:
             if isinstance(value, str):
+                strings.append(value)
                 size += len(value)
                 continue
             size += 1
@@ -142,6 +157,6 @@ def _check_limits(args: JsonObject) -> None:
         if size > MAX_ARGUMENT_CHARS:
             raise ValueError(f"its arguments are longer than {MAX_ARGUMENT_CHARS:,} characters")
         if not next_level:
-            return
+            return strings
         level = next_level
     raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")

@@ -36,6 +36,7 @@ class Request(Protocol):
     tools: ToolSchemas
     tool_choice: str | None
     recover: bool
+    text_may_call: bool
 
 
 def read_reply(reply: AIMessage, request: Request) -> AIMessage:
@@ -46,7 +47,7 @@ def read_reply(reply: AIMessage, request: Request) -> AIMessage:
         has_markup = may_hold_calls(text, offered_tools(request.tools))
     if not (has_markup or reply.tool_calls or reply.invalid_tool_calls):
         return reply
-    checker = CallChecker(offered_tools(request.tools), request.recover)
+    checker = CallChecker(offered_tools(request.tools), request.recover, request.messages)
     _add_structured_calls(checker, reply, request)
     if has_markup:
         _add_text_calls(checker, reply, request)
@@ -58,7 +59,7 @@ def with_calls(reply: AIMessage, request: Request, calls: Iterable[tuple[str, ob
 
     Arguments are a dict or the text of one. An exception in their place makes an invalid call with its message.
     """
-    checker = CallChecker(offered_tools(request.tools), request.recover)
+    checker = CallChecker(offered_tools(request.tools), request.recover, request.messages)
     for name, arguments in calls:
         if isinstance(arguments, Exception):
             checker.refuse(name, None, str(arguments))
@@ -70,7 +71,7 @@ def with_calls(reply: AIMessage, request: Request, calls: Iterable[tuple[str, ob
 
 def reads_text(request: Request) -> bool:
     """Whether the text of the reply to this request is searched for calls."""
-    return request.recover and bool(request.tools) and request.tool_choice != "none"
+    return request.recover and request.text_may_call and bool(request.tools) and request.tool_choice != "none"
 
 
 def was_cut_short(reply: AIMessage) -> bool:
@@ -195,7 +196,7 @@ def _id_in_place_of(given: object, taken: set[str | None]) -> str:
     stem, _, number = str(given).rpartition(":")
     if not (stem.startswith("functions.") and number.isdigit()):
         return new_call_id()
-    candidates = (f"{stem}:{number}" for number in count(len(taken)))
+    candidates = (f"{stem}:{number}" for number in count(len(taken - {None})))
     return next(candidate for candidate in candidates if candidate not in taken)
 
 

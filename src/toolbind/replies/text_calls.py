@@ -1,7 +1,7 @@
 """Finds the calls that a model wrote into its text.
 
-It reads all the markup first, and then drops what is not a call: drafts in the reasoning, examples, copies of a tool's
-result, and whatever follows a result that the model made up.
+It reads all the markup first, and then drops what is not a call: drafts in the reasoning, examples, quotes from the
+input, and whatever follows a result that the model made up.
 """
 
 from __future__ import annotations
@@ -10,10 +10,10 @@ import re
 from collections.abc import Sequence
 
 from toolbind.messages.types import BaseMessage
-from toolbind.replies.echoes import ToolResults
 from toolbind.replies.formats import xml
 from toolbind.replies.intent import REASONING_END, may_introduce_example, without_examples
 from toolbind.replies.markup import Markup, read_marked, read_unmarked
+from toolbind.replies.quotes import Quotes
 from toolbind.replies.repair import CUT_OFF, Cursor
 from toolbind.replies.scanner import Scanner
 from toolbind.replies.tool_names import OfferedTools
@@ -24,7 +24,6 @@ MAX_CALLS = 256
 _RESULT_OPENERS = [*RESULT_TAGS, "<start_function_response>", "<|tool_response>", "```tool_output", "<｜tool▁output"]
 _RESULT_OPENER = re.compile("|".join(map(re.escape, _RESULT_OPENERS)))
 _WORDS_FOLLOW = re.compile(r"[^<\[{`#]*?[A-Za-z)],? [A-Za-z]")  # Two words, before anything that could be more markup
-_FAULTY_HEAD_CHARS = 200
 _MAY_BE_DRAFT = "the reply went on after it and was cut off, so it may be a draft"
 
 
@@ -34,8 +33,7 @@ def find_calls(
     """The markup that is meant as calls, and the text without it."""
     found = _read_all_markup(text, tools)
     found = _without_drafts(text, found)
-    found = without_examples(text, found, was_cut)
-    found = _without_echoes(found, history)
+    found = _without_quotes(without_examples(text, found, was_cut), found, history, tools)
     if not found:
         return [], text
 
@@ -127,18 +125,15 @@ def _closes_reasoning(text: str) -> bool:
     return False
 
 
-def _without_echoes(found: list[Markup], history: Sequence[BaseMessage]) -> list[Markup]:
-    if not found:
+def _without_quotes(
+    meant: list[Markup], as_read: list[Markup], history: Sequence[BaseMessage], tools: OfferedTools
+) -> list[Markup]:
+    """Markup whose intent was in doubt has lost its calls by now, so each is judged as it was read."""
+    if not meant:
         return []
-    results = ToolResults(history)
-    own = []
-    for markup in found:
-        text = markup.text
-        if markup.error:  # Faulty markup runs on to the reply's end, so only its head can be a copy
-            text = text[:_FAULTY_HEAD_CHARS]
-        if not results.contain(text):
-            own.append(markup)
-    return own
+    quotes = Quotes(history, tools)
+    by_start = {markup.start: markup for markup in as_read}
+    return [markup for markup in meant if not quotes.has_markup(by_start[markup.start])]
 
 
 def _words_after_each(text: str, found: list[Markup]) -> list[str]:

@@ -38,6 +38,7 @@ class Turn:
     recover: bool = True  # Whether to repair replies and read calls written as text
     react_template: str | None = None
     server: Server = _UNKNOWN_SERVER  # Filled in for the prompted and react modes only
+    text_may_call: bool = True  # False for a model that makes all its calls natively, whose text is only ever text
 
 
 class Gate(Protocol):

@@ -169,6 +169,10 @@ class HttpBackend(BuiltInBackend[Model]):
     # What the server can do
 
     @property
+    def model_name(self) -> str:
+        return self.model.model
+
+    @property
     def profile(self) -> Profile:
         return profile_of(self.api, self.model.__provider__, self.model.model)
 

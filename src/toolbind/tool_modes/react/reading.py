@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from toolbind.messages.types import AIMessage
-from toolbind.replies.echoes import ToolResults
 from toolbind.replies.formats import body
+from toolbind.replies.quotes import Quotes
 from toolbind.replies.reading import read_reply, was_cut_short, with_calls
 from toolbind.replies.repair import CUT_OFF, Cursor
 from toolbind.replies.tool_names import offered_tools
@@ -65,8 +65,8 @@ def _read_action(sections: list[Section], index: int, turn: Turn, was_cut: bool)
         return name, ValueError(CUT_OFF)
     if is_fenced and sections[-1].label == "final answer":
         return name, ValueError("it stands in a code block before your answer, so it may be an example")
-    if _repeats_a_result(action, action_input, turn):
-        return name, ValueError("it only repeats a tool's result")
+    if _is_quote(action, action_input, turn):
+        return name, ValueError("it only repeats a tool's result or a message; put a quote in your Final Answer")
 
     if action_input is None:
         inline_call = _read_inline_call(action, turn)
@@ -78,11 +78,11 @@ def _read_action(sections: list[Section], index: int, turn: Turn, was_cut: bool)
     return name, _read_input(action_input, schema)
 
 
-def _repeats_a_result(action: str, action_input: str | None, turn: Turn) -> bool:
-    written = f"Action:{action}"
-    if action_input is not None:
-        written += f"Action Input:{action_input}"
-    return ToolResults(turn.messages).contain(written)
+def _is_quote(action: str, action_input: str | None, turn: Turn) -> bool:
+    quotes = Quotes(turn.messages, offered_tools(turn.tools))
+    if action_input is None:
+        return quotes.has_text(f"Action:{action}")
+    return quotes.has_text(f"Action:{action}Action Input:{action_input}") or quotes.has_call(action, action_input)
 
 
 def _read_inline_call(action: str, turn: Turn) -> tuple[str, object] | None:
