@@ -8,7 +8,7 @@ _MODULES = {
     "ToolTimeoutError ApprovalRequiredError ModelError AuthenticationError ModelConnectionError ModelTimeoutError "
     "ModelNotFoundError ContextOverflowError RateLimitError ToolsUnsupportedError StructuredOutputError "
     "GraphDefinitionError GraphRecursionError InvalidUpdateError ResumeError AlreadyAnsweredError StorageError "
-    "ThreadBusyError",
+    "ThreadBusyError EmptyReplyError",
     "messages.types": "BaseMessage AnyMessage HumanMessage SystemMessage AIMessage ToolMessage ChatMessage "
     "RemoveMessage REMOVE_ALL_MESSAGES",
     "messages.calls": "ToolCall InvalidToolCall",

@@ -53,6 +53,7 @@ from toolbind.errors import AlreadyAnsweredError as AlreadyAnsweredError
 from toolbind.errors import ApprovalRequiredError as ApprovalRequiredError
 from toolbind.errors import AuthenticationError as AuthenticationError
 from toolbind.errors import ContextOverflowError as ContextOverflowError
+from toolbind.errors import EmptyReplyError as EmptyReplyError
 from toolbind.errors import GraphDefinitionError as GraphDefinitionError
 from toolbind.errors import GraphRecursionError as GraphRecursionError
 from toolbind.errors import InvalidUpdateError as InvalidUpdateError

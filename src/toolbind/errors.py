@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any
 
 
 class ToolbindError(Exception):
@@ -78,6 +79,12 @@ class RateLimitError(ModelError):
 
 class ToolsUnsupportedError(ModelError):
     """The server refuses, or would silently drop, native tools for this model."""
+
+
+class EmptyReplyError(ModelError):
+    """The model gave neither an answer nor a call, also when it was asked again."""
+
+    reply: Any = None  # The last `AIMessage`, with the usage of all the attempts
 
 
 class StructuredOutputError(ToolbindError, ValueError):

@@ -48,6 +48,7 @@ def conversations(shared):
 
 
 def model_for(conversation, exchange, **fields):
+    fields["max_empty_retries"] = None  # Each exchange is decoded as it is, also an empty one
     model = MODELS[conversation["protocol"]](model="m", api_key="key", max_retries=0, tool_mode="native", **fields)
     names = {call["name"] for call in exchange["expect"]["tool_calls"]} or {"get_something_by_name"}
     schema = {"type": "object", "additionalProperties": True}

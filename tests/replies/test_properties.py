@@ -13,11 +13,12 @@ FRAGMENTS = [
     *("<tool_call>", "</tool_call>", "<think>", "</think>", "<function=get_time>", "</function>", "<parameter=city>"),
     *("</parameter>", "[TOOL_CALLS]", "[ARGS]", "<|python_tag|>", "<tool_response>", "```", "```json", "```tool_code"),
     *('{"name": "get_time", "arguments": {}}', '<tool_call>{"name": "get_time"}</tool_call>', "get_time", "get_time()"),
+    *("functools", 'functools[{"name": "get_time"}]', "]<]minimax[>[", '<invoke name="get_time">', "</invoke>"),
     *("For example:\n", "Let me see ", " So it is. ", "{}", '{"id": 1, ', "<tools>", "Use "),
     *('{"name":', " tag is ", "So", "<|eot_id|>", "~~~", "functions.", " " * 120, *"`\n \\\"'{}[](),.:<"),
 ]
 # A closing tag at the end of a value is data only if the model was given it
-GIVES_TAGS = "Use the tags </tool_call>, </function>, </parameter> and <|eot_id|>."
+GIVES_TAGS = "Use the tags </tool_call>, </function>, </parameter>, ]<]minimax[>[</invoke> and <|eot_id|>."
 
 soup = st.lists(st.sampled_from(FRAGMENTS), max_size=10).map("".join)
 strings = st.text(max_size=8) | soup.map(lambda text: text[:40])

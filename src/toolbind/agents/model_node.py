@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 from toolbind.agents.middleware.base import AgentState, ModelRequest, ModelResponse
 from toolbind.agents.wrapping import Handler, Wrapper, wrapped
 from toolbind.concurrency.drivers import Driver
-from toolbind.errors import ModelError
+from toolbind.errors import EmptyReplyError, ModelError, StructuredOutputError
 from toolbind.messages.cache import Latest
 from toolbind.messages.types import AIMessage, SystemMessage
+from toolbind.models.empty_replies import expecting_an_answer
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Runtime
 from toolbind.runtime.runnable import Invocable, Runnable
@@ -82,12 +83,15 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         model, answer = self._binding_for(request)
         system = [request.system_message] if request.system_message else []
         messages = [*system, *request.messages]
-        try:
-            reply: AIMessage = await driver.invoke(model, messages)
-        except ModelError as error:
-            if not (answer and answer.was_too_forceful(error)):
-                raise
-            reply = await driver.invoke(model, messages, tool_choice="auto")
+        with expecting_an_answer():
+            try:
+                reply: AIMessage = await driver.invoke(model, messages)
+            except ModelError as error:
+                if answer and isinstance(error, EmptyReplyError):
+                    raise StructuredOutputError(str(error)) from error
+                if not (answer and answer.was_too_forceful(error)):
+                    raise
+                reply = await driver.invoke(model, messages, tool_choice="auto")
         if self.agent_name:
             reply.name = self.agent_name
         if answer:

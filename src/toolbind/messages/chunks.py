@@ -13,6 +13,9 @@ from toolbind.messages.calls import parse_calls
 from toolbind.messages.types import AIMessage, Content, UsageMetadata, all_calls, parts_of, text_of
 from toolbind.util.values import AUTO_ID, to_json
 
+# A key of `response_metadata`: how many attempts have had no answer. Where it rises, a stream starts afresh
+EMPTY_REPLIES = "empty_replies"
+
 
 class ToolCallChunk(TypedDict):
     name: str | None
@@ -87,6 +90,13 @@ def live_chunk(text: str, id: str | None, calls: Sequence[ToolCallChunk] = ()) -
     return chunk
 
 
+def restart_chunk(empty_replies: int) -> AIMessageChunk:
+    """Takes the chunks before it out of the sum. A thought that is joined to another no longer fits its signature."""
+    chunk = live_chunk("", None)
+    chunk.response_metadata[EMPTY_REPLIES] = empty_replies
+    return chunk
+
+
 class SentSoFar:
     """What a stream has sent so far, as far as its last chunk depends on it."""
 
@@ -94,11 +104,16 @@ class SentSoFar:
         self.texts: list[str] = []
         self.extras: dict[str, list[str]] = {}  # The pieces of each of `additional_kwargs`
         self.has_calls = False
+        self.has_restarted = False
 
     def __bool__(self) -> bool:
-        return bool(self.texts or self.extras or self.has_calls)
+        return bool(self.texts or self.extras or self.has_calls or self.has_restarted)
 
     def add(self, chunk: AIMessageChunk) -> None:
+        if EMPTY_REPLIES in chunk.response_metadata:
+            self.texts.clear()
+            self.extras.clear()
+            self.has_restarted = True
         if chunk.tool_call_chunks:
             self.has_calls = True
         for key, value in chunk.additional_kwargs.items():
@@ -125,6 +140,7 @@ class SentSoFar:
 
 def add_chunks(chunks: Sequence[AIMessageChunk]) -> AIMessageChunk:
     """The sum of chunks, in time linear in their size."""
+    chunks = _since_restart(chunks)
     total = live_chunk("", _best_id(chunks))
     total.content = _join_contents([chunk.content for chunk in chunks])
     total.tool_call_chunks = _join_call_chunks(chunks)
@@ -153,6 +169,17 @@ def add_usage(left: UsageMetadata | None, right: UsageMetadata | None) -> UsageM
 def to_whole_message(chunk: AIMessageChunk) -> AIMessage:
     fields = {key: value for key, value in vars(chunk).items() if key not in ("tool_call_chunks", "chunk_position")}
     return AIMessage(**fields)
+
+
+def _since_restart(chunks: Sequence[AIMessageChunk]) -> Sequence[AIMessageChunk]:
+    start = 0
+    empty_replies = 0
+    for index, chunk in enumerate(chunks):
+        # A last chunk only repeats the count, and may be the rest of an attempt that was empty too
+        if chunk.response_metadata.get(EMPTY_REPLIES, 0) > empty_replies and chunk.chunk_position is None:
+            start = index
+            empty_replies = chunk.response_metadata[EMPTY_REPLIES]
+    return chunks[start:]
 
 
 def _best_id(chunks: Sequence[AIMessageChunk]) -> str | None:

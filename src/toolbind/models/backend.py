@@ -59,6 +59,10 @@ class Backend(ABC):
         """`None` if structured output is always asked for as a tool call."""
         return None
 
+    def may_mean_empty(self, reply: AIMessage, in_agent: bool) -> bool:
+        """Whether a reply with no answer and no call may be just what a program wrote, so that it must stand."""
+        return False
+
     def replaced_generate(self, driver: Driver) -> Callable[..., object] | None:
         """A user's function that has taken the place of a built-in model's `_generate`."""
         return None
@@ -71,6 +75,7 @@ class ChatModel(Protocol):
     recover_tool_calls: bool | Literal["auto"]
     react_template: str | None
     max_repeats: int | None
+    max_empty_retries: int | None
     streaming: bool
     disable_streaming: bool | Literal["tool_calling"]
     tags: list[str] | None

@@ -36,6 +36,7 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
     recover_tool_calls: bool | Literal["auto"] = "auto"
     react_template: str | None = None
     max_repeats: int | None = 4
+    max_empty_retries: int | None = 2
     streaming: bool = False
     disable_streaming: bool | Literal["tool_calling"] = False
     name: str | None = None
@@ -52,6 +53,8 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
             raise ValueError(f"recover_tool_calls must be 'auto', True or False, not {self.recover_tool_calls!r}.")
         if self.max_repeats is not None and self.max_repeats < 2:
             raise ValueError("max_repeats must be at least 2, or None to allow any number of repeats.")
+        if self.max_empty_retries is not None and self.max_empty_retries < 0:
+            raise ValueError("max_empty_retries must be 0 or more, or None to take an empty reply for an answer.")
 
     def __backend__(self) -> Backend:
         """What makes this model's requests. Each built-in model overrides it."""

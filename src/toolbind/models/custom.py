@@ -61,6 +61,12 @@ class CustomBackend(Backend):
     async def describe_server(self, driver: Driver) -> Server:
         return Server(model=self.model_name)
 
+    def may_mean_empty(self, reply: AIMessage, in_agent: bool) -> bool:
+        if not self.reads_replies:
+            return True
+        is_from_a_real_model = reply.usage_metadata or reply.additional_kwargs.get("reasoning_content")
+        return not (in_agent or is_from_a_real_model)
+
     async def request(self, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool) -> Parts:
         exchange = self._start_exchange(messages, options) if observed() else None
         try:

@@ -31,9 +31,14 @@ def why_stuck(messages: Sequence[BaseMessage], max_repeats: int | None) -> str |
 
 def without_calls(reply: AIMessage, messages: Sequence[BaseMessage], reason: str) -> AIMessage:
     """The reply as a final answer. If the model still only calls, the answer says what happened."""
-    metadata = {**reply.response_metadata, "stopped": reason}
     if not all_calls(reply) and reply.text.strip():
-        return reply.model_copy(update={"response_metadata": metadata})
+        return reply.model_copy(update={"response_metadata": {**reply.response_metadata, "stopped": reason}})
+    return stopped_reply(reply, messages, reason)
+
+
+def stopped_reply(reply: AIMessage, messages: Sequence[BaseMessage], reason: str) -> AIMessage:
+    """An answer of ours in place of the reply, which says why the run ends and quotes the last result."""
+    metadata = {**reply.response_metadata, "stopped": reason}
     text = f"Stopped because {reason}. The last result was: {text_of(messages[-1].content)[:2000]}"
     if reply.text:
         text = f"{reply.text}\n\n{text}"

@@ -13,6 +13,7 @@ from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.backend import Backend
 from toolbind.models.base import BaseChatModel
 from toolbind.models.custom import ChatGeneration, ChatResult, CustomBackend
+from toolbind.replies.emptiness import has_reasoning
 from toolbind.util.values import new_call_id
 
 # Type checkers take a list that mixes the forms of a reply for a list of objects
@@ -33,6 +34,12 @@ class _WordByWord(BaseChatModel):
             for word in re.findall(r"\S+|\s", reply.content):
                 yield AIMessageChunk(word)
         yield AIMessageChunk(**fields)
+
+
+class _ScriptBackend(CustomBackend):
+    def may_mean_empty(self, reply: AIMessage, in_agent: bool) -> bool:
+        """A script's "" is an answer. With reasoning or a finish reason, a reply stands for a real model's."""
+        return not (has_reasoning(reply) or reply.response_metadata.get("finish_reason"))
 
 
 class ScriptedModel(_WordByWord):
@@ -56,6 +63,9 @@ class ScriptedModel(_WordByWord):
             self.__remaining = iter(lambda: replies, None)  # Unlike `itertools.repeat`, it can be copied
         else:
             self.__remaining = iter(replies)
+
+    def __backend__(self) -> Backend:
+        return _ScriptBackend(self)
 
     def _generate(self, messages: list[BaseMessage], **options: object) -> ChatResult:
         self.requests.append(messages)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar
 
 from toolbind.concurrency.drivers import Driver
-from toolbind.errors import ModelError, StructuredOutputError
+from toolbind.errors import EmptyReplyError, ModelError, StructuredOutputError
 from toolbind.messages.convert import ModelInput
 from toolbind.messages.types import AIMessage
 from toolbind.models.backend import Backend, Options
@@ -66,6 +66,9 @@ class StructuredModel(Runnable[ModelInput, object]):
         while True:
             try:
                 raw: AIMessage = await driver.invoke(ways[0], input, config, **options)
+            except EmptyReplyError as empty:
+                last_reply: AIMessage = empty.reply
+                return last_reply  # Parsing it gives the error that callers expect, and `include_raw` holds
             except ModelError as error:
                 if len(ways) == 1 or not refuses_method(error):
                     raise

@@ -15,12 +15,13 @@ from contextlib import aclosing
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ToolsUnsupportedError
-from toolbind.messages.chunks import AIMessageChunk, SentSoFar, add_usage, live_chunk
+from toolbind.messages.chunks import AIMessageChunk, SentSoFar, add_usage, live_chunk, restart_chunk
 from toolbind.messages.convert import ModelInput
 from toolbind.messages.pairing import to_history
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.backend import Backend, ChatModel, Options, Parts
 from toolbind.models.custom import ask_replaced_generate
+from toolbind.models.empty_replies import EmptyReplies
 from toolbind.models.loops import why_stuck, without_calls
 from toolbind.models.profiles import has_reliable_calls
 from toolbind.models.tool_choice import read_tool_choice
@@ -107,16 +108,22 @@ def _ask_with_hooks(
 async def ask_in_tool_mode(
     model: ChatModel, backend: Backend, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool
 ) -> Parts:
-    """Make each request that the tool mode asks for. If the server refuses native tools, start again by prompting."""
+    """Make each request that the tool mode asks for.
+
+    It starts again after an empty reply, and by prompting if the server refuses native tools.
+    """
     turn = _new_turn(model, messages, options)
     mode = await _choose_mode(model, backend, driver, turn)
     dialogue = mode(turn)
     ask = next(dialogue)
     usage = None
+    empty_replies = EmptyReplies(model, backend, turn)
     while True:
         gate = ask.gate
         try:
-            request = backend.request(driver, ask.messages, ask.options, stream and gate is not None)
+            request = backend.request(
+                driver, empty_replies.with_reminder(ask.messages), ask.options, stream and gate is not None
+            )
             async with aclosing(request) as parts:
                 async for part in parts:
                     if isinstance(part, str):
@@ -141,9 +148,16 @@ async def ask_in_tool_mode(
         try:
             ask = dialogue.send(raw)
         except StopIteration as finished:
-            # In place, so that whoever holds the last exchange's message sees what the program got
-            raw.__dict__ = {**finished.value.__dict__, "usage_metadata": usage}
-            break
+            reply: AIMessage = finished.value
+            if not empty_replies.should_ask_again(reply):
+                break
+            if stream:
+                yield restart_chunk(empty_replies.count)
+            dialogue = mode(turn)
+            ask = next(dialogue)
+    reply.usage_metadata = usage
+    # In place, so that whoever holds the last exchange's message sees what the program got
+    raw.__dict__ = empty_replies.conclude(reply).__dict__.copy()
     yield raw
 
 

@@ -103,8 +103,9 @@ class Quotes:
 
 
 def _without_last_stop_tokens(text: str) -> str:
+    end = len(text)
     for token in reversed(list(STOP_TOKEN.finditer(text))):
-        if text[token.end() :].strip():
+        if text[token.end() : end].strip():
             break
-        text = text[: token.start()]
-    return text
+        end = token.start()
+    return text[:end]

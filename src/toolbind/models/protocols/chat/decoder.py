@@ -133,6 +133,10 @@ class Decoder(BaseDecoder):
         if delta.get("refusal"):
             self.additional_kwargs["refusal"] = self.additional_kwargs.get("refusal", "") + delta["refusal"]
 
+        for kind in ("audio", "images"):
+            if delta.get(kind):
+                self.response_metadata["media"] = kind
+
         for detail in delta.get("reasoning_details") or ():
             details = self.replay.setdefault("with", {}).setdefault("reasoning_details", [])
             _add_reasoning_detail(details, detail)
@@ -148,6 +152,8 @@ class Decoder(BaseDecoder):
             if isinstance(part, dict) and part.get("type") == "thinking":
                 self.replay["field"] = "content"
                 self.add_thought(text_of(part.get("thinking") or ""))
+            elif isinstance(part, dict) and part.get("type") in ("image", "image_url"):
+                self.response_metadata["media"] = "images"
             else:
                 self.add_text(text_of([part]))
 
