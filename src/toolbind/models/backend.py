@@ -34,6 +34,11 @@ class SchemaSupport(NamedTuple):
 class Backend(ABC):
     reads_replies = True  # Whether native replies are repaired, and searched for calls that are written as text
 
+    @property
+    def model_name(self) -> str:
+        """The name that a hosted model is asked for by."""
+        return ""
+
     @abstractmethod
     def request(self, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool) -> Parts:
         """Make one request, and record it as an `Exchange` if `observed()`.
@@ -54,6 +59,10 @@ class Backend(ABC):
         """`None` if structured output is always asked for as a tool call."""
         return None
 
+    def may_mean_empty(self, reply: AIMessage, in_agent: bool) -> bool:
+        """Whether a reply with no answer and no call may be just what a program wrote, so that it must stand."""
+        return False
+
     def replaced_generate(self, driver: Driver) -> Callable[..., object] | None:
         """A user's function that has taken the place of a built-in model's `_generate`."""
         return None
@@ -63,9 +72,10 @@ class ChatModel(Protocol):
     """`BaseChatModel`, as the turn loop sees it."""
 
     tool_mode: ToolModeName
-    recover_tool_calls: bool
+    recover_tool_calls: bool | Literal["auto"]
     react_template: str | None
     max_repeats: int | None
+    max_empty_retries: int | None
     streaming: bool
     disable_streaming: bool | Literal["tool_calling"]
     tags: list[str] | None

@@ -7,6 +7,7 @@ an id of its own, and they are sorted into `tool_calls` and `invalid_tool_calls`
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import count
 from typing import Protocol, cast
 
 from toolbind.messages.cache import Key, derive_each
@@ -35,6 +36,7 @@ class Request(Protocol):
     tools: ToolSchemas
     tool_choice: str | None
     recover: bool
+    text_may_call: bool
 
 
 def read_reply(reply: AIMessage, request: Request) -> AIMessage:
@@ -45,7 +47,7 @@ def read_reply(reply: AIMessage, request: Request) -> AIMessage:
         has_markup = may_hold_calls(text, offered_tools(request.tools))
     if not (has_markup or reply.tool_calls or reply.invalid_tool_calls):
         return reply
-    checker = CallChecker(offered_tools(request.tools), request.recover)
+    checker = CallChecker(offered_tools(request.tools), request.recover, request.messages)
     _add_structured_calls(checker, reply, request)
     if has_markup:
         _add_text_calls(checker, reply, request)
@@ -57,7 +59,7 @@ def with_calls(reply: AIMessage, request: Request, calls: Iterable[tuple[str, ob
 
     Arguments are a dict or the text of one. An exception in their place makes an invalid call with its message.
     """
-    checker = CallChecker(offered_tools(request.tools), request.recover)
+    checker = CallChecker(offered_tools(request.tools), request.recover, request.messages)
     for name, arguments in calls:
         if isinstance(arguments, Exception):
             checker.refuse(name, None, str(arguments))
@@ -69,7 +71,7 @@ def with_calls(reply: AIMessage, request: Request, calls: Iterable[tuple[str, ob
 
 def reads_text(request: Request) -> bool:
     """Whether the text of the reply to this request is searched for calls."""
-    return request.recover and bool(request.tools) and request.tool_choice != "none"
+    return request.recover and request.text_may_call and bool(request.tools) and request.tool_choice != "none"
 
 
 def was_cut_short(reply: AIMessage) -> bool:
@@ -126,8 +128,9 @@ def _add_text_calls(checker: CallChecker, reply: AIMessage, request: Request) ->
             checker.repairs.append(f"{TEXT_CALL_NOTE} ({markup.format})")
             if markup.is_repaired:
                 checker.repairs.append("repaired the JSON of a call written as text")
+        call_ids = iter(markup.call_ids)
         for name, arguments in markup.calls:
-            _add_text_call(checker, checker.check(name, arguments), structured)
+            _add_text_call(checker, checker.check(name, arguments, next(call_ids, None)), structured)
     reply.content = _with_text(reply.content, remaining_text)
 
 
@@ -183,9 +186,18 @@ def _make_ids_distinct(checker: CallChecker, history: list[BaseMessage]) -> None
         if not given:
             call["id"] = new_call_id()
         elif not isinstance(given, str) or given in own_ids or given in earlier_ids:
-            call["id"] = new_call_id()
+            call["id"] = _id_in_place_of(given, {*own_ids, *earlier_ids})
             checker.repairs.append(f"replaced the id {given!r:.80}, which could not be told from another")
         own_ids.add(call["id"])
+
+
+def _id_in_place_of(given: object, taken: set[str | None]) -> str:
+    """Kimi's template shows a past call only by its id, `functions.name:0`, so such an id gets another number."""
+    stem, _, number = str(given).rpartition(":")
+    if not (stem.startswith("functions.") and number.isdigit()):
+        return new_call_id()
+    candidates = (f"{stem}:{number}" for number in count(len(taken - {None})))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def _answered_call_id(message: BaseMessage) -> str | None:
