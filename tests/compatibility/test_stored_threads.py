@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from support.format_1 import check_threads
 from support.format_1_nested import keeper, office, own_objects, thread
+from support.format_1_sub_agents import pay_run
+from support.office import THREAD
 
 from toolbind import Command, Item, SqliteSaver
 
@@ -36,6 +38,17 @@ def test_an_approval_in_a_sub_agent_and_a_call_in_flight_go_on_with_no_effect_re
     assert delegated.content == "reserved and paid"
     assert sent.response_metadata == {"outcome": "unknown"}
     assert answer.content == "Done"
+
+
+@pytest.mark.parametrize("order", [["ana", "bo", "cy"], ["cy", "bo", "ana"]])
+def test_sub_agents_that_were_known_by_their_order_go_on_in_any_order(tmp_path, order):
+    effects = []
+    with SqliteSaver(shutil.copy(FIXTURES / "format-1-sub-agents.db", tmp_path)) as saver:
+        graph = pay_run(saver, effects, order)
+        (waiting,) = graph.get_state(THREAD).interrupts
+        paid = graph.invoke(Command(resume={waiting.id: True}), THREAD)["out"]
+    assert paid == {"ana": "paid ana", "bo": "paid bo", "cy": "paid cy"}
+    assert sorted(effects) == ["bo", "cy"]
 
 
 def test_a_stored_item_comes_back_as_an_item(saver):

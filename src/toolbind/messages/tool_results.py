@@ -16,8 +16,12 @@ def error_result(call: AnyCall, text: object) -> ToolMessage:
 def unknown_outcome(call: AnyCall, text: object) -> ToolMessage:
     """An error result for a call that may have had its effect, marked so that programs need not read the text."""
     result = error_result(call, text)
-    result.response_metadata["outcome"] = "unknown"
+    mark_unknown(result)
     return result
+
+
+def mark_unknown(result: ToolMessage) -> None:
+    result.response_metadata["outcome"] = "unknown"
 
 
 def refusal(call: AnyCall, reason: str | None = None) -> ToolMessage:

@@ -27,7 +27,7 @@ from toolbind.errors import (
     ToolTimeoutError,
 )
 from toolbind.messages.calls import AnyCall, ToolCall, is_whole
-from toolbind.messages.tool_results import error_result, refusal, unknown_outcome
+from toolbind.messages.tool_results import error_result, mark_unknown, refusal, unknown_outcome
 from toolbind.messages.types import ToolMessage
 from toolbind.runtime.config import Config
 from toolbind.runtime.observe import ToolRun, observed
@@ -79,12 +79,13 @@ async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
         raise
     except Exception as error:
         explanation = pipeline.explain(error)
-        if is_nested:
-            result = error_result(call, explanation or f"Error: {error!r}")
-            return await _record(driver, Guard(scope, scope.path, call), result)
-        if explanation is None:
+        if explanation is None and not is_nested:
             raise
-        return error_result(call, explanation)
+        result = error_result(call, f"Error: {error!r}" if explanation is None else explanation)
+        _mark_if_abandoned(scope, result)
+        if is_nested:
+            await _record(driver, Guard(scope, scope.path, call), result)
+        return result
     finally:
         current_scope.reset(token)
 
@@ -100,8 +101,28 @@ async def _through_hooks(
     runtime.config = scope.config_for_program()
     nested = NestedCalls(driver, scope, run_call)
     runtime.__caller__ = nested
-    outcome = await nested.around(driver, hooks(driver, call, tool, runtime, partial(_hand_to_tool, scope)))
+    outcome = await nested.around(driver, hooks(driver, call, tool, runtime, partial(_from_hooks, scope)))
+    _mark_if_abandoned(scope, outcome)
     return await _record(driver, guard, nested.with_updates(nested.as_own(outcome, call)))
+
+
+async def _from_hooks(
+    scope: CallScope, driver: Driver, call: ToolCall, tool: ToolDefinition | None, state: object
+) -> Outcome:
+    scope.unfinished += 1  # A cancel is no `Exception`, and leaves it counted
+    try:
+        outcome = await _hand_to_tool(scope, driver, call, tool, state)
+    except Exception:
+        scope.unfinished -= 1
+        raise
+    scope.unfinished -= 1
+    return outcome
+
+
+def _mark_if_abandoned(scope: CallScope, outcome: Outcome) -> None:
+    """A hook with a time limit of its own has cancelled the tool, or left it running on a thread."""
+    if scope.unfinished and isinstance(outcome, ToolMessage) and outcome.status == "error":
+        mark_unknown(outcome)
 
 
 async def _hand_to_tool(
@@ -168,6 +189,9 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
     except Exception as error:
         if await guard.record_exception(driver, error) is CallState.FAILED:
             scope.release(label)  # So that a retry is known as this same call
+        raise
+    except BaseException:
+        scope.release(label)  # After a cancel too. The call stays STARTED, so a retry is told "outcome unknown"
         raise
 
     # 6. Record

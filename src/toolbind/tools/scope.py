@@ -37,7 +37,7 @@ class Pipeline(NamedTuple):
 class CallScope(Scope):
     """The scope of a call under a `ToolNode`, or of the body that runs for that call."""
 
-    __slots__ = ("depth", "handed_to", "pipeline", "state")
+    __slots__ = ("depth", "handed_to", "pipeline", "state", "unfinished")
 
     def __init__(
         self,
@@ -54,6 +54,7 @@ class CallScope(Scope):
         self.state = state
         self.depth = depth  # How many `call_tool`s lie between the model's call and this one
         self.handed_to = handed_to  # The tool that serves this call, as opposed to one that a hook or a body invokes
+        self.unfinished = 0  # How many executions the hooks have begun, and not seen to their end
 
     def handing_to(self, tool: ToolDefinition, state: object) -> CallScope:
         """The same place in the task, once the hooks have settled the tool and the state."""

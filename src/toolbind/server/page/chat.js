@@ -77,8 +77,14 @@ function formatted(text) {
 const inline = (args) =>
   isRecord(args) ? Object.entries(args).map(([name, value]) => `${name}: ${compact(value)}`).join(", ") : args ?? "";
 
+function outcomeOf(call, result) {
+  if (result?.response_metadata?.outcome === "unknown") return "unknown";
+  if (call.error || result?.status === "error") return "failed";
+  return result ? "done" : "open";
+}
+
 function callRow({ call, result }) {
-  const outcome = call.error || result?.status === "error" ? "failed" : result ? "done" : "open";
+  const outcome = outcomeOf(call, result);
   return h(`details.call.${outcome}`,
     h("summary", h("span.mark", { role: "img", ariaLabel: outcome }), h("code", call.name ?? "unreadable call"),
       h("span.gist", revealed(inline(call.args)).slice(0, 200))),
