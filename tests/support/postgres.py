@@ -11,6 +11,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -61,14 +62,7 @@ class Postgres:
         command = [self.programs / "postgres", "-D", "data", *(f"--{key}={value}" for key, value in settings.items())]
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, **self.user)
-        deadline = time.monotonic() + 60
-        while True:
-            try:
-                return psycopg.connect(self.url()).close()
-            except psycopg.OperationalError:
-                if self.process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"PostgreSQL did not start:\n{(self.folder / 'log').read_text()}") from None
-                time.sleep(0.05)
+        wait_for_connection(self.url(), self.process, self.folder)
 
     def stop(self):
         """An immediate shutdown: no checkpoint and no goodbye, so the next start recovers as from a crash."""
@@ -84,6 +78,43 @@ class Postgres:
 
     def __exit__(self, *error):
         self.close()
+
+
+@contextmanager
+def behind_pgbouncer(server, url):
+    """The URL of the same database through a real PgBouncer in transaction mode, with two server connections."""
+    program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+    if not program:
+        import pytest
+
+        pytest.skip("PgBouncer is not installed")
+    port = free_port()
+    (server.folder / f"users-{port}").write_text(f'"toolbind" "{PASSWORD}"\n')
+    (server.folder / f"{port}.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\npool_mode = transaction\n"
+        f"default_pool_size = 2\nserver_round_robin = 1\nauth_type = scram-sha-256\nauth_file = users-{port}\n"
+    )
+    pooled = url.replace(f":{server.port}/", f":{port}/")
+    with open(server.folder / "log", "ab") as log:
+        process = subprocess.Popen([program, f"{port}.ini"], cwd=server.folder, stdout=log, stderr=log, **server.user)
+    try:
+        wait_for_connection(pooled, process, server.folder)
+        yield pooled
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def wait_for_connection(url, process, folder):
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            return psycopg.connect(url).close()
+        except psycopg.OperationalError:
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{process.args[0]} did not start:\n{(folder / 'log').read_text()}") from None
+            time.sleep(0.05)
 
 
 def need_postgres():

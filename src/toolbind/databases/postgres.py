@@ -2,6 +2,7 @@
 
 Every operation is one statement that commits by itself. So a process that stalls holds no lock, no connection is
 kept between operations, and a statement whose answer was lost can be sent again, provided that it is written to be.
+Nothing relies on a session either, so the database may be behind a pooler in transaction mode, such as PgBouncer.
 """
 
 from __future__ import annotations
@@ -41,7 +42,6 @@ _TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval"
 _CONFLICTS = ("40001", "40P01")  # A serialization failure, a deadlock
 _SETUP_LOCK = int.from_bytes(b"toolbind")
 _TAKE_SETUP_LOCK = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_SETUP_LOCK});"
-_DEFAULT_SEARCH_PATH = '"$user", public'
 
 
 class DatabaseDownError(StorageError):
@@ -61,21 +61,34 @@ class Database:
         self._own_pools: dict[int, Pool] = {}  # By process, since a forked child must not touch its parent's sockets
         self._borrowed_pool: Pool | None = None
         self._settings: Settings = {}
+        self._may_prepare: bool | None = None  # Known once a connection has been asked
         self.place = "PostgreSQL"
         if isinstance(given, psycopg_pool.ConnectionPool):
             self._borrowed_pool = given
         else:
             self._settings = _settings_of(given)
             self.place = _place_of(self._settings)
-            self._check_connection()
+            fresh_path = self._search_path_of_new_connection()
+            if isinstance(given, psycopg.Connection | psycopg.AsyncConnection) and _search_path(given) != fresh_path:
+                self._keep_search_path(_search_path(given))
         self._close_own_pool = weakref.finalize(self, _close_pool_of_process, self._own_pools)
 
-    def _check_connection(self) -> None:
-        """A pool would only log a wrong password, and keep trying."""
+    def _search_path_of_new_connection(self) -> str:
+        """It also shows at once that the settings work. A pool would only log a wrong password, and keep trying."""
         try:
-            psycopg.connect(**self._settings).close()
+            with psycopg.connect(**self._settings) as connection:
+                return _search_path(connection)
         except psycopg.Error as error:
-            raise StorageError(f"Cannot connect to {self.place}: {_first_line(error)}") from None
+            message = f"Cannot connect to {self.place}: {_first_line(error)}"
+        if "unsupported startup parameter" in message:
+            message += " A pooler takes no options. Set them on the role, as in ALTER ROLE … SET search_path = …"
+        raise StorageError(message)
+
+    def _keep_search_path(self, search_path: str) -> None:
+        """So that our tables go in the schema that the program chose for its own session."""
+        escaped = search_path.replace("\\", "\\\\").replace(" ", "\\ ")
+        self._settings["options"] = f"{self._settings.get('options', '')} -c search_path={escaped}"
+        self._search_path_of_new_connection()
 
     def close(self) -> None:
         self._closed = True
@@ -100,7 +113,9 @@ class Database:
             connection = None
             try:
                 with self._connection() as connection:
-                    return _execute(connection, statement, parameters)
+                    if self._may_prepare is None:
+                        self._may_prepare = not _is_behind_pooler(connection)
+                    return _execute(connection, statement, parameters, may_prepare=self._may_prepare)
             except psycopg_pool.PoolTimeout:
                 pass
             except psycopg.Error as error:
@@ -145,10 +160,24 @@ class Database:
         return pool
 
 
-def _execute(connection: Connection, statement: str, parameters: Parameters) -> list[TupleRow]:
+def _is_behind_pooler(connection: Connection) -> bool:
+    """A pooler greets a client with a process id of its own making.
+
+    There a prepared statement stays on a server connection that others get next, and psycopg gives every client's
+    statements the same names. Waiting for an error would not do, since another client's statement might run instead.
+    """
+    [(process_id,)] = _execute(connection, "SELECT pg_backend_pid()", None, may_prepare=False)
+    return bool(process_id != connection.info.backend_pid)
+
+
+def _search_path(connection: Connection | AsyncConnection) -> str:
+    return (connection.pgconn.exec_(b"SHOW search_path").get_value(0, 0) or b"").decode()
+
+
+def _execute(connection: Connection, statement: str, parameters: Parameters, *, may_prepare: bool) -> list[TupleRow]:
     prepare = None  # psycopg decides
-    if not parameters:
-        prepare = False  # It may be a script of several statements, which cannot be prepared
+    if not (may_prepare and parameters):  # Without parameters it may be a script, which cannot be prepared
+        prepare = False
     with connection.cursor(row_factory=psycopg.rows.tuple_row) as cursor:
         cursor.execute(statement, parameters, prepare=prepare)
         if not cursor.description:
@@ -190,15 +219,11 @@ def _settings_of(given: object) -> Settings:
 
 
 def _settings_of_connection(connection: Connection | AsyncConnection) -> Settings:
-    """They include the session's search path, so that our tables go in the schema that the program chose."""
     if connection.closed:
         raise StorageError("The PostgreSQL connection is closed.")
     settings: Settings = {**connection.info.get_parameters(), "password": connection.info.password or None}
-    answer = connection.pgconn.exec_(b"SHOW search_path")
-    search_path = (answer.get_value(0, 0) or b"").decode()
-    if search_path != _DEFAULT_SEARCH_PATH:
-        escaped = search_path.replace("\\", "\\\\").replace(" ", "\\ ")
-        settings["options"] = f"{settings.get('options', '')} -c search_path={escaped}"
+    if connection.prepare_threshold is None:
+        settings["prepare_threshold"] = None
     return settings
 
 
