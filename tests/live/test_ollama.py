@@ -1,5 +1,9 @@
 """One agent program on a real Ollama, with and without a tools template."""
 
+import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -90,3 +94,14 @@ def test_errors_are_typed(url):
         ChatOllama(model="absent", base_url=url).invoke("Hi")
     with pytest.raises(ContextOverflowError):
         ChatOllama(model=PLAIN, base_url=url, num_ctx=256, **STEADY).invoke("word " * 1000)
+
+
+@pytest.mark.parametrize(("name", "mode"), [(WITH_TOOLS, "native"), (PLAIN, "prompted")])
+def test_the_check_command_reports_a_working_call_and_the_tool_mode(url, name, mode):
+    command = [sys.executable, "-m", "toolbind", "check", f"ollama:{name}"]
+    done = subprocess.run(command, env={**os.environ, "OLLAMA_HOST": url}, capture_output=True, text=True)
+    print(done.stdout, done.stderr)
+    verdicts = [line.split()[0] for line in done.stdout.splitlines()[:5]]
+    assert verdicts[:2] == ["ok", "ok"]
+    assert done.returncode == int("FAIL" in verdicts)
+    assert re.search(f"Tool mode: +{mode}", done.stdout)

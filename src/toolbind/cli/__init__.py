@@ -21,6 +21,7 @@ COMMANDS = {
     "chat": "talk to an agent",
     "tools": "show a file's tools as the model reads them",
     "threads": "list, show, delete or copy stored threads",
+    "check": "try a model with a few small requests",
     "eval": "measure which tools a model picks for your prompts",
     "serve": "serve an agent over HTTP, with a chat page",
     "worker": "run a graph's threads for Temporal",

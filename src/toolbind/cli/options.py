@@ -19,8 +19,14 @@ def add_graph_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-m", "--model", help="provider:name (default: TOOLBIND_MODEL, or the embedded model)")
     add("-s", "--system", metavar="TEXT", help="a system prompt, sent exactly as given")
-    add("--tool-mode", choices=["auto", "native", "prompted", "react"], help="how tools reach the model")
+    add_tool_mode_option(parser)
     add_db_option(parser)
+
+
+def add_tool_mode_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tool-mode", choices=["auto", "native", "prompted", "react"], help="how tools reach the model"
+    )
 
 
 def add_conversation_options(parser: argparse.ArgumentParser) -> None:

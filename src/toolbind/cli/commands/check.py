@@ -1,0 +1,63 @@
+"""Try a model with a few small requests, and say what works. It spends tokens."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from typing import TYPE_CHECKING
+
+from toolbind.cli import terminal
+from toolbind.cli.options import add_tool_mode_option
+
+if TYPE_CHECKING:
+    from toolbind.models.base import BaseChatModel
+    from toolbind.runtime.observe import Exchange
+
+MAX_TOKENS = 4000  # Room for a reasoning model, and a bound on the bill
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    about = "provider:name (default: TOOLBIND_MODEL, or the embedded model)"
+    parser.add_argument("model", nargs="?", metavar="MODEL", help=about)
+    add_tool_mode_option(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from toolbind.evaluation.checkup import Checkup
+    from toolbind.models.providers.presets import init_chat_model
+    from toolbind.runtime.observe import capture
+
+    # Most programs set temperature=0, so the check shows what becomes of that
+    model = init_chat_model(args.model, tool_mode=args.tool_mode or "auto", temperature=0, max_tokens=MAX_TOKENS)
+    name = getattr(model, "model", args.model)
+    terminal.note(f"Checking {name} with five small tasks. This spends tokens: usually a few thousand in all.")
+
+    all_work = True
+    with capture() as exchanges, warnings.catch_warnings(action="ignore"):  # The summary names what was dropped
+        for finding in Checkup(model).findings():
+            all_work &= finding.works
+            terminal.write("ok  " if finding.works else "FAIL", "green" if finding.works else "red", end="  ")
+            terminal.write(f"{finding.name:<18} {finding.detail}")
+    terminal.write("")
+    for label, value in _summary(model, exchanges).items():
+        terminal.write(f"{label + ':':<17}{value}")
+    return 0 if all_work else terminal.FAILED
+
+
+def _summary(model: BaseChatModel, exchanges: list[Exchange]) -> dict[str, str]:
+    usages = [exchange.usage for exchange in exchanges if exchange.usage]
+    tokens_in = sum(usage["input_tokens"] for usage in usages)
+    tokens_out = sum(usage["output_tokens"] for usage in usages)
+    return {
+        "Tool mode": _tool_mode_of(model),
+        "Dropped options": "none",
+        "Spent": f"{len(exchanges)} requests, {tokens_in:,} tokens in, {tokens_out:,} out",
+    }
+
+
+def _tool_mode_of(model: BaseChatModel) -> str:
+    if model.tool_mode != "auto":
+        return model.tool_mode
+    if model.__lacks_native_tools__:
+        return "prompted, since the model has no native tool calling here"
+    return "native"
