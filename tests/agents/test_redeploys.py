@@ -14,6 +14,7 @@ from toolbind import (
     GraphDefinitionError,
     InMemorySaver,
     MessagesState,
+    RemoveMessage,
     ResumeError,
     ScriptedModel,
     StateGraph,
@@ -133,15 +134,18 @@ def test_new_input_keeps_the_results_of_a_node_that_is_gone(saver):
     assert results(loop(saver, ToolNode(tools([])), "act").invoke("Never mind", THREAD))[0] == "paid ana"
 
 
-@pytest.mark.parametrize(
-    ("given", "second"),
-    [([ToolMessage("by hand", tool_call_id="2")], "by hand"), ([], "This call was not run: the program skipped it.")],
-)
-def test_an_update_as_the_tools_node_keeps_a_finished_sibling(saver, given, second):
+def test_an_update_as_the_tools_node_keeps_a_finished_sibling(saver):
     agent = create_agent(planner(), tools([]), checkpointer=saver)
     agent.invoke("Go", THREAD)
-    agent.update_state(THREAD, {"messages": given}, as_node="tools")
-    assert results(agent.invoke(None, THREAD)) == ["paid ana", second]
+    agent.update_state(THREAD, {"messages": [ToolMessage("by hand", tool_call_id="2")]}, as_node="tools")
+    assert results(agent.invoke(None, THREAD)) == ["by hand", "paid ana"]
+
+
+def test_an_update_that_removes_the_calls_leaves_no_result_behind(saver):
+    agent = create_agent(planner(), tools([]), checkpointer=saver)
+    reply = agent.invoke("Go", THREAD)["messages"][-1]
+    agent.update_state(THREAD, {"messages": [RemoveMessage(reply.id)]}, as_node="tools")
+    assert results(agent.get_state(THREAD).values) == []
 
 
 @dataclass
@@ -163,12 +167,13 @@ def whoami(runtime: ToolRuntime):
 
 
 @pytest.mark.parametrize("schema", [AsDataclass, AsModel, AsDict])
-@pytest.mark.parametrize("is_nested", [False, True])
-def test_a_resume_without_the_required_context_is_refused_before_anything_is_recorded(saver, schema, is_nested):
+@pytest.mark.filterwarnings("ignore:This run began with a context")
+@pytest.mark.parametrize("place", ["top", "node", "function"])
+def test_a_resume_without_the_required_context_is_refused_before_anything_is_recorded(saver, schema, place):
     model = ScriptedModel([{"name": "whoami"}, "Done"])
-    graph = create_agent(model, [whoami], context_schema=schema, checkpointer=None if is_nested else saver)
-    if is_nested:
-        graph = around(graph, saver, MessagesState)
+    graph = agent = create_agent(model, [whoami], context_schema=schema, checkpointer=saver if place == "top" else None)
+    if place != "top":
+        graph = around(agent if place == "node" else lambda state: agent.invoke(state), saver, MessagesState)
     paused = graph.invoke("Go", THREAD, context={"user": "ana"})
     with pytest.raises(ResumeError, match=r"context=\w+\(user="):
         graph.invoke(approve(paused), THREAD)
@@ -191,4 +196,14 @@ def test_a_nodes_own_question_is_answered_without_the_context(saver):
     builder = StateGraph(MessagesState, AsDataclass).add_node("ask", lambda state: {"messages": interrupt("?")})
     graph = builder.add_edge(START, "ask").compile(saver)
     graph.invoke("Go", THREAD, context=AsDataclass("ana"))
-    assert answer(graph.invoke(Command(resume="yes"), THREAD)) == "yes"
+    with pytest.warns(UserWarning, match="began with a context"):
+        assert answer(graph.invoke(Command(resume="yes"), THREAD)) == "yes"
+
+
+def test_a_breakpoint_before_the_tools_is_not_passed_without_the_context(saver):
+    ran = []
+    agent = clerk(ran, context_schema=AsDataclass, checkpointer=saver, interrupt_before=["tools"])
+    agent.invoke("ana", THREAD, context=AsDataclass("ana"))
+    with pytest.raises(ResumeError, match="context="):
+        agent.invoke(None, THREAD)
+    assert ran == []

@@ -85,6 +85,46 @@ def test_a_task_group_does_not_cut_off_a_call_beside_one_that_pauses():
     assert asyncio.run(resume_on_a_lasting_loop(around(work)))["out"] == ["paid bo", "paid ana"]
 
 
+def test_a_watcher_that_the_node_cancels_does_not_hold_the_pause_up():
+    async def poll(state):
+        await asyncio.sleep(3600)
+
+    watcher = StateGraph(State).add_node(poll).add_edge(START, "poll").compile()
+
+    async def work(state):
+        watching = asyncio.create_task(watcher.ainvoke({}))
+        try:
+            await clerk([], approval=True).ainvoke("ana")
+        finally:
+            watching.cancel()
+
+    assert asyncio.run(around(work).ainvoke({}, THREAD))["__interrupt__"]
+
+
+def test_a_sub_agent_inside_a_plainly_invoked_tool_waits_for_the_resume_too():
+    ran = []
+    sub = clerk(ran, approval=lambda who: who == "ana")
+
+    @tool
+    async def delegate(who: str):
+        await asyncio.sleep(0.02 if who == "bo" else 0)
+        return answer(await sub.ainvoke(who))
+
+    async def work(state):
+        return {"out": await asyncio.gather(*[delegate.ainvoke({"who": who}) for who in ("ana", "bo")])}
+
+    assert asyncio.run(resume_on_a_lasting_loop(around(work)))["out"] == ["paid ana", "paid bo"]
+    assert sorted(ran) == ["ana", "bo"]
+
+
+def test_a_batch_asks_all_its_questions_and_runs_each_call_as_it_is_approved():
+    ran = []
+    graph = around(lambda state: clerk(ran, approval=True).batch(["ana", "bo", "cy"], {"max_concurrency": 1}) and None)
+    *_, last = graph.invoke({}, THREAD)["__interrupt__"]
+    assert len(graph.invoke(Command(resume={last.id: True}), THREAD)["__interrupt__"]) == 2
+    assert ran == ["cy"]
+
+
 def test_a_pause_counts_even_if_the_node_catches_it():
     ran = []
     sub = clerk(ran, approval=True)
@@ -145,6 +185,26 @@ def test_background_work_of_a_finished_node_stands_alone():
     configs = []
     around(lambda state, config: configs.append(config)).invoke({}, THREAD)
     assert answer(sub.invoke("ana", configs[0])) == "paid ana"
+
+
+def test_background_work_that_began_in_time_goes_on_after_its_run():
+    ran = []
+    began, run_has_ended = threading.Event(), threading.Event()
+
+    def plan(messages):
+        began.set()
+        run_has_ended.wait(10)
+        return "Done" if messages[-1].type == "tool" else {"name": "pay", "args": {"who": "ana"}}
+
+    sub = create_agent(ScriptedModel(plan), [effect(ran)])
+    jobs = []
+    with ThreadPoolExecutor() as pool:
+        around(
+            lambda state, config: jobs.append(pool.submit(sub.invoke, "Go", config)) or {"out": began.wait()}
+        ).invoke({}, THREAD)
+        run_has_ended.set()
+    assert results(jobs[0].result()) == ["paid ana"]
+    assert ran == ["ana"]
 
 
 # On a thread that knows only the config
@@ -245,6 +305,49 @@ def test_a_retry_keeps_the_result_for_the_same_text():
     assert ran == ["ana"]
 
 
+def test_a_sub_agent_that_is_retried_goes_on_where_it_failed():
+    ran = []
+    replies = iter([{"name": "pay", "args": {"who": "ana"}}, None, "Done"])
+
+    def flaky(messages):
+        reply = next(replies)
+        if reply is None:
+            raise ConnectionError
+        return reply
+
+    sub = create_agent(ScriptedModel(flaky), [effect(ran)]).with_retry(wait_exponential_jitter=False)
+    graph = around(lambda state: {"out": [answer(sub.invoke("Go")), interrupt("Publish?")]})
+    assert graph.invoke(approve(graph.invoke({}, THREAD)), THREAD) == {"out": ["Done", True]}
+    assert ran == ["ana"]
+
+
+def test_a_finished_sub_agent_whose_input_holds_the_time_is_not_run_again_after_a_failure():
+    ran = []
+    sub = clerk(ran)
+    minutes = itertools.count(10)
+    divisors = iter([0, 1])
+    graph = around(lambda state: {"out": [answer(sub.invoke(f"ana at 12:{next(minutes)}")), 1 // next(divisors)]})
+    with pytest.raises(ZeroDivisionError):
+        graph.invoke({}, THREAD)
+    with pytest.warns(UserWarning, match="other input"):
+        graph.invoke(None, THREAD)
+    assert ran == ["ana"]
+
+
+def test_a_message_that_a_model_words_anew_is_still_the_one_that_was_approved():
+    sent = []
+    model = ScriptedModel(
+        lambda seen: "Done" if seen[-1].type == "tool" else {"name": "pay", "args": {"who": seen[0].text}}
+    )
+    sub = create_agent(model, [effect(sent, approval=True)])
+    wordings = iter(["Your order is late", "Your order will come later"])
+    graph = around(lambda state: {"out": answer(sub.invoke(next(wordings)))})
+    paused = graph.invoke({}, THREAD)
+    with pytest.warns(UserWarning, match="other input"):
+        graph.invoke(approve(paused), THREAD)
+    assert sent == ["Your order is late"]
+
+
 def test_equal_calls_each_run_once():
     ran = []
     sub = clerk(ran)
@@ -313,12 +416,13 @@ def test_a_node_starts_again_if_one_sub_agent_was_taken_for_another():
     assert ran == ["ana", "bo"]
 
 
-def test_a_sub_agent_whose_prompt_was_redeployed_keeps_its_calls():
+@pytest.mark.parametrize("changed", ["system_prompt", "name"])
+def test_a_sub_agent_that_was_redeployed_keeps_its_calls(changed):
     ran = []
     saver = InMemorySaver()
 
-    def deployed(prompt):
-        return around(lambda state: {"out": answer(clerk(ran, True, system_prompt=prompt).invoke("ana"))}, saver)
+    def deployed(text):
+        return around(lambda state: {"out": answer(clerk(ran, True, **{changed: text}).invoke("ana"))}, saver)
 
     paused = deployed("Be brief.").invoke({}, THREAD)
     assert deployed("Be kind.").invoke(approve(paused), THREAD) == {"out": "paid ana"}

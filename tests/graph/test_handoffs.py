@@ -72,6 +72,12 @@ def test_commands_from_graphs_inside_tools_all_reach_the_graph_that_runs_the_too
     assert create_agent(model, [hand], state_schema=State).invoke("Go")["log"] == ["a", "b"]
 
 
+def test_the_commands_of_a_batch_of_subgraphs_all_count():
+    inner = side_by_side(lambda state: handoff(state["owner"]))
+    state = parent_of(lambda state: inner.batch([{"owner": "a"}, {"owner": "b"}])).invoke("Go")
+    assert sorted(state["log"]) == ["a", "b", "to a", "to b"]
+
+
 def test_handoffs_that_each_carry_the_conversation_give_it_once():
     def transfer(name: str, runtime: ToolRuntime):
         return handoff(name, messages=[*runtime.state["messages"], ToolMessage(name, tool_call_id=name)])

@@ -2,11 +2,13 @@
 
 import asyncio
 import enum
+import multiprocessing
 import os
 import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
@@ -95,6 +97,28 @@ def test_workers_that_were_forked_after_the_file_was_opened_lose_nothing(path, g
     with SqliteSaver(path) as saver, SqliteStore(path) as store:
         assert [len(saver.read_thread(name).values["messages"]) for name in ("a", "b", "c", "parent")] == [20] * 3 + [4]
         assert len(store.search((), limit=100)) == 30
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_fork_leaves_the_parents_connection_usable_and_the_child_free_of_its_locks(path):
+    with SqliteSaver(path) as saver, ThreadPoolExecutor(1) as other:
+        around(lambda state: {"out": 1}, saver).invoke({}, THREAD)
+        connection = saver.conn
+        lock = saver.journal.load("1").lock
+        other.submit(lock.acquire).result()
+        child = multiprocessing.get_context("fork").Process(target=saver.read_thread, args=["1"], daemon=True)
+        child.start()
+        child.join(30)
+        assert child.exitcode == 0
+        assert connection.execute("SELECT name FROM toolbind_threads").fetchall() == [("1",)]
+
+
+def test_a_shared_cache_serves_many_threads(path):
+    with SqliteSaver(f"file:{path}?cache=shared") as saver, ThreadPoolExecutor(8) as pool:
+        agent = clerk([], checkpointer=saver)
+        list(pool.map(lambda who: agent.invoke(who, {"configurable": {"thread_id": who}}), map(str, range(40))))
+        assert len(saver.list_threads()) == 40
 
 
 def test_a_run_that_waits_for_the_file_holds_up_neither_the_loop_nor_a_reader(path):

@@ -31,6 +31,7 @@ def taking(value_schema, **more):
 LETTERS = r"^\p{L}+$"
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+RATE = {"type": "number", "minimum": 0, "exclusiveMinimum": True, "nullable": True}
 ONE_TEXT = {"type": "array", "items": [{"type": "string"}], "additionalItems": False}
 
 
@@ -48,6 +49,9 @@ ONE_TEXT = {"type": "array", "items": [{"type": "string"}], "additionalItems": F
         ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, {}, 0.5, 0),
         ({"type": "number", "maximum": 0, "exclusiveMaximum": False}, {}, 0, 0.5),
         ({"type": "number", "maximum": 1, "exclusiveMaximum": True}, {"$schema": DRAFT_4}, 0.5, 1),
+        ({"type": "string", "pattern": r"^(?<year>\d{4})\-\d\d$"}, {}, "2026-12", "2026"),
+        ({"$ref": "#/components/schemas/Rate"}, {"components": {"schemas": {"Rate": RATE}}}, None, 0),
+        ({"type": "object", "dependencies": {"a": ["b"]}}, {"$schema": DRAFT_4}, {"a": 1, "b": 1}, {"a": 1}),
         (ONE_TEXT, {}, ["a"], ["a", "b"]),
         (ONE_TEXT, {"$schema": DRAFT_7}, ["a"], ["a", "b"]),
         ({"type": "object", "properties": {"id": {"type": "int", "required": True}}}, {}, {"id": 1}, {}),
@@ -72,6 +76,7 @@ def test_the_model_is_shown_standard_json_schema():
         ({"$ref": "#/$defs/Gone"}, "Gone"),
         ({"oneOf": [{"$ref": "#/$defs/Gone"}, {"$ref": "#/$defs/Lost"}]}, "Gone"),
         ({"type": "string", "pattern": "(unclosed"}, "unclosed"),
+        ({"not": {"$ref": "#/$defs/Gone"}}, "Gone"),
         ({"type": "file"}, "file"),
         ({"type": "string", "maxLength": "ten"}, "ten"),
     ],
@@ -135,8 +140,18 @@ def test_a_value_that_its_own_arm_refuses_does_not_fall_to_a_broader_one(broad, 
         return targets
 
     assert purge.invoke({"targets": [{"days": 3}]}) == [Older(days=3)]
-    with pytest.raises(ToolArgumentsError, match=r"targets\[0\].*'days'"):
+    with pytest.raises(ToolArgumentsError, match=r"Older\.days"):
         purge.invoke({"targets": [{"days": days}]})
+
+
+def test_a_union_is_guarded_in_any_container_and_beside_parts_that_take_any_key():
+    @tool
+    def purge(by_shard: dict[int, Everything | Older], **more):
+        return more
+
+    assert purge.invoke({"by_shard": {"1": {"days": 3}}, "why": "tidy"}) == {"why": "tidy"}
+    with pytest.raises(ToolArgumentsError, match=r"Older\.days"):
+        purge.invoke({"by_shard": {"1": {"days": 0}}, "why": "tidy"})
 
 
 def test_nor_does_it_in_a_structured_answer():
@@ -144,7 +159,7 @@ def test_nor_does_it_in_a_structured_answer():
         target: Everything | Older
 
     model = ScriptedModel([{"name": "Plan", "args": {"target": {"days": 0}}}] * 3)
-    with pytest.raises(StructuredOutputError, match="'days'"):
+    with pytest.raises(StructuredOutputError, match=r"Older\.days"):
         model.with_structured_output(Plan).invoke("Plan it")
 
 

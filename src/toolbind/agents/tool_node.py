@@ -81,7 +81,10 @@ class ToolNode(Runnable[Any, Any], ToolRunner):
 
         scope = scope_for(config)
         run_all = partial(_run_all, driver, scope, pipeline, calls[: self.max_calls], input, config, self.messages_key)
-        outcomes = await scope.as_child(driver, run_all)
+        if isinstance(scope.task, Task) and scope.task.node.source is self:  # No code of the program's stands between
+            outcomes = await run_all()
+        else:
+            outcomes = await scope.as_child(run_all)
         for call in calls[self.max_calls :]:
             outcomes.append(refusal(call, f"a reply can have at most {self.max_calls} calls"))
         return as_update(outcomes, input, self.messages_key, one_by_one=self.streams_each_result)
@@ -115,7 +118,7 @@ async def _run_all(
     errors: dict[int, Exception] = {}
 
     async def run_one(seen_state: object, index: int) -> None:
-        scope = CallScope(outer.task, paths[index], config, pipeline, seen_state)
+        scope = CallScope(outer, paths[index], config, pipeline, seen_state)
         try:
             outcome = await run_call(driver, calls[index], scope)
             outcomes[index] = with_result(outcome, calls[index], messages_key)

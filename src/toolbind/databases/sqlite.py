@@ -11,7 +11,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from typing import Any, TypeAlias
 from weakref import WeakSet
@@ -38,9 +38,9 @@ class Database:
         self._writer: sqlite3.Connection | None = None
         self._reader: sqlite3.Connection | None = None
         self._is_closed = False
-        self._is_lent = False
+        self._is_lent = False  # The program has our writing connection, as `saver.conn`
         self._is_flushing = False
-        self._is_borrowed = False
+        self._is_given = False  # The connection is the program's own, to a database in memory
         self.place = "the connection" if isinstance(given, sqlite3.Connection) else os.path.expanduser(given)
         try:
             self._open(given)
@@ -53,16 +53,17 @@ class Database:
             self.place = _file_of(given) or ":memory:"
             if self.place == ":memory:":  # It cannot be opened a second time
                 self._writer = given
-                self._is_borrowed = True
+                self._is_given = True
         is_uri = self.place.startswith("file:")
         if not is_uri and os.path.dirname(self.place):
             os.makedirs(os.path.dirname(self.place), exist_ok=True)
         self._address = self.place
         file = _file_of(self._writing_connection())
-        self._is_in_memory = not file
+        self._has_one_connection = not file or "cache=shared" in self.place  # Two that share a cache lock each other
         if file:
             self._address = self.place if is_uri else file  # The program may change its directory
-            self.read_lock = threading.RLock()
+            if not self._has_one_connection:
+                self.read_lock = threading.RLock()
             with _forking:
                 _open_files.add(self)
 
@@ -74,15 +75,19 @@ class Database:
 
     # Connections
 
-    def _connect(self, timeout: float) -> sqlite3.Connection:
+    def _connect(self, closed: sqlite3.Connection | None = None) -> sqlite3.Connection:
+        """Given a closed connection, it opens that very object again."""
         if self._is_closed:
             raise sqlite3.ProgrammingError("Cannot operate on a closed database")
+        connection = closed or sqlite3.Connection.__new__(sqlite3.Connection)
         is_uri = self._address.startswith("file:")
-        return sqlite3.connect(self._address, timeout, isolation_level=None, check_same_thread=False, uri=is_uri)
+        options = {"timeout": BUSY_SECONDS, "isolation_level": None, "check_same_thread": False, "uri": is_uri}
+        sqlite3.Connection.__init__(connection, self._address, **options)  # type: ignore[arg-type]
+        return connection
 
-    def _writing_connection(self) -> sqlite3.Connection:
+    def _writing_connection(self, closed: sqlite3.Connection | None = None) -> sqlite3.Connection:
         if self._writer is None:
-            connection = self._connect(BUSY_SECONDS)
+            connection = self._connect(closed)
             self._writer = connection
             self._is_flushing = False
             connection.execute("PRAGMA synchronous = NORMAL")
@@ -92,32 +97,42 @@ class Database:
         return self._writer
 
     def _reading_connection(self) -> sqlite3.Connection:
-        if self._is_in_memory:
+        if self._has_one_connection:
             return self._writing_connection()
         if self._reader is None:
-            self._reader = self._connect(BUSY_SECONDS)
+            self._reader = self._connect()
         return self._reader
 
     def lend_connection(self) -> sqlite3.Connection:
         """For the program's own statements, which expect SQLite to do the waiting."""
         with self.lock:
             connection = self._writing_connection()
-            if not self._is_lent and not self._is_borrowed:
+            if not self._is_lent and not self._is_given:
                 self._is_lent = True
                 connection.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
             return connection
 
-    def disconnect(self) -> None:
-        """The next operation connects again."""
+    @contextmanager
+    def disconnected(self) -> Iterator[None]:
+        """The next operation connects again. A connection that the program may hold does so at once."""
+        with self.lock, self.read_lock:
+            lent = self._writer if self._is_lent else None
+            self._disconnect()
+            yield
+            if lent:
+                with suppress(sqlite3.Error):
+                    self._writing_connection(lent)
+
+    def _disconnect(self) -> None:
         with self.lock, self.read_lock:
             for connection in filter(None, (self._reader, self._writer)):
                 connection.close()
             self._reader = self._writer = None
 
     def close(self) -> None:
-        if not self._is_borrowed:
+        if not self._is_given:
             self._is_closed = True
-            self.disconnect()
+            self._disconnect()
 
     # Statements
 
@@ -170,7 +185,7 @@ class Database:
     def _begin(self, connection: sqlite3.Connection, flush: bool) -> None:
         if connection.in_transaction:
             return
-        if flush != self._is_flushing and not self._is_borrowed:
+        if flush != self._is_flushing and not self._is_given:
             connection.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
             self._is_flushing = flush
         if not self._is_lent:
@@ -203,7 +218,7 @@ class Database:
         """Raise the error, unless it only says that another connection has the lock."""
         if not isinstance(error, sqlite3.Error):
             raise error
-        if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+        if not getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             raise self.failure(error) from None
 
 
@@ -226,9 +241,7 @@ _held_over_fork = ExitStack()
 def _before_fork() -> None:
     _forking.acquire()
     for database in list(_open_files):
-        _held_over_fork.enter_context(database.lock)
-        _held_over_fork.enter_context(database.read_lock)
-        database.disconnect()
+        _held_over_fork.enter_context(database.disconnected())
 
 
 def _after_fork() -> None:

@@ -28,12 +28,12 @@ def close_tasks(
     values: Values,
     *,
     given: object = None,
-    if_not_begun: str | None,
+    rejects_the_rest: bool,
 ) -> Values:
     """The state with what the tasks' calls did. It never fails, since that would block the thread for good.
 
-    `given` is an update that is about to follow, whose results take precedence. A call that has not begun gets the
-    error `if_not_begun`, or stays open for whichever task comes to it next.
+    `given` is an update that is about to follow, whose results take precedence. `rejects_the_rest` gives the calls
+    that have not begun a result too.
     """
     notes = notes_of(thread, tasks)
     # Only a ToolNode records every call that it starts, so only there does "no record" mean "not run"
@@ -46,8 +46,8 @@ def close_tasks(
         for call in _open_calls(values[key], results_in(given)):
             note = notes.get(call["id"], CallNote())
             is_known = bool(note) or (records_all_calls and key == "messages")
-            if has_begun(note) or (is_known and if_not_begun):
-                outcome = recorded_outcome(note, call, if_not_begun or "")
+            if has_begun(note) or (is_known and rejects_the_rest):
+                outcome = recorded_outcome(note, call)
                 values = _with_outcome(program.channels, values, key, call, outcome)
     return values
 

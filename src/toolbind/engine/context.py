@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from toolbind.engine.program import Program
@@ -12,11 +11,11 @@ from toolbind.engine.stream import Broadcast, Sink
 from toolbind.journal.records import Metadata
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.writer import Writer
-from toolbind.runtime.children import Children
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.context import Runtime, Store, discard
 from toolbind.runtime.ledger import Ledger
 from toolbind.runtime.observe import GraphRun
+from toolbind.runtime.scope import Scope
 from toolbind.util.values import new_id
 
 _NOT_METADATA = re.compile(r"^__|^checkpoint_|^langgraph_|key|token|secret|password|auth|credential", re.IGNORECASE)
@@ -35,18 +34,18 @@ class RunContext:
         sink: Sink | None = None,
         ns: str = "",
         parent: RunContext | None = None,
-        siblings: Children | None = None,
+        caller: Scope | None = None,
         identity: str | None = None,
         ledger: Ledger | None = None,
         is_in_tool: bool = False,
     ) -> None:
         self.program = program
         self.config = config
-        self.metadata = plain_entries({**config["configurable"], **config["metadata"]})
+        self.metadata = _metadata_in(config)
         self.sink = sink
         self.ns = ns
         self.parent = parent
-        self.siblings = siblings  # A subgraph's: all that its caller has started
+        self.caller = caller  # Where in the parent a subgraph was started
         self.identity = identity or new_id()  # Tells this call of the graph from all others
         self.ledger = ledger  # The caller's, which also serves a subgraph that keeps no checkpoints
         self.is_in_tool = is_in_tool
@@ -66,9 +65,13 @@ class RunContext:
         """The run that the program started."""
         return self.parent.top if self.parent else self
 
+    @property
+    def is_in_background(self) -> bool:
+        return self.caller is not None and self.caller.is_in_background
+
     def is_unwanted(self) -> bool:
         """Whether the caller has gone. A tool's body is never cut short for that, since its outcome would be lost."""
-        if self.is_in_tool:
+        if self.is_in_tool or self.is_in_background:
             return False
         top = self.top
         return top.is_over or (top.sink is not None and top.sink.abandoned)
@@ -85,10 +88,11 @@ class Step(NamedTuple):
     writer: Writer | None
 
 
-def plain_entries(entries: Mapping[str, object]) -> Metadata:
+def _metadata_in(config: RunnableConfig) -> Metadata:
     """What of a config is kept with checkpoints and shown in streams: plain values not named like a secret."""
+    entries = {**config["configurable"], **config["metadata"]}
     return {
-        key: value  # type: ignore[misc]
+        key: value
         for key, value in entries.items()
         if type(value) in (str, int, float, bool) and not _NOT_METADATA.search(key)
     }

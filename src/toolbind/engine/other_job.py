@@ -11,27 +11,30 @@ from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.util.values import as_list, to_plain
 
 _WORD = re.compile(r"\w+(?:[-:.@]\w+)*")
+_ZERO_DECIMALS = re.compile(r"(?<=\d)\.0+$")
 _FROM_CLOCK_OR_CHANCE = re.compile(r"\d{4}-\d\d-\d\d|\d:\d\d|\d{10}|[0-9a-f]{8}-?[0-9a-f]{4}")
 
 
 def is_other_job(thread: Thread, head: Checkpoint, input: object) -> bool:
-    """True if the run has acted on every word that its own input has and this one lacks.
+    """True if all that this input lacks of the run's own is whole values that the run has acted on.
 
-    "Pay Bo" is another job than a run of "Pay Ana" that has called `pay("Ana")`. The time of day, or a model's turn of
-    phrase, is in no call.
+    "Pay Bo" is another job than a run of "Pay Ana" that has called `pay("Ana")`. A message that a model has worded anew
+    keeps some of its words, and so is no evidence. Nor is a time or a random id.
     """
     lost = _words_in(stored_input_of(thread, head)) - _words_in(input)
-    if not lost or any(map(_FROM_CLOCK_OR_CHANCE.search, lost)):
-        return False
     state = thread.values(head.versions, lenient=True)
     replies = [item for value in state.values() for item in as_list(value) if isinstance(item, AIMessage)]
     arguments = [call["args"] for reply in replies for call in reply.tool_calls]
-    questions = [question.value for index in head.stops for question in thread.interrupts(head, index, lenient=True)]
-    return lost <= _words_in([arguments, questions])
+    asked = [question for index in head.stops for question in thread.interrupts(head, index, lenient=True)]
+    questions = [question.value for question in asked if question.kind == "question"]
+    values = [_words_in(text) for text in _texts_in(arguments)]
+    acted_on = _words_in(questions).union(*(words for words in values if words <= lost))
+    return bool(lost) and lost <= acted_on
 
 
 def _words_in(value: object) -> set[str]:
-    return {word for text in _texts_in(value) for word in _WORD.findall(text.lower())}
+    words = {word for text in _texts_in(value) for word in _WORD.findall(text.lower())}
+    return {_ZERO_DECIMALS.sub("", word) for word in words if not _FROM_CLOCK_OR_CHANCE.search(word)}
 
 
 def _texts_in(value: object) -> Iterator[str]:

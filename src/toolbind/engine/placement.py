@@ -51,7 +51,7 @@ def _has_outlived(graph: Compiled, task: Task, scope: Scope) -> bool:
     if not top.is_over:
         return False
     resumes_the_run = bool(graph.checkpointer) and graph.program.nodes.keys() == top.program.nodes.keys()
-    return resumes_the_run or task.step.writer is None or not scope.children.is_closed
+    return resumes_the_run or task.step.writer is None or scope.is_in_background
 
 
 def context_alone(graph: Compiled, options: RunOptions, config: RunnableConfig) -> RunContext:
@@ -80,7 +80,7 @@ def context_in_caller(
         sink=options.sink,
         ns=ns,
         parent=task.run,
-        siblings=scope.children,
+        caller=scope,
         identity=identity,
         ledger=task.ledger,
         is_in_tool=task.run.is_in_tool or bool(scope.path),

@@ -10,33 +10,36 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command
 from toolbind.engine.closing import notes_of
 from toolbind.engine.context import RunContext
-from toolbind.engine.program import Program
+from toolbind.engine.program import Program, toolsets_in
 from toolbind.engine.task_ids import tasks_of
 from toolbind.errors import MissingNodeError, ResumeError
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.writer import Writer
-from toolbind.tools.guard import CallState
 
 
 async def check_can_go_on(
     driver: Driver, run: RunContext, writer: Writer, checkpoint: Checkpoint, command: Command | None
 ) -> None:
-    thread = writer.thread
-    waiting = list(_waiting_graphs(run.program, thread, checkpoint))
+    try:
+        waiting = list(_waiting_graphs(run.program, writer.thread, checkpoint))
+        _check_nodes(waiting)
+        is_answering = command is not None and command.resume is not None
+        will_run = checkpoint.tasks and (is_answering or not writer.thread.unanswered(checkpoint))
+        if will_run and checkpoint.first.record.get("context"):
+            _check_context(run, writer.thread, checkpoint, [program.context_schema for program, _ in waiting])
+    except ResumeError:
+        await _take_answers_back(driver, writer, checkpoint)
+        raise
+
+
+def _check_nodes(waiting: list[tuple[Program, Checkpoint]]) -> None:
     for program, head in waiting:
         missing = [name for name in head.task_names if name not in program.nodes]
         if missing:
-            await _take_answers_back(driver, writer, checkpoint)
             raise MissingNodeError(
                 f"The thread is waiting to run the node {missing[0]!r}, which this graph lacks. If the node has a new "
                 "name, route there with update_state(config, None, as_node=<the node before it>)."
             )
-
-    if run.parent or not checkpoint.first.record.get("context"):
-        return
-    is_answering = command is not None and command.resume is not None
-    if (is_answering or not thread.unanswered(checkpoint)) and _has_waiting_call(run.program, thread, checkpoint):
-        _check_context(run.runtime.context, [program.context_schema for program, _ in waiting])
 
 
 def _waiting_graphs(program: Program, thread: Thread, checkpoint: Checkpoint) -> Iterator[tuple[Program, Checkpoint]]:
@@ -57,23 +60,19 @@ async def _take_answers_back(driver: Driver, writer: Writer, checkpoint: Checkpo
                     await writer.retract(driver, asked.id)
 
 
-def _has_waiting_call(program: Program, thread: Thread, checkpoint: Checkpoint) -> bool:
-    """A node that fails for want of a context can run again. A tool that fails has used up its one attempt."""
-    notes = notes_of(thread, tasks_of(program, thread, checkpoint))
-    return any(note["state"] in (CallState.AWAITING, CallState.PAUSED) for note in notes.values())
-
-
-def _check_context(context: object, schemas: list[type | None]) -> None:
+def _check_context(run: RunContext, thread: Thread, checkpoint: Checkpoint, schemas: list[type | None]) -> None:
+    context = run.runtime.context
     if context is not None and not isinstance(context, Mapping):
         return
     for schema in filter(None, schemas):
         missing = [name for name in _required_fields(schema) if name not in (context or {})]
-        if missing:
+        # A node that fails for want of a context can run again. A tool that fails has used up its one attempt
+        if missing and (any(toolsets_in(run.program)) or notes_of(thread, tasks_of(run.program, thread, checkpoint))):
             raise ResumeError(
-                f"This run began with a context, and a tool call is waiting. A context is not stored, so resume with "
-                f"context={schema.__name__}({missing[0]}=…) too. Nothing ran, and nothing was recorded."
+                "This run began with a context, which its tools may need. A context is not stored, so resume with "
+                f"context={schema.__name__}({missing[0]}=…) too."
             )
-    if context is None:
+    if context is None and run.parent is None:
         warnings.warn("This run began with a context, and is resumed without one. Pass context= again.", stacklevel=2)
 
 

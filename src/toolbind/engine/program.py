@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -193,6 +193,14 @@ class Compiled:
         self.checkpointer = checkpointer
         self.store = store
         self.config: Config = None
+
+
+def toolsets_in(program: Program) -> Iterator[ToolSet]:
+    for node in program.nodes.values():
+        if node.graph:
+            yield from toolsets_in(node.graph.program)
+        elif node.toolset:
+            yield node.toolset
 
 
 def node_of(target: Target) -> str:

@@ -21,11 +21,13 @@ class Progress:
             self.values = run.program.channels.start()
             self.plan = NO_PLAN
         else:
-            self.recorder = Recorder(writer, run.ns, checkpoint, run.metadata)
+            self.recorder = Recorder(writer, run, checkpoint)
             self.values = run.program.channels.start(self.recorder.load_values(run.program))
             self.plan = self.recorder.load_plan()
 
     def next_step(self, last_step: int) -> Step:
+        if self.recorder and self.recorder.writer.closed and self.run.is_in_background:
+            self.recorder = self.run.ledger = None  # It goes on as a run without a checkpointer
         recorder = self.recorder
         remaining = last_step - self.step
         if recorder is None:

@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import Interrupt, Send
+from toolbind.engine.context import RunContext
 from toolbind.engine.program import NO_PLAN, Plan, Program, Target, node_of
 from toolbind.engine.snapshots import stored_values
 from toolbind.engine.state import Values, Writes
 from toolbind.engine.task_ids import first_name_of, send_numbers, slot_of
-from toolbind.errors import StorageError
+from toolbind.errors import StorageError, ThreadBusyError
 from toolbind.journal.changes import ABSENT, Conversation, Fingerprint, Version, change_between, fingerprint
 from toolbind.journal.records import (
     AmendRecord,
     Change,
     CheckpointRecord,
-    Metadata,
     ResultRecord,
     Slot,
     StopRecord,
@@ -28,7 +28,7 @@ from toolbind.journal.records import (
     StoredWrite,
 )
 from toolbind.journal.thread import Checkpoint, Thread
-from toolbind.journal.writer import Writer
+from toolbind.journal.writer import Build, Writer
 from toolbind.messages.cache import Key
 
 MAX_ERROR_CHARS = 2000
@@ -49,13 +49,14 @@ def decode_targets(thread: Thread, targets: list[StoredTask]) -> list[Target]:
 class Recorder:
     """Records the steps of one namespace. `checkpoint` is the latest one, which the next continues."""
 
-    def __init__(self, writer: Writer, ns: str, checkpoint: Checkpoint | None, metadata: Metadata) -> None:
+    def __init__(self, writer: Writer, run: RunContext, checkpoint: Checkpoint | None) -> None:
         self.writer = writer
         self.thread = writer.thread
         self.checkpoint = checkpoint
         self._codec = writer.thread.codec
-        self._ns = ns
-        self._metadata = {key: value for key, value in metadata.items() if key != "thread_id"}
+        self._run = run
+        self._ns = run.ns
+        self._metadata = {key: value for key, value in run.metadata.items() if key != "thread_id"}
         self._fingerprints: dict[str, Fingerprint] = {}  # Of the state at `checkpoint`
 
     @property
@@ -143,15 +144,25 @@ class Recorder:
         for index, former in enumerate(former_indexes):
             if former is not None and former not in before.results and before.stored_interrupts(former):
                 stop = StopRecord(t="stop", c=self._seq, i=index, interrupts=before.stored_interrupts(former))
-                await self.writer.append(driver, stop.copy)
+                await self._append(driver, stop.copy)
 
     async def _save(
         self, driver: Driver, values: Values, plan: Plan, record: CheckpointRecord, task_writes: Sequence[Writes] = ()
     ) -> None:
-        seq = await self.writer.append(driver, partial(self._fill_in, record, values, plan, task_writes))
+        seq = await self._append(driver, partial(self._fill_in, record, values, plan, task_writes))
+        if seq is None:
+            return
         self.checkpoint = self.thread.checkpoints[seq]
         if not self._ns:
             self.thread.cache.set(_LAST_SAVED, _Saved(self.checkpoint.versions, self._fingerprints))
+
+    async def _append(self, driver: Driver, build: Build) -> int | None:
+        try:
+            return await self.writer.append(driver, build)
+        except ThreadBusyError:
+            if not self._run.is_in_background:  # Such a subgraph goes on unrecorded once the top run has ended
+                raise
+            return None
 
     def _fill_in(
         self, record: CheckpointRecord, values: Values, plan: Plan, task_writes: Sequence[Writes]
@@ -193,13 +204,13 @@ class Recorder:
             stored_writes = self._encode_writes(writes, {})
             return {"t": "result", "c": self._seq, "i": index, "w": stored_writes, "g": self._encode_targets(targets)}
 
-        await self.writer.append(driver, build)
+        await self._append(driver, build)
 
     async def save_pause(self, driver: Driver, index: int, interrupts: Sequence[Interrupt]) -> None:
         def build() -> StopRecord:
             return {"t": "stop", "c": self._seq, "i": index, "interrupts": self._codec.encode(list(interrupts))}
 
-        await self.writer.append(driver, build)
+        await self._append(driver, build)
 
     async def save_error(self, driver: Driver, index: int, error: BaseException | None) -> None:
         """`None` clears the error. The task's questions stay: an error must not make an approval unanswerable."""
@@ -207,13 +218,13 @@ class Recorder:
         stop = StopRecord(t="stop", c=self._seq, i=index, interrupts=self.checkpoint.stored_interrupts(index))
         if error:
             stop["error"] = repr(error)[:MAX_ERROR_CHARS]
-        await self.writer.append(driver, stop.copy)
+        await self._append(driver, stop.copy)
 
     async def amend(self, driver: Driver, values: Values, added: list[Target]) -> None:
         def build() -> AmendRecord:
             return {"t": "amend", "c": self._seq, "d": self._changes(values), "n": self._encode_targets(added)}
 
-        await self.writer.append(driver, build)
+        await self._append(driver, build)
 
     # Encoding, under the thread's lock
 

@@ -6,20 +6,19 @@ Everything is checked before anything is stored, so a refusal leaves the thread 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, Command, Interrupt, Send
 from toolbind.engine.preconditions import check_can_go_on
-from toolbind.engine.program import Program, as_targets
+from toolbind.engine.program import Program, as_targets, toolsets_in
 from toolbind.engine.progress import Progress
 from toolbind.errors import AlreadyAnsweredError, ResumeError, ToolArgumentsError
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.runtime.approvals import is_review_answer, read_answers
 from toolbind.tools.definition import signature_of
 from toolbind.tools.signature import Arguments, read_signature
-from toolbind.tools.toolset import ToolSet
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 
@@ -144,18 +143,10 @@ def _check_schema(asked: Interrupt, answer: object) -> None:
 
 def _check_edit(program: Program, name: str, args: Arguments) -> None:
     """Refuse a bad edit before any sibling runs. The guard checks again, for tools that cannot be found from here."""
-    tools = [toolset.by_name[name] for toolset in _toolsets_in(program) if name in toolset.by_name]
+    tools = [toolset.by_name[name] for toolset in toolsets_in(program) if name in toolset.by_name]
     if len(tools) != 1:
         return
     try:
         signature_of(tools[0]).validate(args)
     except ToolArgumentsError as error:
         raise ResumeError(f"The edited arguments for {name!r} are invalid: {error}") from None
-
-
-def _toolsets_in(program: Program) -> Iterator[ToolSet]:
-    for node in program.nodes.values():
-        if node.graph:
-            yield from _toolsets_in(node.graph.program)
-        elif node.toolset:
-            yield node.toolset

@@ -2,7 +2,7 @@
 
 A node that is resumed starts again from its first line, and calls its sub-agents again, perhaps in another order. Each
 run has a number in its scope, from which all its ids derive. The roster is a note in the ledger that lists the runs by
-number, each with a digest of its graph and of its input. A call continues the run with the same graph and input.
+number, each with digests of its graph and of its input. A call continues the run with the same graph and input.
 
 But an input may hold the time, or a model's words, and a redeploy changes the graph. Starting afresh would then repeat
 the run's effects, and ask for each approval for ever. So a call that matches no run may stand in for one:
@@ -40,6 +40,7 @@ _EXACT_ONLY = "exact"
 class Claim(NamedTuple):
     number: int
     has_same_input: bool = True
+    is_retry: bool = False  # The run has failed in this very attempt, and the node is trying it again
 
 
 class Roster:
@@ -59,6 +60,7 @@ class Roster:
         self._arrivals = count()
         self._is_in_order = True
         self._taken_by_stand_ins: list[SubgraphCall] = []
+        self._failed: dict[int, SubgraphCall] = {}
 
     @classmethod
     def of(cls, task: Task, scope: Scope) -> Roster:
@@ -71,64 +73,60 @@ class Roster:
     async def claim(self, driver: Driver, call: SubgraphCall, may_continue: Callable[[Checkpoint], bool]) -> Claim:
         """`may_continue` says whether a stand-in should take over the run that has this checkpoint."""
         with self._lock:
-            arrival = next(self._arrivals)
-            number = next((number for number, earlier in self._unclaimed.items() if call.matches(earlier)), None)
+            number = _take_match(self._failed, call)
             if number is not None:
-                del self._unclaimed[number]
+                return Claim(number, is_retry=True)
+            arrival = next(self._arrivals)
+            number = _take_match(self._unclaimed, call)
+            if number is not None:
                 self._is_in_order &= self._order[arrival : arrival + 1] == [number]
                 return Claim(number)
-        if any(map(call.matches, self._taken_by_stand_ins)):
-            await self._restart_task(driver)
-
+        claim = await self._stand_in(driver, call, arrival, may_continue)
         with self._lock:
-            number = self._run_to_stand_in_for(call, arrival)
-        head = None if number is None else self._head_of(number)
-        if head and not may_continue(head):
-            number = None
-        if number is not None and not self._taken_by_stand_ins:  # The first stand-in waits for all
-            await self._wait_for_own_caller(driver, call, arrival, number)
-        with self._lock:
-            if number is not None and number != self._run_to_stand_in_for(call, arrival):
-                number = self._run_with_same_input(call)  # Another stand-in may have been first
-            if number is None:
-                return Claim(next(self._new_numbers))
-            earlier = self._unclaimed.pop(number)
-            self._taken_by_stand_ins.append(earlier)
-            return Claim(number, has_same_input=earlier.input == call.input)
+            return claim or Claim(next(self._new_numbers))
 
     async def list_run(self, driver: Driver, number: int, call: SubgraphCall) -> None:
         """Call it before the run with this number takes the call's input in."""
         if self._task.ledger and self._listed.get(number) != call:
             await self._task.ledger.write(driver, self._key, {str(number): list(call)})
 
+    def release(self, number: int, call: SubgraphCall) -> None:
+        """The run has failed. The same call again is a retry, which must not repeat the run's effects."""
+        with self._lock:
+            self._failed[number] = call
+
     # Stand-ins
 
-    def _run_with_same_input(self, call: SubgraphCall) -> int | None:
-        for number, earlier in self._unclaimed.items():
-            if call.may_be(earlier) and earlier.input == call.input:
-                return number
-        return None
+    async def _stand_in(
+        self, driver: Driver, call: SubgraphCall, arrival: int, may_continue: Callable[[Checkpoint], bool]
+    ) -> Claim | None:
+        if any(map(call.matches, self._taken_by_stand_ins)):
+            await self._restart_task(driver)
+        # Only the first stand-in waits
+        deadline = time.monotonic() + (0 if self._taken_by_stand_ins else WAIT_SECONDS)
+        checked = None
+        while True:
+            with self._lock:
+                number = self._candidate_for(call, arrival)
+                if number is None:
+                    return None
+                head = self._head_of(number)
+                if number != checked and head and not may_continue(head):
+                    return None
+                checked = number
+                if time.monotonic() >= deadline:
+                    earlier = self._unclaimed.pop(number)
+                    self._taken_by_stand_ins.append(earlier)
+                    return Claim(number, has_same_input=call.has_input_of(earlier))
+            await driver.sleep(POLL_SECONDS)
 
-    def _run_to_stand_in_for(self, call: SubgraphCall, arrival: int) -> int | None:
+    def _candidate_for(self, call: SubgraphCall, arrival: int) -> int | None:
         if self._is_exact_only:
             return None
-        number = self._run_with_same_input(call)
-        if number is not None or not self._is_in_order or arrival >= len(self._order):
-            return number
-        earlier = self._unclaimed.get(self._order[arrival])
-        if earlier is None or not call.may_be(earlier):
-            return None
-        # After a failure, with nothing left half done, other input is new work: the next item of a queue, say
-        is_retracing = self._task.was_paused or any(head.tasks for head in self._unclaimed_heads())
-        return self._order[arrival] if is_retracing else None
-
-    async def _wait_for_own_caller(self, driver: Driver, call: SubgraphCall, arrival: int, number: int) -> None:
-        deadline = time.monotonic() + WAIT_SECONDS
-        while time.monotonic() < deadline:
-            await driver.sleep(POLL_SECONDS)
-            with self._lock:
-                if number != self._run_to_stand_in_for(call, arrival):
-                    return
+        numbers = [number for number, earlier in self._unclaimed.items() if call.has_input_of(earlier)]
+        if self._is_in_order:
+            numbers += [number for number in self._order[arrival : arrival + 1] if number in self._unclaimed]
+        return next((number for number in numbers if call.resembles(self._unclaimed[number])), None)
 
     async def _restart_task(self, driver: Driver) -> None:
         assert self._task.ledger is not None
@@ -174,5 +172,13 @@ class Roster:
             head = self._head_of(number)
             if writer is None or head is None:
                 break
-            runs[number] = SubgraphCall(name=None, graph=None, input=input_digest(stored_input_of(writer.thread, head)))
+            runs[number] = SubgraphCall(input_digest(stored_input_of(writer.thread, head)))
         return runs
+
+
+def _take_match(runs: dict[int, SubgraphCall], call: SubgraphCall) -> int | None:
+    for number, earlier in runs.items():
+        if call.matches(earlier):
+            del runs[number]
+            return number
+    return None

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import Any
 
 from toolbind.concurrency.drivers import Driver
-from toolbind.control import Command, GraphInterrupt, Interrupt
+from toolbind.control import Command, GraphInterrupt, GraphSignal, Interrupt
 from toolbind.engine import events
 from toolbind.engine.context import RunContext
 from toolbind.engine.options import RunOptions
@@ -59,22 +59,17 @@ class Run:
         from toolbind.engine.subgraph import start_subgraph  # A program without subgraphs starts sooner without it
 
         siblings = caller.scope.children
-        siblings.start()
-        try:
-            start = await start_subgraph(driver, self._graph, self._options, self._config, caller, input)
-            async with aclosing(self._execute(driver, start.progress.run, input, start)) as run_events:
-                async for event in run_events:
-                    siblings.stop_work()  # Nobody must wait for a stream that may never be read again
-                    try:
-                        yield event
-                    finally:
-                        siblings.resume_work()
-            return
-        except GraphInterrupt as pause:
-            siblings.add_pause(pause)
-        finally:
-            siblings.stop_work()
-        raise await siblings.pause_for_parent(driver)
+        with siblings.child():
+            start, release = await start_subgraph(driver, self._graph, self._options, self._config, caller, input)
+            try:
+                async with aclosing(self._execute(driver, start.progress.run, input, start)) as run_events:
+                    async for event in run_events:
+                        with siblings.at_work(-1):  # Nobody must wait for a stream that may never be read again
+                            yield event
+            except BaseException as error:
+                if not isinstance(error, GraphSignal | GeneratorExit):
+                    release()
+                raise
 
     async def _execute(
         self, driver: Driver, context: RunContext, input: object, start: Start | None = None

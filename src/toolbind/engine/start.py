@@ -16,7 +16,6 @@ from toolbind.engine.task_ids import tasks_of
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.writer import Writer
 from toolbind.messages.reducer import add_messages
-from toolbind.tools.guard import SUPERSEDED
 
 
 class Start(NamedTuple):
@@ -63,7 +62,7 @@ async def take_input(driver: Driver, progress: Progress, input: object) -> None:
     if progress.plan.tasks and recorder and recorder.checkpoint:
         dropped = tasks_of(run.program, recorder.thread, recorder.checkpoint)
         progress.values = close_tasks(
-            run.program, recorder.thread, dropped, progress.values, given=first_task.arg, if_not_begun=SUPERSEDED
+            run.program, recorder.thread, dropped, progress.values, given=first_task.arg, rejects_the_rest=True
         )
         arrived = {}
     progress.plan = Plan([first_task], arrived, [])

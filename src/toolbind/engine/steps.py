@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import AsyncGenerator, Callable, Collection
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from enum import Enum, auto
 from functools import partial
 
@@ -114,13 +114,14 @@ class StepMachine:
                 self._announce(pending)
                 while sink and sink.items:
                     yield sink.items.popleft()
-            if self._run.siblings:
+            if self._run.caller:
                 if self._run.is_unwanted():
                     raise StreamClosed
-                self._run.siblings.check_open()
+                if not self._is_resuming:  # A call that has just been approved does not wait for its siblings' answers
+                    self._run.caller.children.check_open()
 
             if sink and (sink.is_live or len(pending) > 1) and self._tasks[0].node.name != START:
-                async with aclosing(driver.relay(partial(self._step, driver, pending), sink)) as live_events:
+                async with aclosing(driver.relay(partial(self._relayed_step, driver, pending), sink)) as live_events:
                     async for event in live_events:
                         yield event
             else:
@@ -150,14 +151,17 @@ class StepMachine:
             if task.writes is not None:
                 events.show_task_end(task, cached=True)
 
+    async def _relayed_step(self, driver: Driver, pending: list[Task]) -> None:
+        """It goes on while its stream waits to be read, so a subgraph's caller must wait for it all the same."""
+        caller = self._run.caller
+        with caller.children.at_work() if caller else nullcontext():
+            await self._step(driver, pending)
+
     async def _step(self, driver: Driver, pending: list[Task]) -> None:
         recorder = self._progress.recorder
         if self._reader and recorder:
             self._reader.idle_since = None
             recorder.writer.check_held()  # The reader may have used the thread for something else meanwhile
-        siblings = self._run.siblings
-        if siblings:  # A step may go on in the background while its stream waits to be read
-            siblings.resume_work()
         try:
             if len(pending) == 1:
                 await isolated(self._perform(driver, pending[0]))
@@ -169,8 +173,6 @@ class StepMachine:
             if all(task.writes is not None for task in pending):
                 await self._close_step(driver)
         finally:
-            if siblings:
-                siblings.stop_work()
             if self._reader:
                 self._reader.idle_since = time.monotonic()
 

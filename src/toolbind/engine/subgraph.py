@@ -8,6 +8,7 @@ newest checkpoint. If it had finished, that just gives its output again.
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 
 from toolbind.concurrency.drivers import Driver
@@ -29,12 +30,14 @@ from toolbind.runtime.config import RunnableConfig
 
 async def start_subgraph(
     driver: Driver, graph: Compiled, options: RunOptions, config: RunnableConfig, caller: Caller, input: object
-) -> Start:
+) -> tuple[Start, Callable[[], None]]:
+    """The start, and what to call if the run fails."""
     task, scope = caller
     if task.ledger is None or (task.node.graph is graph and not scope.path):
         # Nothing is on record, or the graph is the node itself. Either way it cannot be taken for another
         claim = Claim(scope.next_number("graph"))
-        return _start(graph, context_in_caller(graph, options, config, caller, claim.number), task, claim, input)
+        run = context_in_caller(graph, options, config, caller, claim.number)
+        return _start(graph, run, task, claim, input), lambda: None
 
     stored_input = input
     if input is not None and not isinstance(input, Command):
@@ -51,17 +54,18 @@ async def start_subgraph(
             "That graph goes on with the earlier input. Build the input from the state alone to avoid this.",
             stacklevel=2,
         )
-    return start
+    return start, partial(roster.release, claim.number, call)
 
 
 def _may_continue(graph: Compiled, options: RunOptions, caller: Task, input: object, head: Checkpoint) -> bool:
     """Whether a call that does not match this run should go on with it all the same."""
     assert caller.step.writer is not None
     thread = caller.step.writer.thread
-    has_breakpoints = any(graph.program.breakpoints) or options.interrupt_before or options.interrupt_after
-    was_cut_short = head.tasks and not has_breakpoints and not any(map(head.stored_interrupts, head.stops))
-    if was_cut_short and not thread.has_called_tools(head):
-        return False  # Starting afresh repeats no effect, and loses no answer
+    if not thread.has_called_tools(head) and not any(map(head.stored_interrupts, head.stops)):
+        # Starting afresh repeats no effect. But a person may have seen its result, or have passed its breakpoint
+        has_breakpoints = any(graph.program.breakpoints) or options.interrupt_before or options.interrupt_after
+        if not (has_breakpoints if head.tasks else caller.was_paused):
+            return False
     return not is_other_job(thread, head, input)
 
 
@@ -88,7 +92,7 @@ def _start(graph: Compiled, run: RunContext, caller: Task, claim: Claim, input: 
         starts_over = is_retry and not claim.has_same_input
     else:
         # Starting over is harmless, and lets the subgraph see what `update_state` has changed in its parent
-        starts_over = is_retry or head.first.seq < step_began
+        starts_over = is_retry or claim.is_retry or head.first.seq < step_began
     if starts_over:
         return Start(Progress(run, writer, head.first.parent), input)
     return Start(Progress(run, writer, head), None)

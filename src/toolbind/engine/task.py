@@ -11,7 +11,7 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, Command, GraphInterrupt, Interrupt, ParentCommand, Send
 from toolbind.engine.context import RunContext, Step
 from toolbind.engine.handoffs import joint_output
-from toolbind.engine.program import Branch, Target, as_targets
+from toolbind.engine.program import Branch, Target, as_targets, node_of
 from toolbind.engine.state import Values, Writes
 from toolbind.engine.task_ids import first_name_of, slot_of, task_id, task_ns, task_path
 from toolbind.errors import InvalidUpdateError, did_you_mean
@@ -43,8 +43,7 @@ class Task:
     _config: RunnableConfig | None = None
 
     def __init__(self, run: RunContext, step: Step, index: int, target: Target, send_number: int | None = None) -> None:
-        name = target if isinstance(target, str) else target.node
-        self.node = run.program.nodes[name]
+        self.node = run.program.nodes[node_of(target)]
         self.run = run
         self.step = step
         self.index = index
@@ -128,7 +127,7 @@ class Task:
     async def perform(self, driver: Driver) -> None:
         """Run the node, with its retries. Afterwards either `writes` is set, or the task is paused."""
         while True:
-            scope = Scope(self)
+            scope = Scope(self, outer=self.run.caller)
             token = current_scope.set(scope)
             try:
                 if self.run.activity is None or self.node.name == START:
@@ -154,15 +153,11 @@ class Task:
     async def _attempt(self, driver: Driver, scope: Scope) -> None:
         self.state = self.read_input()
         try:
-            output = await self.node.action(driver, self.state)
+            output = await scope.as_parent(driver, self.node.action(driver, self.state))
         except ParentCommand as signal:
             output = joint_output(self.run.program.channels, self.node.name, signal.commands)
-        except BaseException as error:
-            await scope.children.parent_raised(driver, error)
-            raise
-        if scope.has_children:
-            await scope.children.parent_returned(driver)
         await self.finish_with(driver, output)
+        scope.has_returned = True
 
     async def finish_with(self, driver: Driver, output: object) -> None:
         """Take `output` as what the node returned, and ask its routers where to go."""

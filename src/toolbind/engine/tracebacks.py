@@ -9,6 +9,7 @@ _PLUMBING = (
     "concurrency.",
     "runtime.children",
     "runtime.runnable",
+    "runtime.scope",
     "engine.",
     "graph.",
     "agents.",

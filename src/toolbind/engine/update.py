@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START
-from toolbind.engine.closing import close_tasks, notes_of
+from toolbind.engine.closing import close_tasks
 from toolbind.engine.context import RunContext
 from toolbind.engine.options import RECURSION_LIMIT
 from toolbind.engine.program import NO_PLAN, Program, Target, node_of
@@ -18,7 +18,6 @@ from toolbind.journal.thread import Checkpoint
 from toolbind.journal.views import config_of
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.scope import Scope, current_scope
-from toolbind.tools.guard import SKIPPED
 from toolbind.tools.keys import call_label
 from toolbind.util.values import as_list
 
@@ -35,17 +34,13 @@ async def update_state(
         progress = Progress(run, writer, checkpoint)
         name = as_node or _last_writer(checkpoint)
         waiting = _waiting_tasks(progress)
-        if as_node:  # The update stands for what these tasks would have returned, but for what they have done already
-            ended = [task for task in waiting if task.name == as_node]
-            _close(progress, ended, given=update, if_not_begun=SKIPPED)
         former_targets = progress.plan.tasks
         if name == END and update is None:
             progress.plan = NO_PLAN
         else:
             await _write_as_node(driver, progress, name, update)
         former_indexes = _match_tasks(run.program, former_targets, progress.plan.tasks, ends=as_node)
-        dropped = [task for index, task in enumerate(waiting) if index not in former_indexes and task.name != as_node]
-        _close(progress, dropped, if_not_begun=None)
+        _close(progress, [task for index, task in enumerate(waiting) if index not in former_indexes])
         assert progress.recorder is not None
         await progress.recorder.save_update(driver, progress.values, progress.plan, name, former_indexes)
         return config_of(writer.thread, writer.thread.heads[run.ns])
@@ -77,11 +72,11 @@ def _waiting_tasks(progress: Progress) -> list[PlannedTask]:
     return tasks_of(progress.run.program, recorder.thread, recorder.checkpoint)
 
 
-def _close(progress: Progress, tasks: list[PlannedTask], *, given: object = None, if_not_begun: str | None) -> None:
-    if tasks and progress.recorder and notes_of(progress.recorder.thread, tasks):
-        program = progress.run.program
+def _close(progress: Progress, dropped: list[PlannedTask]) -> None:
+    """A call that has not begun stays open, for a later update or for whichever task comes to it next."""
+    if dropped and progress.recorder:
         thread = progress.recorder.thread
-        progress.values = close_tasks(program, thread, tasks, progress.values, given=given, if_not_begun=if_not_begun)
+        progress.values = close_tasks(progress.run.program, thread, dropped, progress.values, rejects_the_rest=False)
 
 
 def _match_tasks(program: Program, former: list[Target], present: list[Target], ends: str | None) -> list[int | None]:

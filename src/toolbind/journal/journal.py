@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import OrderedDict
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.journal.backend import Backend
@@ -19,7 +20,12 @@ THREADS_IN_MEMORY = 32
 class Journal:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.leases = Leases(backend)
+        self.start_afresh()
+        _journals.add(self)
+
+    def start_afresh(self) -> None:
+        """Also in a forked child: the leases are its parent's, and a thread's lock may have been held at the fork."""
+        self.leases = Leases(self.backend)
         self._lock = threading.Lock()
         self._in_use: WeakValueDictionary[str, Thread] = WeakValueDictionary()
         self._recent: OrderedDict[str, Thread] = OrderedDict()  # Keeps those of `_in_use` alive between runs
@@ -72,6 +78,18 @@ class Journal:
             if len(self._recent) > THREADS_IN_MEMORY:
                 self._recent.popitem(last=False)
             return thread
+
+
+_journals: WeakSet[Journal] = WeakSet()
+
+
+def _start_all_afresh() -> None:
+    for journal in _journals:
+        journal.start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_all_afresh)
 
 
 def check_thread_id(thread_id: object) -> str:

@@ -9,13 +9,11 @@ which always comes before its next tool call.
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from weakref import WeakSet
 
 from toolbind.concurrency.drivers import Driver, Work
 from toolbind.concurrency.workers import running_task
@@ -68,14 +66,6 @@ class Leases:
         self._held: dict[str, str] = {}  # Thread id to owner
         self._lock = threading.Lock()
         self._heartbeat: threading.Thread | None = None
-        _all.add(self)
-
-    def forget(self) -> None:
-        """In a forked child. The leases are its parent's, and it must neither renew them nor take them for alive."""
-        self.stream_readers = {}
-        self._held = {}
-        self._lock = threading.Lock()
-        self._heartbeat = None
 
     async def take(self, driver: Driver, thread_id: str, timeout: float) -> Lease:
         """Wait for the thread's lease, and keep it alive until `release`."""
@@ -147,15 +137,3 @@ class Leases:
                     return
             with suppress(StorageError):  # The next beat may get through. If none does, the next append is refused
                 self.backend.renew(held)
-
-
-_all: WeakSet[Leases] = WeakSet()
-
-
-def _forget_all() -> None:
-    for leases in _all:
-        leases.forget()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_all)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, get_origin
 
 from toolbind.errors import StructuredOutputError, ToolArgumentsError
@@ -13,7 +13,7 @@ from toolbind.replies.repair import read_json
 from toolbind.tools.coerce import fit_arguments
 from toolbind.tools.dialects import standardised
 from toolbind.tools.schema import Schema, describe, resolve, tidy, without_other_names
-from toolbind.tools.unions import check_nothing_lost, has_union_of_objects
+from toolbind.tools.unions import may_lose_keys, validate_losing_nothing
 from toolbind.util.values import clone, to_json
 
 if TYPE_CHECKING:
@@ -82,12 +82,8 @@ class OutputSchema:
             from pydantic import ValidationError
 
             try:
-                value = self._adapter.validate_json(to_json(self._unwrap(fitted)))
-                if has_union_of_objects(self._body):
-                    check_nothing_lost(self._unwrap(fitted), value)
-                return value
-            except ToolArgumentsError as error:
-                raise self._error(str(error)) from None
+                validate = partial(self._adapter.validate_json, to_json(self._unwrap(fitted)))
+                return validate_losing_nothing(validate) if may_lose_keys(self._body) else validate()
             except ValidationError as error:
                 faults = [(fault["loc"], fault["msg"]) for fault in error.errors()]
         raise self._error("; ".join(_describe_fault(path, what) for path, what in faults[:_MAX_FAULTS_SHOWN]))

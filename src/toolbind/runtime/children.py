@@ -6,17 +6,19 @@ does not know of. So these rules hold, however the children were started:
 
     1. A parent that pauses or fails first lets each child finish the step that it is in.
     2. From then on no child starts or goes on. It does so when the parent is resumed.
-    3. A child's pause counts even if the parent has caught it, and all the children's questions are asked together.
+    3. A cancel that a pause has caused does not cut a tool call short.
+    4. A child's pause counts even if the parent has caught it, and all the children's questions are asked together.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 from toolbind.concurrency.drivers import Driver, Work
-from toolbind.control import GraphInterrupt, Interrupt
+from toolbind.control import GraphInterrupt, GraphSignal, Interrupt, ParentCommand
 
 T = TypeVar("T")
 
@@ -37,30 +39,39 @@ class EarlierChildren(Protocol):
 
 
 class Children:
-    def __init__(self) -> None:
+    def __init__(self, *, are_recorded: bool) -> None:
         self.is_closed = False
         self.is_paused = False
+        self.is_pause_on_its_way = False  # A child's, or the parent's own, which it may yet catch
         self.earlier: EarlierChildren | None = None
         self.lock = threading.Lock()
+        self._are_recorded = are_recorded
         self._at_work = 0
         self._questions: dict[str, Interrupt] = {}
+        self._handoffs: list[ParentCommand] = []
 
     # What a child does
 
-    async def run(self, driver: Driver, work: Callable[[], Work[T]]) -> T:
-        self.start()
-        try:
-            return await work()
-        except GraphInterrupt as pause:
-            self.add_pause(pause)
-        finally:
-            self.stop_work()
-        raise await self.pause_for_parent(driver)
-
-    def start(self) -> None:
-        with self.lock:
+    @contextmanager
+    def child(self) -> Iterator[None]:
+        with self.at_work():
             self.check_open()
-            self._at_work += 1
+            try:
+                yield
+            except GraphSignal as signal:
+                self._add(signal)
+                raise
+
+    @contextmanager
+    def at_work(self, change: int = 1) -> Iterator[None]:
+        """For this long, the parent waits for one more child, or with -1 for one fewer."""
+        with self.lock:
+            self._at_work += change
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._at_work -= change
 
     def check_open(self) -> None:
         if not self.is_closed:
@@ -71,63 +82,51 @@ class Children:
         pause.add_note(_TOO_LATE)
         raise pause
 
-    def resume_work(self) -> None:
+    def _add(self, signal: GraphSignal) -> None:
         with self.lock:
-            self._at_work += 1
-
-    def stop_work(self) -> None:
-        with self.lock:
-            self._at_work -= 1
-
-    def add_pause(self, pause: GraphInterrupt) -> None:
-        with self.lock:
-            self.is_paused = True
-            self._questions.update({question.id: question for question in pause.interrupts})
-
-    async def pause_for_parent(self, driver: Driver) -> GraphInterrupt:
-        """What a paused child raises. An async one waits for its siblings, which a `TaskGroup` would then cancel."""
-        if driver.is_async:
-            await self.close_when_idle(driver)
-        return self._joint_pause()
+            self.is_pause_on_its_way = True
+            if isinstance(signal, GraphInterrupt):
+                self.is_paused = True
+                self._questions.update({question.id: question for question in signal.interrupts})
+            elif isinstance(signal, ParentCommand) and signal not in self._handoffs:
+                self._handoffs.append(signal)
 
     # What the parent does
 
-    async def close_when_idle(self, driver: Driver) -> None:
+    def close(self) -> None:
+        with self.lock:
+            self.is_closed = True
+
+    async def wait_until_idle(self, driver: Driver) -> None:
         await driver.sleep(0)  # Children that are only scheduled get to start
-        while True:
-            with self.lock:
-                if not self._at_work:
-                    self.is_closed = True
-                    return
+        while self._at_work:
             await driver.sleep(POLL_SECONDS)
 
     async def parent_returned(self, driver: Driver) -> None:
         """Children may outlive a parent that has finished, since it will not start them again."""
         if self.is_paused:
             await self._stop(driver)
-            raise self._joint_pause()
+            raise self._joint_signal()
         if self.earlier:
             self.earlier.warn_if_forgotten()
 
-    async def parent_raised(self, driver: Driver, error: BaseException) -> None:
-        """Raises the joint pause if the error is a pause. Otherwise the caller raises the error."""
-        if not isinstance(error, Exception):  # A cancel or Ctrl-C waits for nothing
-            self.is_closed = True
-            return
-        pause = as_pause(error)
-        if pause:
-            self.add_pause(pause)
+    async def parent_raised(self, driver: Driver, error: Exception) -> None:
+        """If the error is a signal, this raises it joined with the children's. Otherwise the caller raises it."""
+        signals = _signals_in(error)
+        for signal in signals:
+            self._add(signal)
         await self._stop(driver)
-        if pause:
-            raise self._joint_pause() from None
+        if signals:
+            raise self._joint_signal() from None
 
     async def _stop(self, driver: Driver) -> None:
-        with self.lock:
-            self.is_closed = True
-        while self._at_work:
-            await driver.sleep(POLL_SECONDS)
+        self.close()
+        if self._are_recorded and self._at_work:
+            await self.wait_until_idle(driver)
 
-    def _joint_pause(self) -> GraphInterrupt:
+    def _joint_signal(self) -> GraphSignal:
+        if not self.is_paused:
+            return ParentCommand.joining(self._handoffs)
         with self.lock:
             questions = self._questions.copy()
         if self.earlier:  # Somebody may hold their ids, and must still be able to answer
@@ -135,15 +134,27 @@ class Children:
         return GraphInterrupt(list(questions.values()))
 
 
-def as_pause(error: Exception) -> GraphInterrupt | None:
-    """A `TaskGroup` wraps the pauses of its tasks, and they must not count as a failure."""
-    if isinstance(error, GraphInterrupt):
-        return error
+def _signals_in(error: Exception) -> list[GraphSignal]:
+    """Empty if there is any real error. A `TaskGroup` wraps the signals of its tasks."""
+    if isinstance(error, GraphInterrupt | ParentCommand):
+        return [error]
     if not isinstance(error, ExceptionGroup):
-        return None
-    questions = {}
-    for pause in map(as_pause, error.exceptions):
-        if pause is None:
-            return None
-        questions.update({question.id: question for question in pause.interrupts})
-    return GraphInterrupt(list(questions.values()))
+        return []
+    parts = [_signals_in(each) for each in error.exceptions]
+    if not all(parts):
+        return []
+    return [signal for part in parts for signal in part]
+
+
+async def shielded_if(should_go_on: Callable[[], bool], work: Work[T]) -> T:
+    """Await the work. A cancel is raised only once the work has ended, and reaches it unless `should_go_on`."""
+    import asyncio
+
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        if not should_go_on():
+            task.cancel()
+        await asyncio.gather(task, return_exceptions=True)  # A second cancel does reach it
+        raise

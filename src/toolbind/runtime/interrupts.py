@@ -21,6 +21,7 @@ def interrupt(value: object, *, response_schema: Any = None) -> Any:
     is_in_tool = bool(scope.path)
     if ledger is not None and ledger.is_answered(interrupt_id, may_use_spare=not is_in_tool):
         return _validated(ledger.answer(interrupt_id), response_schema)
+    scope.children.is_pause_on_its_way = True
     raise GraphInterrupt([Interrupt(value, interrupt_id, _as_json_schema(response_schema))])
 
 

@@ -168,18 +168,26 @@ async def _batch(
     if len(configs) != len(inputs):
         raise ValueError(f"batch got {len(inputs)} inputs but {len(configs)} configs.")
 
+    signals: list[GraphSignal] = []
+
     async def invoke_one(index: int) -> object:
         try:
             return await driver.invoke(runnable, inputs[index], configs[index], **kwargs)
+        except GraphSignal as signal:
+            signals.append(signal)  # The other inputs go on. The node around them joins their signals with this one
+            return None
         except Exception as error:
-            if return_exceptions and not isinstance(error, GraphSignal):
+            if return_exceptions:
                 return error
             raise
 
     limit = None
     if configs and configs[0]:
         limit = configs[0].get("max_concurrency")
-    return await driver.map(invoke_one, range(len(inputs)), limit)
+    outputs = await driver.map(invoke_one, range(len(inputs)), limit)
+    if signals:
+        raise signals[0]
+    return outputs
 
 
 class RunnableLambda(Runnable[Input, Output]):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar, cast
 
 from toolbind.concurrency.drivers import Driver, Work
+from toolbind.errors import ToolTimeoutError
 from toolbind.messages.types import BaseMessage
-from toolbind.runtime.children import Children
+from toolbind.runtime.children import Children, shielded_if
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
 from toolbind.runtime.context import Context, Runtime, Store, StreamWriter, discard
 from toolbind.runtime.ledger import Ledger
@@ -60,10 +61,12 @@ class Scope:
     Each call has a scope of its own, so calls that run side by side cannot swap numbers.
     """
 
-    __slots__ = ("_children", "config", "counts", "jump", "path", "task")
+    __slots__ = ("_children", "config", "counts", "has_returned", "jump", "outer", "path", "task")
 
-    def __init__(self, task: RunningTask, path: str = "", config: Config = None) -> None:
+    def __init__(self, task: RunningTask, path: str = "", config: Config = None, outer: Scope | None = None) -> None:
         self.task = task
+        self.outer = outer  # The scope that this one runs inside, in the same graph or the one above
+        self.has_returned = False
         self.path = path
         self.config = config  # Where it differs from the task's
         self.counts: dict[str, int] = {}
@@ -74,18 +77,57 @@ class Scope:
     def children(self) -> Children:
         with _lock:
             if self._children is None:
-                self._children = Children()
+                self._children = Children(are_recorded=self.task.ledger is not None)
             return self._children
 
     @property
-    def has_children(self) -> bool:
-        return self._children is not None
+    def is_in_background(self) -> bool:
+        """Whether code that runs here has outlived a node or a tool that returned. Nothing will start it again."""
+        for scope in self._with_outer():
+            if scope.has_returned:
+                return True
+            if scope._children and scope._children.is_closed:  # noqa: SLF001
+                break
+        return False
 
-    def as_child(self, driver: Driver, work: Callable[[], Work[T]]) -> Work[T]:
-        """Do work that is recorded, and that the program may have started beside other work."""
+    def _with_outer(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.outer
+
+    def _children_around(self) -> list[Children]:
+        return [scope._children for scope in self._with_outer() if scope._children]  # noqa: SLF001
+
+    # The rules of `children.py`
+
+    async def as_parent(self, driver: Driver, work: Work[T]) -> T:
+        """Await a node, a tool's body or a call's hooks."""
+        try:
+            value = await work
+        except BaseException as error:
+            if isinstance(error, Exception) and not isinstance(error, ToolTimeoutError):
+                await self.children.parent_raised(driver, error)
+            self.children.close()  # A cancel, Ctrl-C or a time limit waits for nothing
+            raise
+        if self._children:
+            await self._children.parent_returned(driver)
+        return value
+
+    async def as_child(self, work: Callable[[], Work[T]]) -> T:
+        """Do work that the program may have started beside other work."""
         if self.task.ledger is None:
-            return work()
-        return self.children.run(driver, work)
+            return await work()
+        with self.children.child():
+            return await work()
+
+    def outlasting_a_pause(self, driver: Driver, work: Work[T]) -> Work[T]:
+        """For a tool call, which a `TaskGroup` would cancel when a task beside it pauses."""
+        if not driver.is_async or self.task.ledger is None or not self._children_around():
+            return work
+        return shielded_if(lambda: any(each.is_pause_on_its_way for each in self._children_around()), work)
+
+    # Paths
 
     def next_number(self, label: str) -> int:
         with _lock:
@@ -104,6 +146,8 @@ class Scope:
     def key_of(self, path: str) -> str:
         """What the journal knows a claimed path by."""
         return digest(self.task.id + path)
+
+    # The config
 
     def config_for_program(self) -> RunnableConfig:
         """The config as a node or a tool gets it."""

@@ -16,7 +16,7 @@ def other_names_in(cls: type, hints: dict[str, object], shown: set[str]) -> dict
     takes_own_name = bool(config.get("populate_by_name") or config.get("validate_by_name"))
     others = {}
     for name, field in _fields_of(cls, hints).items():
-        names = accepted_names(field)
+        names = _accepted_names(field)
         if takes_own_name:
             names.append(name)
         first = next((each for each in names if each in shown), None)
@@ -25,7 +25,7 @@ def other_names_in(cls: type, hints: dict[str, object], shown: set[str]) -> dict
     return others
 
 
-def accepted_names(field: FieldInfo) -> list[str]:
+def _accepted_names(field: FieldInfo) -> list[str]:
     alias = field.validation_alias or field.alias
     return [choice for choice in getattr(alias, "choices", [alias]) if isinstance(choice, str)]
 

@@ -38,7 +38,7 @@ from toolbind.tools.definition import ToolDefinition, signature_of
 from toolbind.tools.guard import CallState, Guard
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.keys import call_label, execution_label
-from toolbind.tools.nested import NestedCalls, as_parent
+from toolbind.tools.nested import NestedCalls
 from toolbind.tools.results import Outcome, mention_edit, to_outcome
 from toolbind.tools.scope import CallHooks, CallScope, scope_of_body
 from toolbind.tools.signature import Arguments
@@ -132,7 +132,7 @@ async def _hand_to_tool(
         return _refuse(scope, call, scope.pipeline.toolset.why_not_found(call["name"]))
     scope = scope.handing_to(tool, state)
     if not overrides_invoke(tool):
-        return await _execute(driver, tool, call, scope, None)
+        return await scope.outlasting_a_pause(driver, _execute(driver, tool, call, scope, None))
     # A subclass's own `invoke` comes first. Its `super().invoke` rejoins the path at `invoke_with_call`
     token = current_scope.set(scope)
     try:
@@ -147,7 +147,7 @@ async def _hand_to_tool(
 
 async def invoke_with_call(driver: Driver, tool: ToolDefinition, call: ToolCall, config: Config) -> Outcome:
     scope = scope_for(config)
-    return await scope.as_child(driver, partial(_execute, driver, tool, call, scope, config))
+    return await scope.as_child(lambda: scope.outlasting_a_pause(driver, _execute(driver, tool, call, scope, config)))
 
 
 async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: Scope, config: Config) -> Outcome:
@@ -203,6 +203,12 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
 async def invoke_with_arguments(driver: Driver, tool: ToolDefinition, args: Arguments, config: Config) -> object:
     """Steps 4 and 5 for `tool.invoke({…})`. A plain value is not recorded, so nobody can be asked to approve it."""
     scope = scope_for(config)
+    return await scope.as_child(partial(_execute_unrecorded, driver, tool, args, scope, config))
+
+
+async def _execute_unrecorded(
+    driver: Driver, tool: ToolDefinition, args: Arguments, scope: Scope, config: Config
+) -> object:
     call: ToolCall = {"name": tool.name, "args": args, "id": None}
     path = scope.claim(_label_for(tool, call, scope))
 
@@ -225,7 +231,8 @@ async def invoke_with_arguments(driver: Driver, tool: ToolDefinition, args: Argu
     body_scope = scope_of_body(scope, path, runtime.config)
     arguments = values | _injected(tool, call, runtime, body_scope)
     try:
-        value = await as_parent(driver, body_scope, _run_body(driver, tool, call, arguments, body_scope))
+        value = await body_scope.as_parent(driver, _run_body(driver, tool, call, arguments, body_scope))
+        body_scope.has_returned = True
     except ToolException as error:
         if not tool.handle_tool_error:
             raise

@@ -9,7 +9,7 @@ from __future__ import annotations
 import warnings
 from types import UnionType
 
-from toolbind.tools.schema import Schema, map_subschemas, resolve
+from toolbind.tools.schema import Schema, map_subschemas, resolve, subschemas_of
 
 _TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 _OTHER_TYPE_NAMES = {
@@ -22,7 +22,7 @@ _OTHER_TYPE_NAMES = {
     "dict": "object",
 }
 _BOUNDS = (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum"))
-_SAYS_WHAT_IT_IS = ("$ref", "allOf", "anyOf", "oneOf", "const")
+_EXCLUDE_NULL = ("$ref", "allOf", "const")
 
 # The kind of value that each keyword takes
 _KINDS: dict[type | UnionType, tuple[str, ...]] = {
@@ -41,10 +41,10 @@ _KIND_OF = {keyword: kind for kind, keywords in _KINDS.items() for keyword in ke
 
 
 def standardised(root: Schema) -> Schema:
+    root = {keyword: value for keyword, value in root.items() if keyword != "nullable"}  # Arguments are an object
     dialect = str(root.get("$schema", ""))
     if "draft-04" in dialect or "draft-03" in dialect:  # What sets these apart is translated below
-        root = {keyword: value for keyword, value in root.items() if keyword != "$schema"}
-        dialect = ""
+        root["$schema"] = "http://json-schema.org/draft-07/schema#"
     has_prefix_items = not dialect or "2020" in dialect
 
     def visit(given: Schema) -> Schema:
@@ -57,11 +57,19 @@ def standardised(root: Schema) -> Schema:
             schema["prefixItems"] = schema.pop("items")
             if isinstance(schema.get("additionalItems"), dict | bool):
                 schema["items"] = schema.pop("additionalItems")
-        if "anyOf" not in schema and any(_is_dangling(branch, root) for branch in schema.get("oneOf", ())):
-            schema["anyOf"] = schema.pop("oneOf")  # A branch that cannot be checked matches beside the right one
-        return _translate_nullable(map_subschemas(schema, visit))
+        schema = map_subschemas(schema, visit)
+        # What cannot be checked matches anything, and that must not count against a value
+        if "oneOf" in schema and "anyOf" not in schema and _has_dangling_reference({"oneOf": schema["oneOf"]}, root):
+            schema["anyOf"] = schema.pop("oneOf")
+        if "not" in schema and _has_dangling_reference({"not": schema["not"]}, root):
+            warn_of_unusable("not", schema.pop("not"))
+        return _translate_nullable(schema)
 
-    return visit(root)
+    result = visit(root)
+    components = result.get("components")
+    if isinstance(components, dict) and isinstance(components.get("schemas"), dict):  # OpenAPI's place for `$defs`
+        result["components"] = {**components, "schemas": visit({"$defs": components["schemas"]})["$defs"]}
+    return result
 
 
 def warn_of_unusable(keyword: str, value: object) -> None:
@@ -132,9 +140,11 @@ def _translate_types(schema: Schema) -> None:
 def _translate_nullable(schema: Schema) -> Schema:
     if schema.pop("nullable", None) is not True:
         return schema
-    if not schema.keys().isdisjoint(_SAYS_WHAT_IT_IS):
+    if not schema.keys().isdisjoint(_EXCLUDE_NULL):
         notes: Schema = {keyword: schema.pop(keyword) for keyword in ("description", "default") if keyword in schema}
         return {"anyOf": [schema, {"type": "null"}], **notes}
+    for keyword in schema.keys() & {"anyOf", "oneOf"}:  # In place, since a `$ref` may point at one of the branches
+        schema[keyword] = [*schema[keyword], {"type": "null"}]
     if "type" in schema:
         types = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
         schema["type"] = list(dict.fromkeys([*types, "null"]))
@@ -143,6 +153,5 @@ def _translate_nullable(schema: Schema) -> Schema:
     return schema
 
 
-def _is_dangling(schema: object, root: Schema) -> bool:
-    reference = schema.get("$ref") if isinstance(schema, dict) else None
-    return isinstance(reference, str) and resolve(reference, root) is None
+def _has_dangling_reference(schema: Schema, root: Schema) -> bool:
+    return any("$ref" in each and resolve(each["$ref"], root) is None for each in subschemas_of(schema))

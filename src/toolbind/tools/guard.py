@@ -25,7 +25,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command, GraphInterrupt, Interrupt, ParentCommand
-from toolbind.errors import ResumeError
+from toolbind.errors import ResumeError, ThreadBusyError
 from toolbind.messages.calls import AnyCall, ToolCall, is_whole
 from toolbind.messages.tool_results import error_result, refusal, unknown_outcome
 from toolbind.messages.types import ToolMessage
@@ -38,7 +38,6 @@ OUTCOME_UNKNOWN = (
     "effect. It was not run again. Check before you repeat it."
 )
 SUPERSEDED = "This call was rejected and not run: the user sent a new message instead."
-SKIPPED = "This call was not run: the program skipped it."
 UNANSWERED = "This call was stopped at a question that the user did not answer. It may have partly run."
 
 
@@ -161,7 +160,11 @@ class Guard:
             if "|" in task.ns:  # It is inside a subgraph
                 note["ns"] = task.ns
         # The start must be on the disk before the effect is in the world
-        await self.ledger.write(driver, self.key, note, flush=state is CallState.STARTED)
+        try:
+            await self.ledger.write(driver, self.key, note, flush=state is CallState.STARTED)
+        except ThreadBusyError:
+            if not self.scope.is_in_background:  # Such work goes on unrecorded once its run has ended
+                raise
         self.note.update(note)
 
     async def record_exception(self, driver: Driver, error: Exception) -> CallState:
@@ -185,7 +188,7 @@ def has_begun(note: CallNote) -> bool:
     return note.get("state", CallState.NEW) not in (CallState.NEW, CallState.AWAITING)
 
 
-def recorded_outcome(note: CallNote, call: AnyCall, if_not_begun: str = SUPERSEDED) -> Outcome:
+def recorded_outcome(note: CallNote, call: AnyCall) -> Outcome:
     """What there is to say of a call that will not run any more: on resume, or when its task is dropped."""
     match note.get("state"):
         case CallState.DONE:
@@ -199,6 +202,6 @@ def recorded_outcome(note: CallNote, call: AnyCall, if_not_begun: str = SUPERSED
             return error_result(call, f"Error: {note['error']}. The call was not run again.")
         case CallState.PAUSED:
             return unknown_outcome(call, UNANSWERED)
-    if is_whole(call):
-        return error_result(call, if_not_begun)
+    if is_whole(call):  # It never started, and new input has overtaken it
+        return error_result(call, SUPERSEDED)
     return refusal(call)

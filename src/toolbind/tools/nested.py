@@ -14,7 +14,6 @@ from typing import TypeVar
 
 from toolbind.concurrency.drivers import Driver, Work, run_from_thread
 from toolbind.control import Command, GraphInterrupt
-from toolbind.errors import ToolTimeoutError
 from toolbind.messages.calls import ToolCall
 from toolbind.messages.convert import to_message
 from toolbind.messages.tool_results import call_done, refusal
@@ -29,21 +28,6 @@ from toolbind.util.values import as_list
 T = TypeVar("T")
 
 MAX_DEPTH = 16
-
-
-async def as_parent(driver: Driver, scope: Scope, work: Work[T]) -> T:
-    """Await a body or a call's hooks, under the rules of `runtime/children.py`."""
-    try:
-        value = await work
-    except ToolTimeoutError:
-        scope.children.is_closed = True  # Waiting for the children would defeat the time limit
-        raise
-    except BaseException as error:
-        await scope.children.parent_raised(driver, error)
-        raise
-    if scope.has_children:
-        await scope.children.parent_returned(driver)
-    return value
 
 
 class NestedCalls:
@@ -71,9 +55,10 @@ class NestedCalls:
         if not isinstance(outer, CallScope) or (self._has_ended and not outer.children.is_paused):
             raise RuntimeError(NO_TOOLS_TO_CALL)
         try:
-            return await outer.children.run(driver, partial(self._run, driver, outer, name, dict(args)))
+            with outer.children.child():
+                return await self._run(driver, outer, name, dict(args))
         except GraphInterrupt:
-            outer.children.is_closed = True  # A caller that catches the pause must not go on to its next call
+            outer.children.close()  # A caller that catches the pause must not go on to its next call
             raise
 
     async def _run(self, driver: Driver, outer: CallScope, name: str, args: dict[str, object]) -> ToolMessage:
@@ -105,14 +90,16 @@ class NestedCalls:
     async def around(self, driver: Driver, work: Work[T]) -> T:
         """Await the caller. Its calls end before it does, so that its outcome has their updates."""
         try:
-            return await as_parent(driver, self._scope, self._with_its_calls(driver, work))
+            value = await self._scope.as_parent(driver, self._with_its_calls(driver, work))
         finally:
             self._has_ended = True
+        self._scope.has_returned = True
+        return value
 
     async def _with_its_calls(self, driver: Driver, work: Work[T]) -> T:
         value = await work
         if self._ids:
-            await self._scope.children.close_when_idle(driver)
+            await self._scope.children.wait_until_idle(driver)
         return value
 
     def as_own(self, value: T, call: ToolCall) -> T:

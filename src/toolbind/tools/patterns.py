@@ -22,7 +22,9 @@ def _searcher(pattern: str) -> Callable[[str], object]:
         pass
     from regress import Regex, RegressError
 
+    # The flag is what gives these escapes their meaning. It also makes a needless escape, such as "\-", an error
+    flags = "u" if re.search(r"\\[pPu]\{", pattern) else ""
     try:
-        return Regex(pattern, "u").find
+        return Regex(pattern, flags).find
     except RegressError as error:
         raise ValueError(str(error)) from None

@@ -102,6 +102,18 @@ def map_subschemas(schema: Schema, change: Callable[[Schema], Schema]) -> Schema
     return changed
 
 
+def subschemas_of(schema: Schema) -> list[Schema]:
+    """The schema itself, and all that it holds at any depth."""
+    found = []
+
+    def visit(each: Schema) -> Schema:
+        found.append(each)
+        return map_subschemas(each, visit)
+
+    visit(schema)
+    return found
+
+
 def resolve(reference: str, root: Schema) -> Schema | None:
     """The target of a local `$ref`. Remote ones are never fetched."""
     if reference != "#" and not reference.startswith("#/"):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from toolbind.concurrency.drivers import Driver, Work
 from toolbind.messages.calls import ToolCall
 from toolbind.runtime.config import Config
-from toolbind.runtime.scope import RunningTask, Scope
+from toolbind.runtime.scope import Scope
 from toolbind.tools.definition import ToolDefinition
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.results import Outcome
@@ -41,7 +41,7 @@ class CallScope(Scope):
 
     def __init__(
         self,
-        task: RunningTask,
+        outer: Scope,
         path: str,
         config: Config,
         pipeline: Pipeline,
@@ -49,7 +49,7 @@ class CallScope(Scope):
         depth: int = 0,
         handed_to: ToolDefinition | None = None,
     ) -> None:
-        super().__init__(task, path, config)
+        super().__init__(outer.task, path, config, outer)
         self.pipeline = pipeline
         self.state = state
         self.depth = depth  # How many `call_tool`s lie between the model's call and this one
@@ -58,16 +58,16 @@ class CallScope(Scope):
 
     def handing_to(self, tool: ToolDefinition, state: object) -> CallScope:
         """The same place in the task, once the hooks have settled the tool and the state."""
-        scope = CallScope(self.task, self.path, self.config, self.pipeline, state, self.depth, tool)
+        scope = CallScope(self, self.path, self.config, self.pipeline, state, self.depth, tool)
         scope.counts = self.counts  # Shared, so that a hook which runs the tool twice gets two keys
         return scope
 
     def for_nested_call(self, path: str) -> CallScope:
-        return CallScope(self.task, path, self.config, self.pipeline, self.state, self.depth + 1)
+        return CallScope(self, path, self.config, self.pipeline, self.state, self.depth + 1)
 
 
 def scope_of_body(outer: Scope, path: str, config: Config) -> Scope:
     """Under a `ToolNode`, a body keeps its call's pipeline and state, for the tools that it calls in turn."""
     if isinstance(outer, CallScope):
-        return CallScope(outer.task, path, config, outer.pipeline, outer.state, outer.depth)
-    return Scope(outer.task, path, config)
+        return CallScope(outer, path, config, outer.pipeline, outer.state, outer.depth)
+    return Scope(outer.task, path, config, outer)

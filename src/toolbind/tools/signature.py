@@ -17,7 +17,7 @@ from toolbind.tools.dialects import standardised
 from toolbind.tools.docstrings import split_docstring
 from toolbind.tools.injection import INJECTED_TYPES, InjectedState, InjectedToolArg, ToolRuntime, injector_for
 from toolbind.tools.schema import Schema, describe, tidy, without_other_names
-from toolbind.tools.unions import check_nothing_lost, has_union_of_objects
+from toolbind.tools.unions import may_lose_keys, validate_losing_nothing
 from toolbind.util.functions import read_parameters
 from toolbind.util.values import clone, strict_json
 
@@ -224,7 +224,7 @@ def _from_parameters(parameters: list[Parameter], hints: dict[str, Any]) -> Sign
     _show_defaults(schema, defaults)
 
     mutable = {name: default for name, default in defaults.items() if type(default) in (list, dict)}
-    has_union = has_union_of_objects(schema)
+    has_union = may_lose_keys(schema)
 
     def check(args: Arguments) -> Arguments:
         values: Arguments = _check_types(adapter, args, has_union)
@@ -265,7 +265,7 @@ def _from_class(cls: Any) -> Signature:
         raise ToolDefinitionError(f"args_schema must describe an object with named fields, and {cls!r} does not.")
     for name in injected:
         schema["properties"].pop(name, None)
-    has_union = has_union_of_objects(schema)
+    has_union = may_lose_keys(schema)
 
     def check(args: Arguments) -> Arguments:
         value = _check_types(adapter, args, has_union)
@@ -279,13 +279,11 @@ def _from_class(cls: Any) -> Signature:
 def _check_types(adapter: TypeAdapter[Any], args: Arguments, has_union: bool) -> Any:
     try:
         # A body that changes its arguments must not change the history. A strict model would take no date as text.
-        value = adapter.validate_python(clone(args), strict=False)
+        validate = partial(adapter.validate_python, clone(args), strict=False)
+        return validate_losing_nothing(validate) if has_union else validate()
     except ValueError as error:
         problems = [(each["loc"], each["msg"]) for each in error.errors()]  # type: ignore[attr-defined]
         raise _arguments_error(problems) from None
-    if has_union:
-        check_nothing_lost(args, value)
-    return value
 
 
 def _from_json_schema(given: Schema) -> Signature:

@@ -51,7 +51,7 @@ class SqliteSaver(BaseCheckpointSaver):
 
     @property
     def conn(self) -> sqlite3.Connection:
-        """The connection that the saver writes with. After a fork it is a new one."""
+        """The connection that the saver writes with."""
         own: sqlite3.Connection | None = vars(self).get("conn")
         return own or self.__database.lend_connection()
 
