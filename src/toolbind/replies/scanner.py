@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from functools import cached_property, lru_cache
+from string import ascii_letters
 from typing import Literal, TypeAlias
 
 from toolbind.replies import formats
@@ -47,6 +48,14 @@ class TokenSet:
         self.initials = {literal[0] for literal in literals}
         self._literals = sorted(literals, key=len, reverse=True)  # So the longest of those that match wins
         self._patterns = patterns
+        # A chunk with any part of a token has one of the `signs`, or ends in one of the `word_starts`.
+        # A letter would be a poor sign, so a token that begins with a word has the character after that word
+        self.signs: set[str] = set()
+        self.word_starts: tuple[str, ...] = ()
+        for literal in literals:
+            word_length = len(literal) - len(literal.lstrip(ascii_letters) or literal)
+            self.signs.add(literal[word_length])
+            self.word_starts += tuple(literal[: size + 1] for size in range(word_length))
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:

@@ -40,9 +40,8 @@ class CallGate:
     def feed(self, text: str) -> str:
         """Take the next chunk, and return what may be shown now."""
         scanner = self._scanner
-        if not (self._pending or scanner.at_answer_start or self._is_closed) and scanner.tokens.initials.isdisjoint(
-            text
-        ):
+        is_plain = scanner.tokens.signs.isdisjoint(text) and not text.endswith(scanner.tokens.word_starts)
+        if is_plain and not (self._pending or scanner.at_answer_start or self._is_closed):
             self._passed = (self._passed + text)[-LOOKBEHIND:]
             return text
         if self._is_closed and len(self._pending) > _LONGEST_EXAMPLE:
