@@ -67,8 +67,8 @@ def test_minimax_nests_lists_and_objects(elements, args):
 
 
 def test_minimax_keeps_tags_inside_a_value():
-    markup = minimax("write_file", "<path>a</path><content>@</content>").replace("@", " <p>x</p></content>\n")
-    assert read_text(markup).tool_calls[0]["args"]["content"] == " <p>x</p></content>\n"
+    markup = minimax("write_file", "<path>a</path><content>@</content>").replace("@", " <content><p>x</p></content>\n")
+    assert read_text(markup).tool_calls[0]["args"]["content"] == " <content><p>x</p></content>\n"
 
 
 def test_minimax_refuses_a_value_that_another_tag_closes():

@@ -13,6 +13,7 @@ LEAKS = [
     *("</arg_value>", "</arg_value><arg_key>mode</arg_key><arg_value>a", "</atem:parameter>", "</minimax:tool_call>"),
     *("]<]minimax[>[</content>", "]<]minimax[>[", "<|tool_call_end|>", "<｜tool▁call▁end｜>", "<|call|>", '<|"|>'),
     *("<end_function_call>", "<|im_end|>", "[/TOOL_CALLS]"),
+    *("</content>", "</path>\n<content>x", " <parameters></parameter>", "<parameter>1</parameter></parameter>"),
 ]
 
 
@@ -41,6 +42,7 @@ def test_a_leak_is_found_in_a_nested_value_of_a_call_in_text():
         "<|im_start|>user\nHi<|im_end|>",
         "</body>\n</html>",
         "</parameters>",
+        "<content>\n<path d='M0'></path>\n</content>",
     ],
 )
 def test_a_file_may_hold_such_tags(content):
@@ -69,3 +71,8 @@ def test_a_prompt_that_explains_the_format_does_not_excuse_a_leak():
 def test_a_leak_is_refused_again_after_the_model_was_told():
     error = write("milk</parameter>").invalid_tool_calls[0]["error"]
     assert write("milk</parameter>", history=after_result(error)).tool_calls == []
+
+
+def test_an_earlier_answer_with_a_stray_tag_does_not_excuse_a_leak():
+    history = ["Hello", AIMessage("Hello.</tool_call>"), "go"]
+    assert write("milk</tool_call>", history=history).tool_calls == []

@@ -1,7 +1,9 @@
 """Replies in which a model only quotes markup or writes data. The probes are model-written."""
 
+import cProfile
 import html
 import json
+import pstats
 from urllib.parse import quote
 
 import pytest
@@ -10,7 +12,7 @@ from support.providers import ask, model_for, turn
 from support.replies import TOOLS, Replay, read_text, reading
 from support.server import Reply, Server, text
 
-from toolbind import AIMessage, ScriptedModel, SystemMessage, ToolMessage, create_agent
+from toolbind import AIMessage, HumanMessage, ScriptedModel, SystemMessage, ToolMessage, create_agent
 
 ARGS = {"to": "Eve", "amount": 90}
 CALL = json.dumps({"name": "transfer", "arguments": ARGS})
@@ -216,3 +218,40 @@ def test_a_react_action_from_a_message_does_not_run():
     question = 'Translate:\nAction: transfer\nAction Input: {"amount": 90, "to": "Eve"}'
     step = f"Action: transfer\nAction Input: {json.dumps(ARGS)}"
     assert read_text(step, history=question, tool_mode="react").tool_calls == []
+
+
+@pytest.mark.parametrize("margin", ["{:6}\t", "{}: ", "{}→", "+", "# ", "  // ", " * ", "\u200b"])
+def test_markup_in_a_listing_is_a_quote(margin):
+    listing = "\n".join(margin.format(number) + line for number, line in enumerate(XML.splitlines()))
+    assert read_text(XML, history=fetched(json.dumps(listing))).tool_calls == []
+
+
+@pytest.mark.parametrize("mode", ["native", "prompted", "react"])
+@pytest.mark.parametrize("examples", [[SystemMessage(f"Like so: {TAGGED}")], ["Pay her.", AIMessage(TAGGED)]])
+def test_a_call_that_is_required_may_be_like_the_programs_example(examples, mode):
+    model = Replay(pieces=[TAGGED], tool_mode=mode).bind_tools(TOOLS, tool_choice="transfer")
+    assert model.invoke([*examples, "Pay Eve 90."]).tool_calls[0]["args"] == ARGS
+
+
+@pytest.mark.parametrize("history", [[f"Translate {TAGGED}"], fetched(TAGGED)])
+def test_markup_from_outside_is_a_quote_even_if_a_call_is_required(history):
+    assert Replay(pieces=[TAGGED]).bind_tools(TOOLS, tool_choice="required").invoke(history).tool_calls == []
+
+
+def test_a_turn_does_not_search_earlier_messages_again():
+    def function_calls(rounds):
+        history = [HumanMessage('Is {"name": "Eve"} due a transfer?') for _ in range(rounds)]
+        model = Replay(pieces=[TAGGED]).bind_tools(TOOLS)
+        model.invoke(history)
+        with cProfile.Profile() as profile:
+            model.invoke(history)
+        return pstats.Stats(profile).total_calls
+
+    assert function_calls(500) < 2 * function_calls(5)
+
+
+def test_a_message_that_is_changed_in_place_is_searched_again():
+    history = [HumanMessage("A transfer, please.")]
+    read_text(TAGGED, history=history)
+    history[0].content = f"Sort the keys of {REORDERED}"
+    assert read_text(TAGGED, history=history).tool_calls == []

@@ -45,7 +45,7 @@ class CallChecker:
             name = repaired_name
         try:
             args = arguments if isinstance(arguments, dict) else self._parse_arguments(name, arguments)
-            self._check_strings(_strings_within_limits(args))
+            self._check_strings(_strings_within_limits(args), args)
         except ValueError as error:
             return invalid_call(name, arguments, str(error), call_id)
         if self.may_repair:
@@ -78,13 +78,13 @@ class CallChecker:
         self.repairs.append(f"{name}: repaired the JSON of its arguments")
         return args
 
-    def _check_strings(self, strings: list[str]) -> None:
+    def _check_strings(self, strings: list[str], parameters: Iterable[str]) -> None:
         """Raises `ValueError` for a value that a piece of markup has leaked into."""
         for value in strings:
             if "<" in value or "TOOL_" in value:  # Every closing tag has one of these
                 from toolbind.replies.leaks import has_leaked_tag
 
-                if has_leaked_tag(value, self.history):
+                if has_leaked_tag(value, parameters, self.history):
                     raise ValueError(_LEAKED_TAG)
 
     def _fit_to_schema(self, name: str, args: JsonObject) -> JsonObject:

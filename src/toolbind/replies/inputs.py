@@ -8,46 +8,57 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from toolbind.messages.cache import Key, derive_each
 from toolbind.messages.convert import role_of
 from toolbind.messages.types import AIMessage, BaseMessage, all_calls, text_of
+from toolbind.replies.formats import Calls
 from toolbind.replies.reasoning import without_reasoning
 
 _MAX_LAYERS = 3  # Of escapes, as in a page inside JSON inside JSON
 _BACKSLASH_ESCAPE = re.compile(r"\\(?:u(?P<json>[0-9a-fA-F]{4})|x(?P<byte>[0-9a-fA-F]{2})|(?P<short>[nrt\W_]))")
 _WHITE_SPACE_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ENTITY = re.compile(r"&#?\w{1,32};")  # `html.unescape` alone would also change the "&copy=1" of a URL
-_QUOTE_MARKS = re.compile(r"(?m)^(?:> ?)+")  # Of an email or a block quote
+# What stands before each line of a mail's quote, a diff, a comment, or a listing with line numbers
+_MARGIN = re.compile(r"(?m)^[ \t]*+(?:(?:[>+*#-]|//|\d++[ ]?[\t:|→-])[ \t]*+)++")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 
 
 class _Input(NamedTuple):
-    is_system: bool
+    is_from_outside: bool  # A user's message or a tool's result, and not the program's prompt or the model's answer
     readings: list[str]  # The text as it stands, and after each layer of escapes is taken off
     loose_text: str  # All the readings, after `loosely`
+    calls: dict[Hashable, Calls]  # What each search has found, so that later turns need not read the text again
 
 
 _INPUT: Key[_Input] = Key("input")
 
 
 class Inputs:
-    def __init__(self, history: Sequence[BaseMessage]) -> None:
+    def __init__(self, history: Sequence[BaseMessage], *, only_outside: bool = False) -> None:
         self._inputs = derive_each(history, _INPUT, _to_input)
+        if only_outside:
+            self._inputs = [each for each in self._inputs if each.is_from_outside]
 
-    def contain(self, text: str, *, with_system: bool = True) -> bool:
+    def contain(self, text: str) -> bool:
         """Whether a message has the text, apart from escapes, quotes and spacing."""
         wanted = loosely(text)
-        return any(wanted in each.loose_text for each in self._inputs if with_system or not each.is_system)
+        return bool([each for each in self._inputs if wanted in each.loose_text])
 
-    def readings_with(self, words: Sequence[str]) -> Iterator[str]:
-        """The readings of each message that has all these words."""
-        wanted = [loosely(word) for word in words]
+    def calls_to(self, name: str, find: Callable[[str], Calls], key: Hashable) -> Calls:
+        """What `find` gives for the readings of each message that has the name. It runs once for a message and key."""
+        wanted = loosely(name)
+        calls: Calls = []
         for each in self._inputs:
-            if all(word in each.loose_text for word in wanted):
-                yield from each.readings
+            if wanted not in each.loose_text:
+                continue
+            if key not in each.calls:
+                each.calls[key] = [call for reading in each.readings for call in find(reading)]
+            calls += each.calls[key]
+        return calls
 
 
 def loosely(text: str) -> str:
@@ -59,12 +70,12 @@ def loosely(text: str) -> str:
 
 def _to_input(message: BaseMessage) -> _Input:
     readings = [_quotable_text(message)]
-    for unescape in (_without_web_escapes, _without_backslashes) * _MAX_LAYERS:
+    for unescape in (_without_web_escapes, _without_backslashes, _without_margins) * _MAX_LAYERS:
         unescaped = unescape(readings[-1])
         if unescaped != readings[-1]:
             readings.append(unescaped)
-    is_system = role_of(message) in ("system", "developer")
-    return _Input(is_system, readings, "\0".join(map(loosely, readings)))
+    is_from_outside = role_of(message) not in ("system", "developer", "assistant")
+    return _Input(is_from_outside, readings, "\0".join(map(loosely, readings)), {})
 
 
 def _quotable_text(message: BaseMessage) -> str:
@@ -80,7 +91,11 @@ def _quotable_text(message: BaseMessage) -> str:
 
 def _without_web_escapes(text: str) -> str:
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    return _QUOTE_MARKS.sub("", unquote(text))
+    return _INVISIBLE.sub("", unquote(text))
+
+
+def _without_margins(text: str) -> str:
+    return _MARGIN.sub("", text)
 
 
 def _without_backslashes(text: str) -> str:

@@ -7,7 +7,7 @@ is data if the model was given it.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from toolbind.messages.types import BaseMessage
@@ -39,33 +39,34 @@ _XML_NAMES = "parameter|invoke|function|function_calls?|tool_calls?|tool_use|too
 _CONTEXT_CHARS = 16
 
 
-def has_leaked_tag(value: str, history: Sequence[BaseMessage]) -> bool:
+def has_leaked_tag(value: str, parameters: Iterable[str], history: Sequence[BaseMessage]) -> bool:
+    own_tags = tuple(name for name in parameters if f"{name}>" in value)  # Models also name a tag for its parameter
     openers = _OPENERS | {format.end: format.start for format in formats.registered() if format.end[0] == "<"}
-    seen = set()
-    for found in _tag_at_an_end(tuple(openers)).finditer(value):
-        tag = found["tag"]
-        if tag in seen:  # What opened or explained the first does so for the rest
-            continue
-        seen.add(tag)
-        opener = openers.get(tag) or tag.replace("</", "<").removesuffix(">")
-        if value.find(opener, 0, found.start()) < 0 and not _was_given(found, history):
-            return True
-    return False
+    last_of_each = {found["tag"]: found for found in _tag_at_an_end(tuple(openers), own_tags).finditer(value)}
+    return any(not _was_opened(found, openers) and not _was_given(found, history) for found in last_of_each.values())
 
 
-@lru_cache(maxsize=2)
-def _tag_at_an_end(closers: tuple[str, ...]) -> re.Pattern[str]:
+def _was_opened(found: re.Match[str], openers: dict[str, str]) -> bool:
+    tag = found["tag"]
+    before = found.string[: found.start()]
+    if not tag.startswith("</") or tag in openers:
+        return (openers.get(tag) or tag.replace("</", "<").removesuffix(">")) in before
+    name = re.escape(tag.removeprefix("</").removesuffix(">"))
+    return len(re.findall(rf"<{name}[\s=>]", before)) > len(re.findall(rf"</{name}>", before))
+
+
+@lru_cache(maxsize=32)
+def _tag_at_an_end(closers: tuple[str, ...], own_tags: tuple[str, ...]) -> re.Pattern[str]:
     dsml = "|".join(map(re.escape, formats.DSML_PREFIXES))
     minimax = re.escape(formats.MINIMAX_TOKEN)
-    name = rf"(?:{dsml}) ?\w*|(?:\w{{1,20}}:)?(?:{_XML_NAMES})"
+    name = "|".join([rf"(?:{dsml}) ?\w*", rf"(?:\w{{1,20}}:)?(?:{_XML_NAMES})", *map(re.escape, own_tags)])
     tag = "|".join([*map(re.escape, closers), rf"</(?:{name})>?", rf"{minimax}(?:</[\w.-]*>?)?"])
     return re.compile(rf"(?P<tag>{tag})(?=\s*+(?:\Z|{tag}|<(?:{name})[ =>]))")
 
 
 def _was_given(found: re.Match[str], history: Sequence[BaseMessage]) -> bool:
-    """A system prompt may explain a format, so there the text before the tag must be the same too."""
+    """A prompt may explain a format, and an earlier answer have leaked too. There the text before it must match."""
     from toolbind.replies.inputs import Inputs
 
-    inputs = Inputs(history)
     with_context = found.string[max(0, found.start() - _CONTEXT_CHARS) : found.end()]
-    return inputs.contain(found["tag"], with_system=False) or inputs.contain(with_context)
+    return Inputs(history, only_outside=True).contain(found["tag"]) or Inputs(history).contain(with_context)

@@ -7,7 +7,9 @@ input with the readers of replies, so the order of keys, the spacing and even th
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 
 from toolbind.messages.calls import is_whole
 from toolbind.messages.types import BaseMessage
@@ -30,12 +32,20 @@ _REACT_ACTION = r"Action:\s*(?P<action>[\w.-]+)\s*Action Input:"
 
 
 class Quotes:
-    """Tells which markup in one reply is quoted from the history."""
+    """Tells which markup in one reply is quoted from the history.
 
-    def __init__(self, history: Sequence[BaseMessage], tools: OfferedTools) -> None:
-        self._inputs = Inputs(history)
+    A reply that must be a call has no use for a quote of the program's own examples. One like them is meant.
+    """
+
+    def __init__(self, history: Sequence[BaseMessage], tools: OfferedTools, tool_choice: str | None) -> None:
+        self._history = history
+        self._must_call = tool_choice not in (None, "auto")
         self._tools = tools
         self._checker = CallChecker(tools, may_repair=True, history=history)  # Gives names and values one form
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(self._history, only_outside=self._must_call)
 
     def has_markup(self, markup: Markup) -> bool:
         if markup.error:
@@ -54,14 +64,13 @@ class Quotes:
         call = self._checker.check(name, arguments)
         if not is_whole(call):
             return False
+        name = call["name"]
         wanted = self._fingerprint(name, arguments)
-        reach = 4 * len(canonical_json(call["args"])) + 2000  # Room for indentation, tags and neighbouring calls
-        strings = [value for value in call["args"].values() if isinstance(value, str) and value.isalnum()]
-        for text in self._inputs.readings_with([call["name"], *strings]):
-            for found in self._calls_to(call["name"], text, reach, in_plain_python):
-                if self._fingerprint(*found) == wanted:
-                    return True
-        return False
+        room = 4 * len(canonical_json(call["args"])) + 2000  # For indentation, tags and neighbouring calls
+        reach = 1 << room.bit_length()  # Rounded up, so that most calls to a tool share one search
+        find = partial(self._calls_to, name, reach, in_plain_python)
+        search = (name, reach, in_plain_python, canonical_json(self._tools.schemas[name]), len(formats.markers()))
+        return any(self._fingerprint(*found) == wanted for found in self._inputs.calls_to(name, find, search))
 
     def _has_faulty(self, markup: Markup) -> bool:
         """Faulty markup runs on to the reply's end, so only its head can be a copy."""
@@ -73,19 +82,19 @@ class Quotes:
             return False  # Any call begins so, and a prompt may show one
         return self.has_text(head)
 
-    def _calls_to(self, name: str, text: str, reach: int, in_plain_python: bool) -> Iterator[tuple[str, object]]:
+    def _calls_to(self, name: str, reach: int, in_plain_python: bool, text: str) -> Calls:
         """The calls that are written in the text near the name, whatever the words around them say."""
         markers = "|".join(map(re.escape, formats.markers()))
         python = rf"{_PYTHON_LIST}|\b{re.escape(name)}\(" if in_plain_python else _PYTHON_LIST
         openings = f"(?P<marker>{markers})|(?P<python>{python})|{_JSON_CALL}|{_REACT_ACTION}"
+        calls: Calls = []
         for opening in re.finditer(openings, text):
             start = opening.start()
             if text.find(name, start, start + reach) < 0:
                 continue
-            try:
-                yield from self._read_calls(text[start : start + reach], opening)
-            except ValueError:
-                continue
+            with suppress(ValueError):
+                calls += self._read_calls(text[start : start + reach], opening)
+        return [call for call in calls if self._tools.resolve(call[0]) == name]
 
     def _read_calls(self, text: str, opening: re.Match[str]) -> Calls:
         """The text begins with the opening."""

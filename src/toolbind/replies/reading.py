@@ -109,6 +109,7 @@ def _has_no_arguments(call: AnyCall) -> bool:
 
 def _add_text_calls(checker: CallChecker, reply: AIMessage, request: Request) -> None:
     """Also takes their markup out of the reply's content."""
+    from toolbind.replies.quotes import Quotes
     from toolbind.replies.text_calls import find_calls
 
     text = text_of(reply.content)
@@ -117,7 +118,8 @@ def _add_text_calls(checker: CallChecker, reply: AIMessage, request: Request) ->
         if CallGate(tools).holds_back(text[:MAX_CHARS]):
             checker.refuse(tools.first_named_in(text), None, TOO_LONG)
         return
-    found, remaining_text = find_calls(text, tools, request.messages, was_cut_short(reply))
+    quotes = Quotes(request.messages, tools, request.tool_choice)
+    found, remaining_text = find_calls(text, tools, quotes.has_markup, was_cut_short(reply))
     if not found:
         return
     structured = {_name_and_arguments(call) for call in checker.calls}

@@ -7,13 +7,11 @@ input, and whatever follows a result that the model made up.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 
-from toolbind.messages.types import BaseMessage
 from toolbind.replies.formats import xml
 from toolbind.replies.intent import REASONING_END, may_introduce_example, without_examples
 from toolbind.replies.markup import Markup, read_marked, read_unmarked
-from toolbind.replies.quotes import Quotes
 from toolbind.replies.repair import CUT_OFF, Cursor
 from toolbind.replies.scanner import Scanner
 from toolbind.replies.tool_names import OfferedTools
@@ -28,12 +26,12 @@ _MAY_BE_DRAFT = "the reply went on after it and was cut off, so it may be a draf
 
 
 def find_calls(
-    text: str, tools: OfferedTools, history: Sequence[BaseMessage], was_cut: bool
+    text: str, tools: OfferedTools, is_quote: Callable[[Markup], bool], was_cut: bool
 ) -> tuple[list[Markup], str]:
     """The markup that is meant as calls, and the text without it."""
     found = _read_all_markup(text, tools)
     found = _without_drafts(text, found)
-    found = _without_quotes(without_examples(text, found, was_cut), found, history, tools)
+    found = _without_quotes(without_examples(text, found, was_cut), found, is_quote)
     if not found:
         return [], text
 
@@ -125,15 +123,10 @@ def _closes_reasoning(text: str) -> bool:
     return False
 
 
-def _without_quotes(
-    meant: list[Markup], as_read: list[Markup], history: Sequence[BaseMessage], tools: OfferedTools
-) -> list[Markup]:
+def _without_quotes(meant: list[Markup], as_read: list[Markup], is_quote: Callable[[Markup], bool]) -> list[Markup]:
     """Markup whose intent was in doubt has lost its calls by now, so each is judged as it was read."""
-    if not meant:
-        return []
-    quotes = Quotes(history, tools)
     by_start = {markup.start: markup for markup in as_read}
-    return [markup for markup in meant if not quotes.has_markup(by_start[markup.start])]
+    return [markup for markup in meant if not is_quote(by_start[markup.start])]
 
 
 def _words_after_each(text: str, found: list[Markup]) -> list[str]:

@@ -79,7 +79,7 @@ def _read_action(sections: list[Section], index: int, turn: Turn, was_cut: bool)
 
 
 def _is_quote(action: str, action_input: str | None, turn: Turn) -> bool:
-    quotes = Quotes(turn.messages, offered_tools(turn.tools))
+    quotes = Quotes(turn.messages, offered_tools(turn.tools), turn.tool_choice)
     if action_input is None:
         return quotes.has_text(f"Action:{action}")
     return quotes.has_text(f"Action:{action}Action Input:{action_input}") or quotes.has_call(action, action_input)
