@@ -222,3 +222,14 @@ def test_structured_output_keeps_its_own_error():
 def test_an_agents_response_format_keeps_its_own_error():
     with Server(always=text("", "length")) as server, pytest.raises(StructuredOutputError, match="max_tokens"):
         create_agent(server.model(), response_format=SCHEMA).invoke("go")
+
+
+def test_a_result_does_not_stand_in_for_a_structured_response():
+    with Server(calls(("send", {})), always=text("")) as server, pytest.raises(StructuredOutputError, match="empty"):
+        create_agent(server.model(), [send], response_format=SCHEMA).invoke("go")
+
+
+@pytest.mark.parametrize("written", ["Thought: Hm.", "Thought: Hm.\nObservation: 5\nFinal Answer: 5"])
+def test_a_react_thought_is_no_answer(written):
+    with Server(always=text(written)) as server, pytest.raises(EmptyReplyError, match="only a Thought"):
+        WAYS["agent"](server.model(tool_mode="react"))

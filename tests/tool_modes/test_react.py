@@ -109,7 +109,6 @@ def test_a_cut_off_or_ambiguous_action_is_invalid(written, finish_reason):
         ("Thought: I know it. Final Answer: Paris", "Paris"),
         ("Thought: Easy.\nAction: None\nFinal Answer: Paris", "Paris"),
         ("Final Answer: Write\nAction: now\nto use it.", "Write\nAction: now\nto use it."),
-        ("Thought: Hm.\nObservation: 5\nFinal Answer: 5", "Hm."),
     ],
 )
 def test_answers(written, answer):

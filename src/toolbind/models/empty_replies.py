@@ -16,6 +16,7 @@ from toolbind.messages.types import AIMessage, BaseMessage, HumanMessage, ToolMe
 from toolbind.models.backend import Backend, ChatModel
 from toolbind.models.loops import stopped_reply, why_stuck
 from toolbind.replies.emptiness import Cause, has_reasoning, why_empty
+from toolbind.tool_modes.emulation import has_answer_schema
 from toolbind.tool_modes.turn import Turn
 
 # Some servers refuse a user's turn right after a tool's result, and others an assistant's turn with no text
@@ -73,13 +74,18 @@ class EmptyReplies:
             reply.response_metadata[EMPTY_REPLIES] = self.count
         if self._cause is None:
             return reply
-        messages = self._turn.messages
-        if self._cause == "blank" and messages and isinstance(messages[-1], ToolMessage):
-            # The tool's work may have been all that was wanted, and an error would hide that it is done
-            return stopped_reply(reply, messages, "the model had nothing to add")
+        if self._cause == "blank" and self._may_be_done():
+            return stopped_reply(reply, self._turn.messages, "the model had nothing to add")
         error = EmptyReplyError(f"The model gave no answer and no call {_attempts(self.count)}. {self._explain(reply)}")
         error.reply = reply
         raise error
+
+    def _may_be_done(self) -> bool:
+        """A tool's work may have been all that was wanted, and an error would hide that it is done."""
+        turn = self._turn
+        if turn.tool_choice not in (None, "auto", "none") or has_answer_schema(turn):
+            return False
+        return bool(turn.messages) and isinstance(turn.messages[-1], ToolMessage)
 
     def _why_empty(self, reply: AIMessage) -> Cause | None:
         turn = self._turn
@@ -109,6 +115,8 @@ class EmptyReplies:
                 "It wrote a call inside its reasoning, where it may be a draft, so that did not run. "
                 "Check the server's parsers for reasoning and for calls, or turn reasoning off."
             )
+        if self._cause == "only_reasoning" and "thought" in reply.response_metadata:
+            return "It wrote only a Thought, with no Action and no Final Answer."
         if self._cause == "only_reasoning":
             return "It stopped after its reasoning. Check the server's parser for reasoning, or turn reasoning off."
         return "Its reply was empty. If that is a fine answer here, set max_empty_retries=None."

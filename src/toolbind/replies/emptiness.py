@@ -41,6 +41,8 @@ def has_reasoning(empty_reply: AIMessage) -> bool:
     """Any text that an empty reply has is reasoning. A provider may also hide it, and only count its tokens."""
     if empty_reply.text.strip() or empty_reply.additional_kwargs.get("reasoning_content"):
         return True
+    if empty_reply.response_metadata.get("thought"):  # In the ReAct mode
+        return True
     if empty_reply.usage_metadata and empty_reply.usage_metadata.get("output_token_details", {}).get("reasoning"):
         return True
     return any(block.get("type") in _REASONING_BLOCKS for block in _blocks(empty_reply))

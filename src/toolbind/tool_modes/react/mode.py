@@ -21,11 +21,7 @@ def dialogue(turn: Turn) -> Dialogue:
     conversation = split_at_question(turn.messages)
     if turn.tools:
         reply = yield from _ask_for_step(turn, conversation)
-        if all_calls(reply):
-            return reply
-        if not has_answer_schema(turn):
-            if not reply.content:  # A model that only ever thinks has its thought for an answer
-                reply.content = reply.response_metadata.get("thought", "")
+        if all_calls(reply) or not has_answer_schema(turn):
             return reply
     return (yield Ask(prompt_for_answer(conversation), turn.options, OpenGate()))
 
