@@ -3,6 +3,7 @@
 import asyncio
 import json
 from base64 import b64encode
+from contextlib import suppress
 from functools import reduce
 from urllib.parse import quote
 
@@ -189,3 +190,10 @@ def test_vars_does_not_show_exas_key_although_it_can_be_read():
     search = exa_search.model_copy(update={"api_key": KEY})
     assert search.api_key == KEY
     assert leaked(vars(search)) == []
+
+
+@pytest.mark.parametrize("end", ["", "data: [DONE]\n\n"])
+def test_a_streamed_error_of_an_unknown_form_is_captured_without_the_key(end):
+    with Server(sse({"detail": f"Bad key {KEY}"}, end)) as server, capture() as exchanges, suppress(ModelError):
+        server.model(api_key=KEY, streaming=True).invoke("Hi")
+    assert exchanges[0].response == [{"detail": "Bad key [hidden]"}]

@@ -9,7 +9,7 @@ from itertools import chain
 import httpx2
 import pytest
 from support.providers import PROTOCOLS, model_for, turn
-from support.server import DONE, Server, delta, sse
+from support.server import DONE, Reply, Server, delta, sse
 
 every_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
@@ -121,3 +121,42 @@ def test_token_counts_after_geminis_finish_reason_are_read(server, monkeypatch):
     end = {"candidates": [{"content": {"parts": [{"text": "Hello"}]}, "finishReason": "STOP"}]}
     server.add(sse(end, lambda: time.sleep(0.01), {"usageMetadata": {"promptTokenCount": 7}}))
     assert model_for("gemini", server, streaming=True).invoke("Hi").usage_metadata["input_tokens"] == 7
+
+
+def test_a_slow_reader_loses_nothing_after_geminis_finish_reason(server, release, monkeypatch):
+    def event(text):
+        return {"candidates": [{"content": {"parts": [{"text": text}]}, "finishReason": "STOP"}]}
+
+    server.add(sse(event("One"), release.wait, event("Two")))
+    monkeypatch.setattr("toolbind.models.protocols.gemini.Decoder.wait_after_end", 60)
+    stream = model_for("gemini", server).stream("Hi")
+    first = next(stream)
+    clock = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 100)
+    release.set()
+    assert (first + list(stream)).content == "OneTwo"
+
+
+def test_the_wait_for_a_bodys_end_does_not_cut_off_the_connections_next_request(server):
+    """The other request starts just when the connection goes back to the client's pool."""
+    statuses = []
+
+    class ThenAnother(httpx2.SyncByteStream):
+        def __init__(self, stream):
+            self.stream = stream
+
+        def __iter__(self):
+            return iter(self.stream)
+
+        def close(self):
+            self.stream.close()
+            statuses.append(client.get(server.url).status_code)
+
+    def wrap(response):
+        if response.request.method == "POST":
+            response.stream = ThenAnother(response.stream)
+
+    server.add(turn("chat", "One"), Reply(delay=0.5))
+    with httpx2.Client(event_hooks={"response": [wrap]}) as client:
+        server.model(streaming=True, http_client=client).invoke("Hi")
+    assert statuses == [200]

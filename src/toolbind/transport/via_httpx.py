@@ -95,6 +95,9 @@ class _BlockingResponse(Response):
         self._raw = raw
         self._lease = lease
         self._pieces = raw.iter_bytes()
+        # At the body's end httpx2 would hand the socket to another request, while our timer may still shut it down
+        self._release = raw.close
+        raw.close = lambda: None  # type: ignore[method-assign]
 
     async def receive(self) -> bytes:
         with _own_errors(self.target, proxied=self._lease is not None):
@@ -111,6 +114,7 @@ class _BlockingResponse(Response):
             return await self.receive()
         finally:
             timer.cancel()
+            timer.join()
 
     async def drain(self) -> None:
         if self._own_socket() is not None:
@@ -125,7 +129,7 @@ class _BlockingResponse(Response):
 
     async def close(self) -> None:
         try:
-            self._raw.close()
+            self._release()
         finally:
             if self._lease:
                 await self._lease.release()

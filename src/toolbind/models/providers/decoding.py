@@ -100,9 +100,12 @@ class StreamReader:
         if self._is_over:
             await response.drain()
             return b""
-        if self._deadline is not None:
-            return await response.receive_until(self._deadline)
-        return await response.receive()
+        wait = self._decoder.wait_after_end
+        if wait is None or not self._decoder.ended:
+            return await response.receive()
+        if self._deadline is None:  # From now, since the program may have been slow to take the last chunk
+            self._deadline = time.monotonic() + wait
+        return await response.receive_until(self._deadline)
 
     def feed(self, data: bytes) -> None:
         self._decode(self._events.feed(data))
@@ -112,6 +115,9 @@ class StreamReader:
             self._decode(self._events.end())
 
     def reply(self) -> AIMessage:
+        if self._record and not self._decoder.ended:  # The last event may be an error in a form that we do not know
+            scrubbed = self._endpoint.scrub(compact(self._record[-1]))
+            self._record[-1] = load(scrubbed, default=scrubbed)
         self._decoder.ended = self.has_ended
         if not self.is_usable:
             raise ModelConnectionError(f"The stream from {self._endpoint.url} ended before the reply was complete.")
@@ -132,5 +138,5 @@ class StreamReader:
                 record.append(event)
             if decoder.has_last_event:
                 return
-        if events and decoder.ended and decoder.wait_after_end is not None:
-            self._deadline = time.monotonic() + decoder.wait_after_end
+        if events:
+            self._deadline = None
