@@ -202,7 +202,10 @@ def test_a_key_that_the_server_echoes_is_hidden():
         error = {"code": -32603, "message": f"Bad {request.headers['authorization']}"}
         return Reply({"jsonrpc": "2.0", "id": request.json["id"], "error": error}, 401)
 
-    with Server(always=refuse, strict=False) as server, pytest.raises(ToolbindError, match=r"Bad Bearer … \(HTTP 401"):
+    with (
+        Server(always=refuse, strict=False) as server,
+        pytest.raises(ToolbindError, match=r"Bad Bearer \[hidden\] \(HTTP 401"),
+    ):
         connection = {"url": server.url, "headers": {"Authorization": "Bearer 0123456789abcdef"}}
         MultiServerMCPClient({"one": connection}).get_tools_sync()
 

@@ -260,6 +260,7 @@ def test_a_faulty_env_file_is_an_error_that_shows_no_value(save, text, words):
     "document",
     [
         servers({**BROKEN, "enabled": False}),
+        servers({**BROKEN, "enable": False}),
         servers(BROKEN, mcp={"excluded": ["Shop"]}),
         servers(BROKEN, mcp={"allowed": ["other"]}),
         servers(BROKEN, disabledMcpServers=["shop"]),

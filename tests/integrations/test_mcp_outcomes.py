@@ -152,3 +152,31 @@ def test_a_process_that_died_between_calls_is_started_for_the_next(connect, tmp_
 def test_the_older_transport_is_found_without_being_named(stack, connect):
     server = stack.enter_context(sse_server())
     assert connect(url=server.url)["act"].invoke({}) == "done"
+
+
+def test_invalid_parameters_that_are_said_of_the_result_mean_that_the_tool_ran(stack, connect, run):
+    error = {"code": -32602, "message": "Invalid structured content for tool act: id is required"}
+    server = stack.enter_context(http_server(outcome={"error": error}))
+    assert_unknown(run(connect(url=server.url)["act"]))
+
+
+def protocol_error(text):
+    return {"error": {"code": -32000, "message": text}}
+
+
+def tool_error(text):
+    return {"result": {"isError": True, "content": [{"type": "text", "text": text}]}}
+
+
+@pytest.mark.parametrize("failure", [protocol_error, tool_error])
+@pytest.mark.parametrize("echo", ["Qm9va/Z2FyZ+dHVsa==", r"Qm9va\/Z2FyZ\u002bdHVsa\u003d\u003d"])
+def test_a_key_that_an_error_quotes_is_hidden(stack, connect, run, failure, echo):
+    server = stack.enter_context(http_server(outcome=failure(f"Upstream refused {echo} today")))
+    tools = connect(url=server.url, headers={"Authorization": "Bearer Qm9va/Z2FyZ+dHVsa=="})
+    assert "Upstream refused [hidden] today" in run(tools["act"]).content
+
+
+def test_a_tools_error_keeps_what_is_no_key(stack, connect, run):
+    text = "make: *** no rule in /srv/projects/billing"
+    server = stack.enter_context(http_server(outcome=tool_error(text)))
+    assert text in run(connect(url=server.url, headers={"X-Root": "/srv/projects/billing"})["act"]).content

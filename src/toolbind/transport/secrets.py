@@ -23,7 +23,7 @@ MAX_QUOTED = 100_000  # Characters
 _HIDDEN = "[hidden]"
 _MAX_LAYERS = 6
 _LOOKAHEAD = 2000  # Past a cut, to recognise a secret that begins just before it
-_SECRET_NAME = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+_SECRET_NAME = re.compile("auth|key|token|secret|password|cookie", re.IGNORECASE)
 _PARTLY_MASKED = re.compile(r"[\w-]{0,40}\*{3,}[\w-]{0,40}|\bsk-[\w-]{8,}")
 _ESCAPE = re.compile(
     r"""
@@ -43,9 +43,12 @@ class _Layer(NamedTuple):
 
 
 class Secrets:
-    __slots__ = ("_values",)
+    """With `guesses`, whatever looks like a key is hidden too, such as one that a provider has partly masked."""
 
-    def __init__(self) -> None:
+    __slots__ = ("_guesses", "_values")
+
+    def __init__(self, *, guesses: bool = True) -> None:
+        self._guesses = guesses
         self._values: frozenset[str] = frozenset()
 
     def add_named(self, fields: Mapping[str, object]) -> None:
@@ -54,8 +57,8 @@ class Secrets:
             if name.lower().endswith("authorization"):
                 self._add_authorization(str(value))
             elif _SECRET_NAME.search(name):
-                self._add(str(value))
-                self._add(str(value).rpartition(" ")[2])
+                self.add(str(value))
+                self.add(str(value).rpartition(" ")[2])
 
     def add_login(self, url: httpx2.URL) -> None:
         if url.userinfo:
@@ -73,17 +76,17 @@ class Secrets:
             position = max(position, end)
         return "".join(kept) + text[position:MAX_QUOTED]
 
-    def _add(self, value: str) -> None:
+    def add(self, value: str) -> None:
         if len(value) >= SHORTEST_SECRET:
             self._values |= {value}
 
     def _add_authorization(self, header: str) -> None:
         scheme, _, credential = header.rpartition(" ")
-        self._add(credential)
+        self.add(credential)
         if scheme.lower() == "basic":
             with suppress(ValueError):
                 user, _, password = b64decode(credential).decode().partition(":")
-                self._add(password or user)  # A token may stand in the user's place
+                self.add(password or user)  # A token may stand in the user's place
 
     def _find(self, text: str) -> Iterator[tuple[int, int]]:
         """Where each piece of a secret starts and ends. They overlap."""
@@ -95,6 +98,8 @@ class Secrets:
                 for start in range(len(searched) - length + 1):
                     if searched[start : start + length] in pieces:
                         yield layer.origins[start], layer.origins[start + length]
+        if not self._guesses:
+            return
         # Only in the last layer, where a match cannot begin inside an escape and so spoil the JSON around it
         for found in _PARTLY_MASKED.finditer(layer.text):
             yield layer.origins[found.start()], layer.origins[found.end()]

@@ -155,7 +155,7 @@ def _to_tool(session: Session, listed: ListedTool, name: str, approval: bool) ->
             # Logged, since a filter could turn a warning into an exception, and lose the result of a call that ran
             notice = "The tool %r of the MCP server %r gave a result that breaks the protocol. It is passed on as text."
             logging.getLogger("toolbind").warning(notice, listed.name, session.name)
-        return read_result(result.body)
+        return read_result(result.body, session.connection)
 
     return StructuredTool(
         name=name,

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import parse_qsl
 
 from toolbind.integrations.mcp.reading import read_env_file
 from toolbind.integrations.mcp.rules import Action, Rule, action_for, matches
@@ -15,6 +16,8 @@ from toolbind.integrations.mcp.spellings import invalid, is_switched_off, respel
 
 if TYPE_CHECKING:
     import httpx2
+
+    from toolbind.transport.secrets import Secrets
 
 
 class _Setting(NamedTuple):
@@ -86,11 +89,20 @@ class Connection:
 
     def redact(self, text: str) -> str:
         """A server's error without anything that it may have echoed of our URL, headers or variables."""
+        secrets = self.credentials()
         given = " ".join([self.url, *self.headers.values(), *self.env.values()])
-        longest_first = sorted(_POSSIBLE_SECRET.findall(given), key=len, reverse=True)
-        for secret in longest_first:
-            text = text.replace(secret, "…")
-        return text
+        for word in _POSSIBLE_SECRET.findall(given):
+            secrets.add(word)
+        return secrets.scrub(text)
+
+    def credentials(self) -> Secrets:
+        """Only the values whose names say so. A tool's own error may well need a path or a host from the others."""
+        from toolbind.transport.secrets import Secrets
+
+        secrets = Secrets(guesses=False)
+        for named in (self.headers, self.env, dict(parse_qsl(self.url.partition("?")[2]))):
+            secrets.add_named(named)
+        return secrets
 
 
 def read_connection(server: str, given: object) -> Connection:

@@ -8,6 +8,7 @@ connect may be that of a second connection, opened to fetch the result of a call
 from __future__ import annotations
 
 import asyncio
+import re
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ CALL_METHOD = "tools/call"
 
 # With these a server or a gateway turns a request away unread. After a 408 or a 5xx the tool may have run
 _REFUSING_STATUSES = {400, 401, 402, 403, 404, 405, 406, 407, 410, 413, 414, 415, 421, 429, 431}
+# The TypeScript SDK also says "invalid parameters" of a result that breaks its output schema, when the tool has run
+_ABOUT_THE_RESULT = re.compile("structured content|output (?:schema|validation)|tools/call result", re.IGNORECASE)
 
 
 class OutcomeUnknownError(ToolException):
@@ -65,4 +68,4 @@ def _is_refusal(error: Exception) -> bool:
     from mcp import MCPError, types
 
     refusals = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND, types.URL_ELICITATION_REQUIRED)
-    return isinstance(error, MCPError) and error.code in refusals
+    return isinstance(error, MCPError) and error.code in refusals and not _ABOUT_THE_RESULT.search(error.message)

@@ -9,6 +9,7 @@ import base64
 from typing import TypeAlias
 
 from toolbind.errors import ToolException
+from toolbind.integrations.mcp.config import Connection
 from toolbind.integrations.mcp.delivery import OutcomeUnknownError
 from toolbind.messages.types import Content
 from toolbind.util.values import JsonObject, as_list, to_json
@@ -22,13 +23,13 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # With an
 _MEDIA_BLOCKS = ("image", "audio", "resource", "resource_link")
 
 
-def read_result(result: JsonObject) -> ContentAndArtifact:
+def read_result(result: JsonObject, connection: Connection) -> ContentAndArtifact:
     """The content is plain text, unless the result has an image. Raises `ToolException` for a call that failed."""
     parts = _read_parts(result)
     texts = [part["text"] for part in parts if "text" in part]
     text = "\n".join(texts)
     if result.get("isError") not in (None, False, "false"):
-        raise _failure(result, text or "The tool failed.")
+        raise _failure(result, connection.credentials().scrub(text) or "The tool failed.")
     artifact = None
     if result.get("structuredContent") is not None:
         artifact = {"structured_content": result["structuredContent"]}

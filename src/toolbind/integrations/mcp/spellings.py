@@ -23,7 +23,7 @@ _NAMES = {
     "timeout": (),
     "approval": (),
     "disabled": (),
-    "enabled": ("isActive",),
+    "enabled": ("enable", "isActive"),
     "includeTools": ("enabledTools", "allowedTools", "tools"),
     "excludeTools": ("disabledTools", "blockedTools", "disallowedTools"),
     "sandboxEnabled": (),
