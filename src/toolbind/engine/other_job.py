@@ -12,7 +12,8 @@ from toolbind.util.values import as_list, to_plain
 
 _WORD = re.compile(r"\w+(?:[-:.@]\w+)*")
 _ZERO_DECIMALS = re.compile(r"(?<=\d)\.0+$")
-_FROM_CLOCK_OR_CHANCE = re.compile(r"\d{4}-\d\d-\d\d|\d:\d\d|\d{10}|[0-9a-f]{8}-?[0-9a-f]{4}")
+# A date, a time of day, a Unix time, and the start of a UUID or of a long hexadecimal id
+_FROM_CLOCK_OR_CHANCE = re.compile(r"\d{4}-\d\d-\d\d|\d:\d\d|\b1[6-9]\d{8}|[0-9a-f]{8}-[0-9a-f]{4}|[0-9a-f]{16}")
 
 
 def is_other_job(thread: Thread, head: Checkpoint, input: object) -> bool:
