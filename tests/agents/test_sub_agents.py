@@ -85,6 +85,23 @@ def test_a_task_group_does_not_cut_off_a_call_beside_one_that_pauses():
     assert asyncio.run(resume_on_a_lasting_loop(around(work)))["out"] == ["paid bo", "paid ana"]
 
 
+def test_an_error_beside_a_pause_in_a_task_group_comes_without_the_pause():
+    async def ask():
+        interrupt("Go on?")
+
+    async def fail():
+        raise ConnectionError
+
+    async def work(state):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(ask())
+            group.create_task(fail())
+
+    with pytest.raises(ExceptionGroup) as raised:
+        asyncio.run(around(work).ainvoke({}, THREAD))
+    assert [type(error) for error in raised.value.exceptions] == [ConnectionError]
+
+
 def test_a_watcher_that_the_node_cancels_does_not_hold_the_pause_up():
     async def poll(state):
         await asyncio.sleep(3600)

@@ -111,13 +111,15 @@ class Children:
             self.earlier.warn_if_forgotten()
 
     async def parent_raised(self, driver: Driver, error: Exception) -> None:
-        """If the error is a signal, this raises it joined with the children's. Otherwise the caller raises it."""
-        signals = _signals_in(error)
+        """Raises what should leave the parent in place of the error, if anything should."""
+        signals, failure = _split(error)
         for signal in signals:
             self._add(signal)
         await self._stop(driver)
-        if signals:
+        if failure is None:
             raise self._joint_signal() from None
+        if signals:  # The questions are asked once the failure is mended
+            raise failure from None
 
     async def _stop(self, driver: Driver) -> None:
         self.close()
@@ -134,16 +136,14 @@ class Children:
         return GraphInterrupt(list(questions.values()))
 
 
-def _signals_in(error: Exception) -> list[GraphSignal]:
-    """Empty if there is any real error. A `TaskGroup` wraps the signals of its tasks."""
+def _split(error: Exception) -> tuple[list[GraphSignal], Exception | None]:
+    """The signals in an error, and what is left of it. A `TaskGroup` wraps those of all its tasks in one."""
     if isinstance(error, GraphInterrupt | ParentCommand):
-        return [error]
+        return [error], None
     if not isinstance(error, ExceptionGroup):
-        return []
-    parts = [_signals_in(each) for each in error.exceptions]
-    if not all(parts):
-        return []
-    return [signal for part in parts for signal in part]
+        return [], error
+    signals = [signal for each in error.exceptions for signal in _split(each)[0]]
+    return signals, error.split((GraphInterrupt, ParentCommand))[1]
 
 
 async def shielded_if(should_go_on: Callable[[], bool], work: Work[T]) -> T:
