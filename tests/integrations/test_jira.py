@@ -98,6 +98,30 @@ def test_a_401_names_the_settings_and_hides_the_token(either):
     assert either.issues == []
 
 
+ANONYMOUS = {"X-Seraph-LoginReason": "AUTHENTICATED_FAILED"}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        failure(400, headers=ANONYMOUS, labels="Field 'labels' cannot be set."),
+        failure(404, "No project could be found.", headers=ANONYMOUS),
+        failure(400, project="valid project is required"),
+    ],
+    ids=["a field", "not found", "the project, with no header"],
+)
+def test_a_token_that_is_taken_for_no_login_is_named_whatever_jira_blames(site, answer):
+    site.instead.append(answer)
+    with pytest.raises(Jira.Error, match="Check JIRA_API_TOKEN"):
+        create(site.client())
+
+
+def test_a_search_that_finds_nothing_for_want_of_a_login_names_the_token(site):
+    site.search_failures.append(Reply({"issues": []}, headers=ANONYMOUS))
+    with pytest.raises(Jira.OutcomeUnknown, match="Check JIRA_API_TOKEN"):
+        site.client().find_issue("key")
+
+
 def test_a_400_gives_each_field_error(either):
     either.screen.remove("labels")
     with pytest.raises(Jira.Error, match=r"summary: Summary must be less than 255.*create screen") as caught:

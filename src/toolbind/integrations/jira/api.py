@@ -16,6 +16,8 @@ from toolbind.util.printable import printable
 
 GATEWAY_HOST = "api.atlassian.com"  # It serves the API, and no pages
 
+_CHECK_LOGIN = "Check JIRA_API_TOKEN, and JIRA_EMAIL, which Cloud needs and a personal token must not have."
+
 
 class Issue(TypedDict):
     key: str
@@ -122,16 +124,24 @@ class Api:
         return printable(" ".join(self._endpoint.scrub(str(value)).split())[:500])
 
 
+def login_failed(response: Response) -> bool:
+    """Jira may answer a bad token as it answers a visitor who is not signed in. Then only this header tells."""
+    return "AUTHENTICATED_FAILED" in response.headers.get("x-seraph-loginreason", "")
+
+
 def _remedy(response: Response) -> str:
     status = response.status
     if status == 403 and "x-authentication-denied-reason" in response.headers:
         return "The login is blocked: sign in once in a browser."
-    if status == 401:
-        return "Check JIRA_API_TOKEN, and JIRA_EMAIL, which Cloud needs and a personal token must not have."
+    if status == 401 or login_failed(response):
+        return _CHECK_LOGIN
     if status == 429:
         wait = retry_after(response)
         return f"Try again in {wait:.0f} s." if wait else "Try again later."
-    if status == 400 and "labels" in str(response.json_object().get("errors")):
+    errors = response.json_object().get("errors")
+    if status == 400 and isinstance(errors, dict) and "project" in errors:
+        return f"If the project exists, Jira may not have accepted the login. {_CHECK_LOGIN}"
+    if status == 400 and "labels" in str(errors):
         return "Labels must be on the project's create screen, because a label is how the issue is found again."
     if status < 400 or status == 404:
         return "Check that JIRA_URL is the site's own address: this is not an answer of Jira's API."

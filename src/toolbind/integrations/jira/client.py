@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
 from toolbind.control import RetryPolicy
 from toolbind.errors import ToolException
-from toolbind.integrations.jira.api import GATEWAY_HOST, Api, Issue, Refusal, listed
+from toolbind.integrations.jira.api import GATEWAY_HOST, Api, Issue, Refusal, listed, login_failed
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.errors import TransportError
 from toolbind.transport.retries import retry_after
@@ -206,9 +206,10 @@ async def _search_once(api: Api, driver: Driver, label: str) -> _Search:
     except (TransportError, Refusal) as error:
         return _Search(trouble=str(error))
     wait = retry_after(response) or 0
-    if "issues" not in response.json_object():
+    issue = api.found_issue(response, label)
+    if not issue and ("issues" not in response.json_object() or login_failed(response)):
         return _Search(trouble=str(api.refusal(response)), retry_after=wait)
-    return _Search(api.found_issue(response, label), retry_after=wait)
+    return _Search(issue, retry_after=wait)
 
 
 def _label_for(key: str) -> str:
