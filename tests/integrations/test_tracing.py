@@ -8,9 +8,22 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
+from support.files import block, data_of, url_of
+from support.providers import PROTOCOLS, model_for, turn
 from support.server import Server, calls, error, text
 
-from toolbind import InMemorySaver, ModelError, ScriptedModel, create_agent, enable_tracing, interrupt, tool
+from toolbind import (
+    AIMessage,
+    HumanMessage,
+    InMemorySaver,
+    ModelError,
+    ScriptedModel,
+    ToolMessage,
+    create_agent,
+    enable_tracing,
+    interrupt,
+    tool,
+)
 
 CONFIG = {"configurable": {"thread_id": "t1"}}
 
@@ -140,3 +153,82 @@ def test_opentelemetry_is_not_even_imported_when_off():
         "sys.exit('opentelemetry' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def content_of_last_chat(provider, name):
+    return json.loads(named(provider, "chat")[-1].attributes.get(name, "[]"))
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_input_messages_follow_the_conventions_on_every_protocol(provider, protocol):
+    called = AIMessage("Adding", tool_calls=[{"name": "add", "args": {"a": 1}, "id": "c1"}])
+    history = [HumanMessage(["Sum?", block("png")]), called, ToolMessage("3", tool_call_id="c1"), "Thanks"]
+    with Server(turn(protocol, "ok")) as server, enable_tracing(provider, content=True):
+        model_for(protocol, server).invoke(history)
+    image = {"type": "blob", "modality": "image", "mime_type": "image/png", "content": data_of("png")}
+    call = {"type": "tool_call", "id": "c1", "name": "add", "arguments": {"a": 1}}
+    assert content_of_last_chat(provider, "gen_ai.input.messages") == [
+        {"role": "user", "parts": [{"type": "text", "content": "Sum?"}, image]},
+        {"role": "assistant", "parts": [{"type": "text", "content": "Adding"}, call]},
+        {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": "3"}]},
+        {"role": "user", "parts": [{"type": "text", "content": "Thanks"}]},
+    ]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_system_prompt_is_recorded_once_where_the_protocol_has_it(provider, protocol):
+    with Server(turn(protocol, "ok")) as server, enable_tracing(provider, content=True):
+        model_for(protocol, server).invoke([("system", "Be brief"), "Hi"])
+    apart = content_of_last_chat(provider, "gen_ai.system_instructions")
+    messages = content_of_last_chat(provider, "gen_ai.input.messages")
+    among = [part for message in messages if message["role"] == "system" for part in message["parts"]]
+    prompt = [{"type": "text", "content": "Be brief"}]
+    assert (apart, among) == ((prompt, []) if protocol in ("anthropic", "gemini") else ([], prompt))
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic", "ollama"])
+def test_a_thought_is_a_reasoning_part_without_its_signature(provider, protocol):
+    script = turn(protocol, "", ("add", {}), thought="Hm"), turn(protocol, "ok")
+    with Server(*script) as server, enable_tracing(provider, content=True):
+        model = model_for(protocol, server)
+        reply = model.invoke("Sum?")
+        (output,) = content_of_last_chat(provider, "gen_ai.output.messages")
+        model.invoke(
+            ["Sum?", reply, ToolMessage("3", tool_call_id=(reply.tool_calls + reply.invalid_tool_calls)[0]["id"])]
+        )
+    resent = content_of_last_chat(provider, "gen_ai.input.messages")[1]
+    assert output["parts"][0] == resent["parts"][0] == {"type": "reasoning", "content": "Hm"}
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic"])
+def test_links_and_stored_files_are_uri_and_file_parts(provider, protocol):
+    with Server(turn(protocol, "ok")) as server, enable_tracing(provider, content=True):
+        model_for(protocol, server).invoke([HumanMessage([block("png", "url"), block("pdf", "file_id")])])
+    assert content_of_last_chat(provider, "gen_ai.input.messages")[0]["parts"] == [
+        {"type": "uri", "modality": "image", "mime_type": "image/png", "uri": url_of("png")},
+        {"type": "file", "modality": "document", "mime_type": None, "file_id": "f1"},
+    ]
+
+
+@pytest.mark.parametrize("protocol", ["responses", "anthropic", "gemini", "ollama"])
+def test_a_result_with_an_image_is_a_list_of_parts(provider, protocol):
+    called = AIMessage(tool_calls=[{"name": "map", "args": {}, "id": "c1"}])
+    with Server(turn(protocol, "ok")) as server, enable_tracing(provider, content=True):
+        model_for(protocol, server).invoke(["Where?", called, ToolMessage(["Here", block("png")], tool_call_id="c1")])
+    (result,) = content_of_last_chat(provider, "gen_ai.input.messages")[-1]["parts"]
+    assert [part["type"] for part in result["response"]] == ["text", "blob"]
+
+
+@pytest.mark.parametrize("protocol", ["gemini", "ollama"])
+def test_settings_that_a_protocol_renames_are_recorded(provider, protocol):
+    with Server(turn(protocol, "ok")) as server, enable_tracing(provider):
+        model_for(protocol, server, top_p=0.5, top_k=4, stop="END").invoke("Hi")
+    wanted = {"gen_ai.request.top_p": 0.5, "gen_ai.request.top_k": 4, "gen_ai.request.stop_sequences": ("END",)}
+    assert wanted.items() <= dict(named(provider, "chat")[0].attributes).items()
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_system_prompt_is_content_too(provider, protocol):
+    with Server(turn(protocol, "ok")) as server, enable_tracing(provider):
+        model_for(protocol, server).invoke([("system", "SECRET"), "Hi"])
+    assert "SECRET" not in named(provider, "chat")[0].to_json()

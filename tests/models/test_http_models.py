@@ -159,9 +159,8 @@ def test_a_key_is_never_shown(server):
         model.invoke("Hi")
     assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
     assert server.requests[0].path == "/v1/chat/completions?key=query-key"
-    shown = "".join(traceback.format_exception(raised.value)) + repr(
-        (model, vars(exchanges[0]), vars(server.model(api_key=KEY)))
-    )
+    recorded = [value for value in vars(exchanges[0]).values() if not isinstance(value, float)]  # A time has any digits
+    shown = "".join(traceback.format_exception(raised.value)) + repr((model, recorded, vars(server.model(api_key=KEY))))
     assert not any(secret in shown for secret in ("6789", "hunter2", "query-key"))
     with pytest.raises(ValueError, match="line break") as raised:
         server.model(api_key=f"{KEY}\nx: y").invoke("Hi")

@@ -1,14 +1,9 @@
 """Our requests against the request types of the official SDKs."""
 
-import collections.abc
-import functools
-import types
-import typing
-
 import pytest
-import typing_extensions
 from pydantic import BaseModel, Field
 from support.providers import PIXEL, ask, model_for, turn
+from support.sdk_types import faults
 from support.server import Server
 
 from toolbind import HumanMessage, SystemMessage, ToolMessage, tool
@@ -56,36 +51,6 @@ def bodies(protocol):
             ask(bound, [*history, ("ai", "Rain."), "Thanks"], stream)
         model.with_structured_output(Place, method="json_schema").invoke("Where?")
         return [request.json for request in server.requests]
-
-
-hints_of = functools.cache(lambda kind: typing_extensions.get_type_hints(kind, include_extras=True))
-
-
-def faults(value, hint, path="body"):
-    """Stricter than pydantic, which lets unknown keys and lazy iterables pass."""
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Annotated, typing.Required, typing.NotRequired):
-        return faults(value, arguments[0], path)
-    if origin in (typing.Union, types.UnionType):
-        return min((faults(value, member, path) for member in arguments), key=len)
-    if typing_extensions.is_typeddict(hint) and isinstance(value, dict):
-        hints = hints_of(hint)
-        required = {key for key, inner in hints.items() if typing.get_origin(inner) is typing.Required}
-        found = [
-            f"{path}.{key} is missing or unknown" for key in (required - value.keys()) | (value.keys() - hints.keys())
-        ]
-        return found + [
-            f for key in value.keys() & hints.keys() for f in faults(value[key], hints[key], f"{path}.{key}")
-        ]
-    if origin is typing.Literal:
-        fits = value in arguments
-    elif origin in (dict, collections.abc.Mapping):
-        fits = isinstance(value, dict)
-    elif origin and isinstance(value, list):
-        return [fault for index, item in enumerate(value) for fault in faults(item, arguments[0], f"{path}[{index}]")]
-    else:
-        fits = hint in (object, type(value)) or (hint is float and type(value) is int)
-    return [] if fits else [f"{path} = {value!r:.60} is not {hint!s:.60}"]
 
 
 @pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 from urllib.parse import urlsplit
@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from toolbind import __version__
 from toolbind.control import GraphSignal
 from toolbind.errors import require
-from toolbind.messages.convert import convert_to_messages, role_of
-from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, UsageMetadata
+from toolbind.integrations.otel_messages import input_messages, output_messages, system_instructions
+from toolbind.messages.types import AIMessage, ToolMessage, UsageMetadata
 from toolbind.runtime.observe import Activity, Exchange, GraphRun, NodeRun, Observer, ToolRun, process_observers
 from toolbind.util.values import to_json
 
@@ -27,11 +27,20 @@ Attribute: TypeAlias = tuple[str, Value]
 
 # Our names and those in requests, and what the conventions call them
 _PROVIDERS = {"azure_openai": "azure.ai.openai", "google_genai": "gcp.gemini", "mistralai": "mistral_ai", "xai": "x_ai"}
-_PART_KEYS = {"text": "content", "args": "arguments"}
 _SETTINGS = {
     "temperature": "temperature",
     "top_p": "top_p",
+    "topP": "top_p",
     "top_k": "top_k",
+    "topK": "top_k",
+    "frequency_penalty": "frequency_penalty",
+    "frequencyPenalty": "frequency_penalty",
+    "presence_penalty": "presence_penalty",
+    "presencePenalty": "presence_penalty",
+    "stop": "stop_sequences",
+    "stop_sequences": "stop_sequences",
+    "stopSequences": "stop_sequences",
+    "random_seed": "seed",
     "seed": "seed",
     "stream": "stream",
     "max_tokens": "max_tokens",
@@ -192,9 +201,11 @@ def _exchange_attributes(exchange: Exchange, with_content: bool) -> Iterator[Att
         return
     yield "toolbind.request.body", exchange.body.decode("utf-8", "replace")
     if reply is not None:
-        yield "gen_ai.output.messages", _output_messages(reply)
-    if "messages" in request:
-        yield "gen_ai.input.messages", _input_messages(request["messages"])
+        yield "gen_ai.output.messages", to_json(output_messages(reply))
+    instructions = system_instructions(request)
+    if instructions:
+        yield "gen_ai.system_instructions", to_json(instructions)
+    yield "gen_ai.input.messages", to_json(input_messages(request))
 
 
 def _usage_attributes(usage: UsageMetadata) -> Iterator[Attribute]:
@@ -213,24 +224,3 @@ def _reply_attributes(reply: AIMessage) -> Iterator[Attribute]:
     yield "gen_ai.response.model", metadata.get("model_name")
     if metadata.get("finish_reason"):
         yield "gen_ai.response.finish_reasons", [metadata["finish_reason"]]
-
-
-def _output_messages(reply: AIMessage) -> str:
-    finish_reason = reply.response_metadata.get("finish_reason") or "stop"
-    return to_json([{**_to_convention(reply), "finish_reason": finish_reason}])
-
-
-def _input_messages(sent: list[Mapping[str, object]]) -> str:
-    with_ids = [{"tool_call_id": "", **message} for message in sent]  # Ollama's tool results have no ids
-    return to_json([_to_convention(message) for message in convert_to_messages(with_ids)])
-
-
-def _to_convention(message: BaseMessage) -> dict[str, object]:
-    """A message in the shape that the conventions give it."""
-    parts = []
-    if isinstance(message, ToolMessage):
-        parts.append({"type": "tool_call_response", "id": message.tool_call_id, "response": message.content})
-    else:
-        for block in message.content_blocks:
-            parts.append({_PART_KEYS.get(key, key): value for key, value in block.items()})
-    return {"role": role_of(message), "parts": parts}

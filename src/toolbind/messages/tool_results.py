@@ -9,6 +9,10 @@ from toolbind.messages.types import ToolMessage
 from toolbind.util.values import as_list
 
 
+class ResultPart(dict[str, object]):
+    """A part of a tool's result that was moved into a user's message, for a model that knows no results."""
+
+
 def error_result(call: AnyCall, text: object) -> ToolMessage:
     return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
 

@@ -44,6 +44,7 @@ class Profile(NamedTuple):
     thought_beside_calls: bool = False  # Wants `reasoning_content` with any calls, if only an empty one
     strict_schemas: bool = True  # False where the server compiles a schema into a grammar, and so takes it unchanged
     media_in_results: bool = False  # A Gemini that takes images inside a tool's result
+    audio_in_results: bool = False  # Takes audio, so that a tool's result may bring some
     checks_signatures: bool = False  # A Gemini that refuses calls without a thought signature
 
 
@@ -62,6 +63,7 @@ class _Habits(TypedDict, total=False):
     thought_beside_calls: bool
     strict_schemas: bool
     media_in_results: bool
+    audio_in_results: bool
     checks_signatures: bool
 
 
@@ -82,6 +84,11 @@ class _Rule(NamedTuple):
         if self.software and software not in self.software:
             return False
         return self.models is None or self.models(model)
+
+
+def _named(pattern: str) -> Callable[[str], bool]:
+    """The models whose name begins so."""
+    return lambda model: re.match(pattern, model) is not None
 
 
 def _is_after_gpt_4(model: str) -> bool:
@@ -113,6 +120,7 @@ _RULES = (
     _Rule("openai", _Habits(call_id_pattern=re.compile(".{1,40}")), providers=("openai", "azure_openai")),
     _Rule("openai", _Habits(call_id_pattern=re.compile("[A-Za-z0-9]{9}")), providers=("mistralai",)),
     _Rule("openai", _Habits(response_schema=True, stream_options=False, message_names=False), providers=("mistralai",)),
+    _Rule("openai", _Habits(audio_in_results=True), models=_named(".*(audio|omni|voxtral|gemini)")),
     _Rule("openai", _Habits(thought_beside_calls=True), providers=("deepseek",)),
     _Rule("openai", _Habits(strict_schemas=False), providers=("llamacpp", "vllm", "ollama")),
     _Rule("openai", _Habits(response_schema=True), software=("llamacpp", "vllm", "ollama")),

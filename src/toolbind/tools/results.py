@@ -89,7 +89,10 @@ def _to_content(value: object) -> Content:
 
 def _is_content_part(item: object) -> bool:
     """Ordinary data has a "type" too, as in a listing of files. So every key must be one that parts have."""
-    if not isinstance(item, dict) or item.get("type") not in _PART_TYPES:
+    if not isinstance(item, dict):
+        return False
+    is_video = item.get("type") == "video" and "mime_type" in item  # Without one, it is likelier a search's hit
+    if item.get("type") not in _PART_TYPES and not is_video:
         return False
     return item.keys() <= _PART_KEYS and not _PAYLOAD_KEYS.isdisjoint(item)
 

@@ -14,10 +14,11 @@ from toolbind.errors import ContextOverflowError, ModelError, ToolsUnsupportedEr
 from toolbind.messages.calls import parse_calls
 from toolbind.messages.chunks import AIMessageChunk, add_chunks, call_chunk, live_chunk
 from toolbind.messages.convert import RoleDict, to_role_dict
-from toolbind.messages.types import AIMessage, BaseMessage, UsageMetadata, text_of
+from toolbind.messages.types import AIMessage, BaseMessage, UsageMetadata
 from toolbind.models.backend import Options, Parts
 from toolbind.models.builtin import BuiltInBackend, BuiltInModel
 from toolbind.models.local.engine import Engine, load
+from toolbind.models.protocols.translation import TextTranslator, joined_text
 from toolbind.runtime.observe import Exchange, finish_exchange, observed
 from toolbind.tool_modes.grammar import schema_grammar
 from toolbind.tool_modes.turn import Server, Turn
@@ -164,11 +165,11 @@ def _encode_request(engine: Engine, messages: list[BaseMessage], options: Option
 
 
 def _encode_message(message: BaseMessage) -> RoleDict:
-    if message.type != "ai" and not isinstance(message.content, str):
-        for part in message.content:
-            if not isinstance(part, str) and part.get("type") != "text":
-                raise ModelError(f"ChatLocal reads text only, and a message has a part of type {part.get('type')!r}.")
-    return {**to_role_dict(message), "content": text_of(message.content)}
+    try:
+        parts = TextTranslator("ChatLocal reads text only, and").parts_of(message)
+    except ValueError as error:
+        raise ModelError(str(error)) from None
+    return {**to_role_dict(message), "content": joined_text(parts, separator="")}
 
 
 class _Decoder:

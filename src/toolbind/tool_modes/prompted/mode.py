@@ -5,6 +5,7 @@ A family that cannot hold such a conversation brings a dialogue of its own.
 
 from __future__ import annotations
 
+from toolbind.messages.tool_results import ResultPart
 from toolbind.messages.types import AIMessage, BaseMessage, HumanMessage, all_calls
 from toolbind.replies.stream_filter import CallGate
 from toolbind.replies.tool_names import offered_tools
@@ -53,5 +54,5 @@ def _prompt(history: list[BaseMessage], family: Family, instructions: str) -> li
 def _calls_and_results(entry: Entry, family: Family) -> list[BaseMessage]:
     reply = f"{entry.message.text}\n{family.write_calls(entry.steps)}".lstrip()
     results = "\n".join(family.write_result(step) for step in entry.steps)
-    attached = [part for step in entry.steps for part in attachments(step.result.content)]
+    attached = [ResultPart(part) for step in entry.steps for part in attachments(step.result.content)]
     return [AIMessage(reply), HumanMessage(results), HumanMessage(attached)]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from toolbind.messages.types import AIMessage, BaseMessage, Content, ToolMessage
-from toolbind.models.protocols.content import Media, Part, Text, read_parts
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
+from toolbind.models.protocols.anthropic.parts import content_blocks, result_blocks
 from toolbind.models.protocols.history import (
     EncodedMessage,
     Role,
@@ -114,14 +114,15 @@ def _message(message: BaseMessage, request: Request) -> EncodedMessage:
         return EncodedMessage("assistant", dump_items(_reply_blocks(message, request)))
     if isinstance(message, ToolMessage):
         return EncodedMessage("user", dump_items([_result_block(message)]))
-    return EncodedMessage(standard_role(message), dump_items(_content_blocks(message.content)))
+    role = standard_role(message)
+    return EncodedMessage(role, dump_items(content_blocks(message.content, role)))
 
 
 def _result_block(message: ToolMessage) -> JsonObject:
     block: JsonObject = {"type": "tool_result", "tool_use_id": wire_call_id(message.tool_call_id, _ALLOWED_ID)}
     content = message.content
     if not isinstance(content, str):
-        content = _content_blocks(content)
+        content = result_blocks(content)
     if content:
         block["content"] = content
     if message.status == "error":
@@ -137,7 +138,7 @@ def _reply_blocks(message: AIMessage, request: Request) -> list[JsonObject]:
         elif not isinstance(block, TextBlock):
             blocks.append(block)
         elif not block.is_thought:
-            blocks += _content_blocks(block.text)
+            blocks += content_blocks(block.text)
         elif block.extra.get("signature"):  # A thought without one is refused
             blocks.append({"type": "thinking", "thinking": block.text, **block.extra})
     return blocks
@@ -151,22 +152,3 @@ def _tool_use_block(block: CallBlock, request: Request) -> JsonObject:
         "input": arguments_of(block.call),
         **block.extra,
     }
-
-
-def _content_blocks(content: Content) -> list[JsonObject]:
-    """Blank text is refused, so it is left out."""
-    return [_content_block(part) for part in read_parts(content) if not isinstance(part, Text) or part.text.strip()]
-
-
-def _content_block(part: Part) -> JsonObject:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text, **pick(part.fields, "cache_control")}
-    if not isinstance(part, Media):
-        return part
-    source: JsonObject
-    if part.url:
-        source = {"type": "url", "url": part.url}
-    else:
-        source = {"type": "base64", "media_type": part.mime_type, "data": part.data}
-    kind = "image" if part.is_image else "document"
-    return {"type": kind, "source": source, **pick(part.fields, "cache_control")}

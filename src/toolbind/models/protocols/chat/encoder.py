@@ -8,20 +8,21 @@ from operator import attrgetter
 from toolbind.messages.calls import AnyCall
 from toolbind.messages.convert import role_of
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls, text_of
-from toolbind.models.protocols.content import Media, Part, Text, joined_text, media_in, read_parts
+from toolbind.models.protocols.chat.parts import message_parts, result_parts
 from toolbind.models.protocols.history import EncodedMessage, arguments_of, standard_role, with_media_after_results
 from toolbind.models.protocols.names import wire_call_id
 from toolbind.models.protocols.openai_shapes import encode_function, take_response_schema
 from toolbind.models.protocols.replay import CallBlock, blocks_of
 from toolbind.models.protocols.request import Request
-from toolbind.models.protocols.wire import json_array, pick, rename
+from toolbind.models.protocols.wire import json_array, rename
 from toolbind.transport.framing import compact, dump, dump_items
 from toolbind.util.values import JsonObject
 
 
 def encode(request: Request) -> bytes:
     settings = _settings(request)
-    messages = with_media_after_results(request.encoded_messages(_message), _user_message)
+    messages = request.encoded_messages(_message, variant=request.profile.audio_in_results)
+    messages = with_media_after_results(messages, _user_message)
     return request.body(
         settings,
         messages=json_array(map(attrgetter("json"), messages)),
@@ -68,7 +69,8 @@ def _message(message: BaseMessage, request: Request) -> EncodedMessage:
     elif isinstance(message.content, str):
         entry = {"role": role_of(message), "content": message.content}
     else:
-        entry = {"role": role_of(message), "content": [_part(part) for part in read_parts(message.content)]}
+        parts = message_parts(message.content, standard_role(message), request.profile)
+        entry = {"role": role_of(message), "content": parts}
     if message.name and request.profile.message_names:
         entry["name"] = re.sub(r"[\s<|\\/>]", "_", message.name)
     return EncodedMessage(standard_role(message), dump(entry))
@@ -79,9 +81,8 @@ def _result(message: ToolMessage, request: Request) -> EncodedMessage:
     content = message.content
     media = b""
     if not isinstance(content, str):
-        parts = read_parts(content)
-        content = joined_text(parts)
-        media = dump_items([_part(part) for part in media_in(parts)])
+        content, parts = result_parts(content, request.profile)
+        media = dump_items(parts)
     entry = {"role": "tool", "content": content, "tool_call_id": _call_id(message.tool_call_id, request)}
     return EncodedMessage("tool", dump(entry), media)
 
@@ -128,16 +129,3 @@ def _call(call: AnyCall, request: Request) -> JsonObject:
 
 def _call_id(call_id: str | None, request: Request) -> str:
     return wire_call_id(call_id, request.profile.call_id_pattern)
-
-
-def _part(part: Part) -> JsonObject:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text, **pick(part.fields, "cache_control")}
-    if not isinstance(part, Media):
-        return part
-    if part.is_image:
-        return {"type": "image_url", "image_url": {"url": part.as_url, **pick(part.fields, "detail")}}
-    if part.mime_type.startswith("audio/") and part.data:
-        audio_format = part.mime_type.removeprefix("audio/").replace("mpeg", "mp3")
-        return {"type": "input_audio", "input_audio": {"data": part.data, "format": audio_format}}
-    return {"type": "file", "file": {"file_data": part.as_url, "filename": part.fields.get("filename", "file")}}

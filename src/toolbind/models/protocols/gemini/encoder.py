@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
-from toolbind.models.protocols.content import Media, Part, Text, joined_text, media_in, read_parts
+from toolbind.models.protocols.gemini.parts import message_parts, result_parts
 from toolbind.models.protocols.history import (
     EncodedMessage,
     Role,
@@ -121,23 +121,21 @@ def _message(message: BaseMessage, request: Request) -> EncodedMessage:
         return EncodedMessage("assistant", dump_items(_reply_parts(message, request)))
     if isinstance(message, ToolMessage):
         return _result(message, request)
-    parts = [_part(part) for part in read_parts(message.content) if not isinstance(part, Text) or part.text]
-    return EncodedMessage(standard_role(message), dump_items(parts))
+    role = standard_role(message)
+    return EncodedMessage(role, dump_items(message_parts(message.content, role)))
 
 
 def _result(message: ToolMessage, request: Request) -> EncodedMessage:
-    parts = read_parts(message.content)
+    parts = result_parts(message.content, request.profile)
     key = "error" if message.status == "error" else "output"
     result: JsonObject = {
         "name": request.names.to_wire(message.name),
         **_id_field(message.tool_call_id),
-        "response": {key: joined_text(parts)},
+        "response": {key: parts.text},
     }
-    media = [_part(part) for part in media_in(parts)]
-    if media and request.profile.media_in_results:
-        result["parts"] = media
-        media = []
-    return EncodedMessage("tool", dump_items([{"functionResponse": result}]), dump_items(media))
+    if parts.inside:
+        result["parts"] = parts.inside
+    return EncodedMessage("tool", dump_items([{"functionResponse": result}]), dump_items(parts.after))
 
 
 def _reply_parts(message: AIMessage, request: Request) -> list[JsonObject]:
@@ -169,13 +167,3 @@ def _id_field(call_id: str | None) -> JsonObject:
     if not call_id or re.fullmatch("call_[0-9a-f]{24}", call_id):
         return {}
     return {"id": call_id}
-
-
-def _part(part: Part) -> JsonObject:
-    if isinstance(part, Text):
-        return {"text": part.text}
-    if not isinstance(part, Media):
-        return {key: value for key, value in part.items() if key != "type"}
-    if part.url:
-        return {"fileData": {"mimeType": part.mime_type, "fileUri": part.url}}
-    return {"inlineData": {"mimeType": part.mime_type, "data": part.data}}

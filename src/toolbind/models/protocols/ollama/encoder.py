@@ -5,8 +5,8 @@ from __future__ import annotations
 from toolbind.messages.calls import AnyCall
 from toolbind.messages.convert import role_of
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
-from toolbind.models.protocols.content import joined_text, media_in, read_parts
 from toolbind.models.protocols.history import arguments_of, with_results_in_call_order
+from toolbind.models.protocols.ollama.parts import content_fields
 from toolbind.models.protocols.parameters import as_parameters
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.schemas import for_ollama
@@ -62,17 +62,11 @@ def _tool(function: JsonObject, request: Request) -> JsonObject:
 
 
 def _message(message: BaseMessage, request: Request) -> bytes:
-    parts = read_parts(message.content)
-    entry: JsonObject = {"role": role_of(message), "content": joined_text(parts)}
-    for media in media_in(parts):
-        if not media.is_image or media.url:
-            raise ValueError("Ollama takes only images, and only as base64 data, not by URL.")
-        entry.setdefault("images", []).append(media.data)
+    entry: JsonObject = {"role": role_of(message), **content_fields(message)}
     if isinstance(message, ToolMessage):
         entry["tool_name"] = request.names.to_wire(message.name)
         entry["tool_call_id"] = message.tool_call_id
     elif isinstance(message, AIMessage):
-        entry["content"] = str(message.text)
         if request.replay_of(message):
             entry["thinking"] = message.additional_kwargs.get("reasoning_content") or ""
         calls = all_calls(message)

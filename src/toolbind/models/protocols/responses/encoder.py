@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 from toolbind.messages.convert import role_of
-from toolbind.messages.types import AIMessage, BaseMessage, Content, ToolMessage
-from toolbind.models.protocols.content import Media, Part, Text, joined_text, media_in, read_parts
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
 from toolbind.models.protocols.history import arguments_of
 from toolbind.models.protocols.names import wire_call_id
 from toolbind.models.protocols.openai_shapes import encode_function, take_response_schema
 from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
+from toolbind.models.protocols.responses.parts import message_content, result_output
 from toolbind.models.protocols.wire import json_array, rename, take
 from toolbind.transport.framing import compact, dump_items
 from toolbind.util.values import JsonObject
@@ -23,7 +23,7 @@ _CANNOT_REASON = re.compile("(ft:)?(gpt-[34]|chatgpt)")
 def encode(request: Request) -> bytes:
     return request.body(
         _settings(request),
-        input=json_array(request.encoded_messages(_items)),
+        input=json_array(request.encoded_messages(_items, variant=request.profile.audio_in_results)),
         tools=request.encoded_tools(_tools),
     )
 
@@ -73,17 +73,13 @@ def _items(message: BaseMessage, request: Request) -> bytes:
     if isinstance(message, AIMessage):
         return dump_items(_reply_items(message, request))
     if isinstance(message, ToolMessage):
-        return dump_items([_result_item(message)])
-    return dump_items([{"role": role_of(message), "content": _content(message.content)}])
+        return dump_items([_result_item(message, request)])
+    role = role_of(message)
+    return dump_items([{"role": role, "content": message_content(message.content, role, request.profile)}])
 
 
-def _result_item(message: ToolMessage) -> JsonObject:
-    parts = read_parts(message.content)
-    output: Content
-    if media_in(parts):
-        output = [_part(part) for part in parts]
-    else:
-        output = joined_text(parts)
+def _result_item(message: ToolMessage, request: Request) -> JsonObject:
+    output = result_output(message.content, request.profile)
     call_id = wire_call_id(message.tool_call_id, _ALLOWED_ID)
     return {"type": "function_call_output", "call_id": call_id, "output": output}
 
@@ -118,21 +114,3 @@ def _text_item(block: TextBlock) -> JsonObject:
         return {"role": "assistant", **block.extra, "content": block.text}
     content = [{"type": "output_text", "text": block.text, "annotations": []}]
     return {"type": "message", "role": "assistant", "status": "completed", **block.extra, "content": content}
-
-
-def _content(content: Content) -> Content:
-    if isinstance(content, str):
-        return content
-    return [_part(part) for part in read_parts(content)]
-
-
-def _part(part: Part) -> JsonObject:
-    if isinstance(part, Text):
-        return {"type": "input_text", "text": part.text}
-    if not isinstance(part, Media):
-        return part
-    if part.is_image:
-        return {"type": "input_image", "image_url": part.as_url, "detail": part.fields.get("detail") or "auto"}
-    if part.url:
-        return {"type": "input_file", "file_url": part.url}
-    return {"type": "input_file", "file_data": part.as_url, "filename": part.fields.get("filename", "file")}
