@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,15 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the ../shared folder of outside data sets is missing")
     return SHARED
+
+
+@pytest.fixture(autouse=True)
+def forget_refusals():
+    """They are remembered by address, and a later test's server may get the same port."""
+    yield
+    lessons = sys.modules.get("toolbind.models.providers.lessons")
+    if lessons:
+        lessons.memory_of.cache_clear()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -62,3 +62,16 @@ def test_the_result_is_not_tried_without_a_call(cli):
 def test_a_model_without_native_tools_is_reported_as_prompted(cli):
     cli.server.add(error(400, "This model does not support tools"), *[text("Hello")] * 12)
     assert re.search("Tool mode: +prompted", cli("check").out)
+
+
+def test_an_option_that_the_server_refuses_is_named_with_its_words(cli):
+    cli.server.add(error(400, "Unsupported parameter: 'temperature'"), *replies())
+    outcome = cli("check", "vllm:mock")
+    assert outcome.status == 0
+    assert re.search(r"Dropped options: +temperature\n", outcome.out)
+    assert "The server said: Unsupported parameter" in outcome.out
+
+
+def test_of_the_options_in_the_table_only_the_one_that_was_set_is_named(cli):
+    cli.server.add(*replies())
+    assert re.search(r"Dropped options: +temperature\n", cli("check", "vllm:gpt-5.6-sol").out)

@@ -6,6 +6,7 @@ import ipaddress
 import json
 import os
 import pickle
+import socket
 import ssl
 import threading
 import time
@@ -71,6 +72,8 @@ def eventually(condition):
         (error(404, "The model does not exist"), ModelNotFoundError, "'mock'"),
         (error(400, "Too much", "context_length_exceeded"), ContextOverflowError, "trim_messages"),
         (error(429, "Slow down"), RateLimitError, "max_retries"),
+        (error(413, "Request too large on tokens per minute (TPM): Limit 6000"), RateLimitError, "quota"),
+        (error(413, "Request too large"), ContextOverflowError, "trim_messages"),
         (Reply("<h1>Bad\x1b[2J gateway</h1>", 502), ModelError, "gateway"),
         (Reply(b"", 404), ModelError, "404"),
     ],
@@ -138,6 +141,28 @@ def test_a_stream_is_retried_only_until_something_is_shown(server, pauses):
         shown.extend(chunk.content for chunk in server.model(max_retries=5).stream("Hi"))
     assert shown == ["Hel"]
     assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("mark", [{"code": "server_is_overloaded"}, {"type": "service_unavailable_error"}])
+def test_an_overload_inside_a_stream_is_retried(server, pauses, mark):
+    server.add(sse({"type": "error", "error": {"message": "Busy", **mark}}), turn("responses", "ok"))
+    assert model_for("responses", server, streaming=True, max_retries=1).invoke("Hi").content == "ok"
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("has_proxy", [False, True])
+def test_a_silent_connection_is_kept_alive(server, monkeypatch, is_async, has_proxy):
+    options = []
+    set_option = socket.socket.setsockopt
+
+    def note(self, *option):
+        options.append(option)
+        set_option(self, *option)
+
+    monkeypatch.setattr(socket.socket, "setsockopt", note)
+    model = server.model(proxy=server.url if has_proxy else None)
+    asyncio.run(model.ainvoke("Hi")) if is_async else model.invoke("Hi")
+    assert (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1) in options
 
 
 def test_text_is_shown_before_the_stream_ends_and_leaving_closes_it(server):

@@ -77,6 +77,11 @@ def test_openai_uses_responses_only_on_its_own_host(all_keys, monkeypatch):
     assert request_of(ChatOpenAI, "m", use_responses_api=True).url.path == "/v1/responses"
 
 
+def test_groqs_address_may_be_written_as_its_sdk_wants_it(all_keys, monkeypatch):
+    monkeypatch.setenv("GROQ_BASE_URL", "https://api.groq.com/")
+    assert str(request_of(init_chat_model, "groq:m").url) == PRESETS["groq"][1]
+
+
 def test_langchains_argument_names():
     fields = {
         "model_name": "m",

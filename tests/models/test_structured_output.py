@@ -115,7 +115,7 @@ def test_a_server_that_refuses_one_way_is_asked_in_the_next():
     with Server(error(400, "Thinking mode does not support this tool_choice"), always=calls(("Person", ADA))) as server:
         model = server.model().with_structured_output(Person)
         assert [model.invoke("Go") for _ in range(2)] == [Person(**ADA)] * 2
-        assert [request.json["tool_choice"] == "auto" for request in server.requests] == [False, True, True]
+        assert ["tool_choice" in request.json for request in server.requests] == [True, False, False]
     with Server(error(400, "Schema is too complex for compilation"), turn("anthropic", "", ("Person", ADA))) as server:
         assert model_for("anthropic", server).with_structured_output(Person).invoke("Go") == Person(**ADA)
 

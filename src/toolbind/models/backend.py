@@ -33,6 +33,7 @@ class SchemaSupport(NamedTuple):
 
 class Backend(ABC):
     reads_replies = True  # Whether native replies are repaired, and searched for calls that are written as text
+    apis: tuple[str, ...] = ("custom",)  # What `profile["api"]` can be
 
     @property
     def model_name(self) -> str:
@@ -51,6 +52,10 @@ class Backend(ABC):
     @abstractmethod
     async def describe_server(self, driver: Driver) -> Server:
         """What the other end can do. Asked only in the prompted and react modes."""
+
+    def describe_model(self) -> dict[str, object]:
+        """What `model.profile` shows, given the user's overrides."""
+        return {"api": self.apis[0], "refused_options": []}
 
     async def check_tool_support(self, driver: Driver, turn: Turn) -> None:  # noqa: B027
         """Runs before the tool mode is chosen, for a backend that can tell without a refusal that tools will fail."""
@@ -81,5 +86,6 @@ class ChatModel(Protocol):
     tags: list[str] | None
     metadata: dict[str, Any] | None
     __lacks_native_tools__: bool
+    __profile__: Mapping[str, object]
 
     def __backend__(self) -> Backend: ...

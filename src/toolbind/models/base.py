@@ -12,6 +12,7 @@ from toolbind.messages.convert import ModelInput
 from toolbind.messages.types import AIMessage
 from toolbind.models.backend import Backend, Options, ToolModeName
 from toolbind.models.custom import CustomBackend
+from toolbind.models.profile_attribute import NO_OVERRIDES, ProfileAttribute, set_overrides
 from toolbind.models.tool_choice import ToolChoice, read_tool_choice
 from toolbind.models.turn import run_turn
 from toolbind.runtime.config import Config
@@ -42,11 +43,21 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
     name: str | None = None
     tags: list[str] | None = None
     metadata: dict[str, Any] | None = None
+    if TYPE_CHECKING:
+        profile: dict[str, Any] = {}
+    else:
+        profile = ProfileAttribute()
 
+    __profile__ = NO_OVERRIDES
     __lacks_native_tools__ = False  # Once it is known, `tool_mode="auto"` prompts
 
     def __init__(self, **fields: Any) -> None:
+        overrides = None
+        if "profile" not in self.__field_names__:  # A subclass may have a field of its own by that name
+            overrides = fields.pop("profile", None)
         super().__init__(**fields)
+        if overrides is not None:
+            set_overrides(self, overrides)
         if self.tool_mode not in TOOL_MODES:
             raise ValueError(f"tool_mode must be one of {', '.join(TOOL_MODES)}, not {self.tool_mode!r}.")
         if self.recover_tool_calls not in (True, False, "auto"):

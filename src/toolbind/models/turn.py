@@ -26,7 +26,7 @@ from toolbind.models.loops import why_stuck, without_calls
 from toolbind.models.profiles import has_reliable_calls
 from toolbind.models.tool_choice import read_tool_choice
 from toolbind.runtime.config import Config, merge_configs
-from toolbind.runtime.scope import current_scope, ensure_config
+from toolbind.runtime.scope import ensure_config, find_scope
 from toolbind.tool_modes import native
 from toolbind.tool_modes.turn import ToolMode, Turn
 from toolbind.tools.convert import ToolSchemas, to_schemas
@@ -79,7 +79,7 @@ async def run_turn(
 
 def _graph_stream(model: ChatModel, config: Config) -> Callable[[BaseMessage], None] | None:
     """Where tokens go if a graph around this call is streaming messages."""
-    scope = current_scope.get()
+    scope = find_scope(config)
     if scope is None or not scope.task.streams_tokens:
         return None
     config = merge_configs({"tags": model.tags or [], "metadata": model.metadata or {}}, ensure_config(config))
@@ -174,7 +174,7 @@ def _new_turn(model: ChatModel, messages: list[BaseMessage], options: Options) -
 async def _choose_mode(model: ChatModel, backend: Backend, driver: Driver, turn: Turn) -> ToolMode:
     await backend.check_tool_support(driver, turn)
     name = model.tool_mode
-    if name == "auto" and model.__lacks_native_tools__:
+    if name == "auto" and (model.__lacks_native_tools__ or model.__profile__.get("tool_calling") is False):
         name = "prompted"
     turn.text_may_call = True
     if name in ("auto", "native"):

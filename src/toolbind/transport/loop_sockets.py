@@ -6,7 +6,7 @@ import asyncio
 from typing import cast
 
 from toolbind.transport.http_parser import ResponseParser
-from toolbind.transport.sockets import READ_BYTES, SocketConnection
+from toolbind.transport.sockets import READ_BYTES, SocketConnection, keep_alive
 
 
 class LoopConnection(SocketConnection):
@@ -20,6 +20,8 @@ class LoopConnection(SocketConnection):
                 _Receiver, self.host, self.port, ssl=self.tls, happy_eyeballs_delay=stagger
             )
         self._socket = transport.get_extra_info("socket")
+        if self._socket is not None:
+            keep_alive(self._socket)
 
     def fileno(self) -> int:
         if self._receiver is None or self._socket is None:

@@ -13,6 +13,19 @@ from toolbind.transport.http_parser import ResponseParser
 READ_BYTES = 1 << 16
 
 
+# A router forgets a connection that is silent for long, as one is while a model thinks. macOS has its own name
+_IDLE_OPTION = getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", None)
+KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+if _IDLE_OPTION:
+    KEEP_ALIVE.append((socket.IPPROTO_TCP, _IDLE_OPTION, 60))
+
+
+def keep_alive(connected: socket.socket) -> None:
+    with suppress(OSError):  # Some sandboxes have no such options, and the connection works without them
+        for option in KEEP_ALIVE:
+            connected.setsockopt(*option)
+
+
 class SocketConnection(ABC):
     """It carries one request at a time. A subclass does the I/O."""
 
@@ -80,6 +93,7 @@ class BlockingConnection(SocketConnection):
     async def connect(self, timeout: float | None) -> None:
         self._socket = socket.create_connection((self.host, self.port), timeout)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        keep_alive(self._socket)
         if self.tls:
             self._socket = self.tls.wrap_socket(self._socket, server_hostname=self.host)
 

@@ -14,6 +14,7 @@ from toolbind.transport.base import Response, Transport
 from toolbind.transport.connections import IDLE_SECONDS, Lease, current_pool
 from toolbind.transport.errors import raise_unchained
 from toolbind.transport.route import Route
+from toolbind.transport.sockets import KEEP_ALIVE
 from toolbind.transport.target import Target
 
 _HTTPX_DEFAULT_TIMEOUT = 5
@@ -80,7 +81,7 @@ class _ProxyConnection:
     def __init__(self, route: Route, is_async: bool) -> None:
         kind = httpx2.AsyncHTTPTransport if is_async else httpx2.HTTPTransport
         limits = httpx2.Limits(keepalive_expiry=IDLE_SECONDS)
-        self.tunnel = kind(verify=route.tls_context(), proxy=route.proxy, limits=limits)
+        self.tunnel = kind(verify=route.tls_context(), proxy=route.proxy, limits=limits, socket_options=KEEP_ALIVE)
 
     async def aclose(self) -> None:
         if isinstance(self.tunnel, httpx2.AsyncHTTPTransport):

@@ -186,6 +186,7 @@ def _to_amount(size: object, model: object) -> _Amount:
             profile = getattr(model, "profile", None) or {}
             window = profile.get("max_input_tokens") or getattr(model, "num_ctx", None)
             if not window:
-                raise ValueError("The model's context size is unknown, so a fraction of it is too. Use ('tokens', n).")
+                advice = "Use ('tokens', n), or give the model profile={'max_input_tokens': n}."
+                raise ValueError(f"The model's context size is unknown, so a fraction of it is too. {advice}")
             return _Amount("tokens", max(1, int(window * share)))
     raise ValueError(f"{size!r} is not ('messages', n), ('tokens', n) or ('fraction', share), above 0.")

@@ -33,24 +33,31 @@ def main(args: argparse.Namespace) -> int:
     terminal.note(f"Checking {name} with five small tasks. This spends tokens: usually a few thousand in all.")
 
     all_work = True
-    with capture() as exchanges, warnings.catch_warnings(action="ignore"):  # The summary names what was dropped
+    never_sent = set(model.profile["refused_options"]) - {"temperature"}
+    with capture() as exchanges, warnings.catch_warnings(record=True, action="always") as amendments:
         for finding in Checkup(model).findings():
             all_work &= finding.works
             terminal.write("ok  " if finding.works else "FAIL", "green" if finding.works else "red", end="  ")
             terminal.write(f"{finding.name:<18} {finding.detail}")
     terminal.write("")
-    for label, value in _summary(model, exchanges).items():
+    for label, value in _summary(model, exchanges, never_sent).items():
         terminal.write(f"{label + ':':<17}{value}")
+    for amendment in amendments:
+        if amendment.category is UserWarning:
+            terminal.write(f"Note: {amendment.message}")
     return 0 if all_work else terminal.FAILED
 
 
-def _summary(model: BaseChatModel, exchanges: list[Exchange]) -> dict[str, str]:
+def _summary(model: BaseChatModel, exchanges: list[Exchange], never_sent: set[str]) -> dict[str, str]:
+    profile = model.profile
+    dropped = [name for name in profile["refused_options"] if name not in never_sent]
     usages = [exchange.usage for exchange in exchanges if exchange.usage]
     tokens_in = sum(usage["input_tokens"] for usage in usages)
     tokens_out = sum(usage["output_tokens"] for usage in usages)
     return {
+        "API": profile["api"],
         "Tool mode": _tool_mode_of(model),
-        "Dropped options": "none",
+        "Dropped options": ", ".join(dropped) or "none",
         "Spent": f"{len(exchanges)} requests, {tokens_in:,} tokens in, {tokens_out:,} out",
     }
 
@@ -58,6 +65,6 @@ def _summary(model: BaseChatModel, exchanges: list[Exchange]) -> dict[str, str]:
 def _tool_mode_of(model: BaseChatModel) -> str:
     if model.tool_mode != "auto":
         return model.tool_mode
-    if model.__lacks_native_tools__:
+    if not model.profile["tool_calling"]:
         return "prompted, since the model has no native tool calling here"
     return "native"

@@ -88,6 +88,14 @@ def _threads_in_environment() -> int | None:
 
 
 class LocalBackend(BuiltInBackend[ChatLocal]):
+    apis = ("local",)
+
+    def describe_model(self) -> dict[str, object]:
+        described = super().describe_model()
+        if self.model.num_ctx:
+            described["max_input_tokens"] = self.model.num_ctx
+        return described
+
     async def check_tool_support(self, driver: Driver, turn: Turn) -> None:
         model = self.model
         engine = await self._engine(driver)

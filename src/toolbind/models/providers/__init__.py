@@ -10,6 +10,7 @@ For a provider with an API of its own, do the same, and then:
    which fields are sent, to which path, and with which headers.
 3. Name the model's class in the provider's row, and export it from toolbind/__init__.py and .pyi.
 
-The rest is shared: http.py has the two base classes, keys.py hides keys, attempts.py sends a request and retries it,
-decoding.py reads the reply, failures.py makes typed errors, and presets.py has `init_chat_model`.
+The rest is shared: http.py has the two base classes, keys.py hides keys, planning.py fits a request to the model,
+attempts.py sends it and retries it, decoding.py reads the reply, failures.py makes typed errors,
+lessons.py learns from them, and presets.py has `init_chat_model`.
 """

@@ -7,6 +7,7 @@ from dataclasses import InitVar
 from typing import TYPE_CHECKING
 
 from toolbind.models.backend import Options
+from toolbind.models.profiles import Profile
 from toolbind.models.protocols import anthropic
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import from_environment
@@ -14,7 +15,9 @@ from toolbind.models.providers.http import HttpBackend, HttpModel
 from toolbind.models.providers.keys import KeySource
 from toolbind.transport.target import TimeoutLike
 
-API_VERSION = "2023-06-01"  # The newer one refuses `temperature`, which most programs set
+API_VERSION = "2023-06-01"  # The newer one refuses `temperature` also for the models that take it
+
+_MCP_BETA = "mcp-client-2025-11-20"
 
 
 class ChatAnthropic(HttpModel):
@@ -25,6 +28,10 @@ class ChatAnthropic(HttpModel):
     effort: str | None = None
     cache_control: Mapping[str, object] | None = None
     context_management: Mapping[str, object] | None = None
+    output_config: Mapping[str, object] | None = None
+    container: str | Mapping[str, object] | None = None
+    mcp_servers: list[Mapping[str, object]] | None = None
+    inference_geo: str | None = None
     betas: list[str] | None = None
     stream_usage: bool = True  # Accepted for LangChain's sake: usage always comes
 
@@ -51,17 +58,32 @@ class ChatAnthropic(HttpModel):
 
 class AnthropicBackend(HttpBackend[ChatAnthropic]):
     api = "anthropic"
-    sent_fields = (*HttpBackend.sent_fields, "top_k", "thinking", "effort", "cache_control", "context_management")
+    apis = ("anthropic",)
+    sent_fields = (
+        *HttpBackend.sent_fields,
+        "top_k",
+        "thinking",
+        "effort",
+        "cache_control",
+        "context_management",
+        "output_config",
+        "container",
+        "mcp_servers",
+        "inference_geo",
+    )
 
-    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+    def route(self, model: str, profile: Profile, options: Options, stream: bool) -> tuple[WireProtocol, str]:
         if self.url.rstrip("/").endswith("/v1"):
             return anthropic, "/messages"
         return anthropic, "/v1/messages"
 
     def provider_headers(self, key: str | None) -> dict[str, str]:
         headers = {"anthropic-version": API_VERSION}
-        if self.model.betas:
-            headers["anthropic-beta"] = ",".join(self.model.betas)
+        betas = list(self.model.betas or ())
+        if self.model.mcp_servers and not any(beta.startswith("mcp-client-") for beta in betas):
+            betas.append(_MCP_BETA)
+        if betas:
+            headers["anthropic-beta"] = ",".join(betas)
         if key:
             headers["x-api-key"] = key
         elif self.key_owner == "anthropic":

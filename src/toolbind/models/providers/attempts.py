@@ -1,12 +1,12 @@
 """The attempts at one request to a model: sending each, deciding on another, and recording them for `capture()`.
 
-After a failure, the provider may amend the request so as to avoid it. If not, a failure that may pass is retried after
+After a failure, the planner may amend the request so as to avoid it. If not, a failure that may pass is retried after
 a pause. Neither happens once part of a reply has been shown. Attempts that send the same bytes are one `Exchange`.
 """
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelConnectionError, ModelError, ModelTimeoutError
@@ -15,12 +15,16 @@ from toolbind.models.backend import Parts
 from toolbind.models.protocols.decoder import ErrorInReply
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.decoding import NotAReply, StreamReader, WireProtocol, is_stream, read_whole
+from toolbind.models.providers.planning import Plan, Planner
 from toolbind.runtime.observe import Exchange, finish_exchange, observed
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.errors import DamagedEventError, EventTooLargeError, TransportError, raise_unchained
 from toolbind.transport.framing import Json, compact, load
 from toolbind.transport.retries import retry_delay
+
+if TYPE_CHECKING:
+    from toolbind.models.providers.failures import Failure
 
 DEFAULT_RETRIES = 2
 
@@ -32,30 +36,30 @@ class ProviderHooks(Protocol):
 
     async def check(self, driver: Driver, request: Request, response: Response | None) -> None: ...
 
-    def amend(self, request: Request, error: ModelError) -> Request | None: ...
-
-    def advice(self, kind: type[ModelError]) -> str: ...
+    def advice(self, kind: type[ModelError], reason: str) -> str: ...
 
 
 class Attempts:
     """Call `start`, then `send` for as long as it fails and `prepare_another` agrees, then `finish`."""
 
-    def __init__(
-        self, provider: ProviderHooks, endpoint: Endpoint, path: str, protocol: WireProtocol, max_retries: int | None
-    ) -> None:
+    def __init__(self, provider: ProviderHooks, planner: Planner, endpoint: Endpoint, max_retries: int | None) -> None:
         self.reply: AIMessage | None = None
         self._provider = provider
+        self._planner = planner
         self._endpoint = endpoint
-        self._path = path
-        self._protocol = protocol
         self._max_retries = DEFAULT_RETRIES if max_retries is None else max_retries
         self._exchange: Exchange | None = None
         self._failures = 0
         self._has_shown = False
-        self._is_transient = False  # Of the latest failure
+        # Of the latest failure
+        self._is_transient = False
+        self._failure: Failure | None = None
 
-    def start(self, request: Request) -> None:
+    def start(self, plan: Plan) -> None:
+        request = plan.request
         self._request = request
+        self._protocol = plan.protocol
+        self._path = plan.path
         self._body = self._provider.encode(request, self._protocol)
         if observed():
             url = self._endpoint.url + self._path
@@ -72,7 +76,7 @@ class Attempts:
         """Amend the request or wait. False if there should be no further attempt."""
         if self._has_shown:
             return False
-        amended = self._provider.amend(self._request, error)
+        amended = self._planner.plan_after(error, self._failure)
         if amended is not None:
             self.finish(error)
             self.start(amended)
@@ -89,6 +93,7 @@ class Attempts:
     async def send(self, driver: Driver) -> Parts:
         """One attempt. It yields what can be shown while the reply streams, and sets `reply` or raises."""
         self._is_transient = False
+        self._failure = None
         response = None
         try:
             response = await self._endpoint.open(driver, "POST", self._path, self._body)
@@ -149,7 +154,9 @@ class Attempts:
         call = failure.refused_call()
         if call is None:
             self._is_transient = failure.is_transient()
-            raise_unchained(failure.to_error(self._endpoint.url, self._provider.advice(failure.kind)))
+            self._failure = failure
+            advice = self._provider.advice(failure.kind, failure.reason)
+            raise_unchained(failure.to_error(self._endpoint.url, advice))
         decoder = self._protocol.Decoder(self._request, False)
         decoder.ended = True
         decoder.provider_finish_reason = "tool_use_failed"
@@ -181,5 +188,5 @@ class Attempts:
         kind = ModelTimeoutError if error.timed_out and error.sent else ModelConnectionError
         may_be_down = not error.sent and not error.permanent
         if error.timed_out or may_be_down:
-            return kind(f"{error} {self._provider.advice(kind)}")
+            return kind(f"{error} {self._provider.advice(kind, str(error))}")
         return kind(str(error))

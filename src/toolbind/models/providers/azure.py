@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import InitVar
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from toolbind.models.backend import Options
+from toolbind.models.profiles import Profile
 from toolbind.models.protocols import chat
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import PROVIDERS, from_environment
@@ -47,23 +49,27 @@ class AzureChatOpenAI(ChatOpenAI):
 
 
 class AzureBackend(OpenAIBackend[AzureChatOpenAI]):
-    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+    def route(self, model: str, profile: Profile, options: Options, stream: bool) -> tuple[WireProtocol, str]:
         """The address may be a resource's root, or go on to the v1 API, to Foundry's models or to a deployment."""
-        model = self.model
-        protocol, path = super().route(options, stream)
-        deployment = model.azure_deployment or options.get("model", model.model)
-        options["model"] = deployment
-        version = ""
-        if model.api_version:
-            version = f"?api-version={quote(model.api_version, safe='')}"
+        protocol, path = super().route(model, profile, options, stream)
         url = self.url.rstrip("/")
         if url.endswith("/openai/v1"):
             return protocol, path
-        if url.endswith("/models") or "/openai/deployments/" in url:
+        past_root = re.search("/models$|/openai/deployments/.*", url)
+        if protocol is not chat:  # Only the v1 API has Responses
+            way_back = "/.." * past_root[0].count("/") if past_root else ""
+            return protocol, f"{way_back}/openai/v1{path}"
+        version = ""
+        if self.model.api_version:
+            version = f"?api-version={quote(self.model.api_version, safe='')}"
+        if past_root:
             return protocol, path + version
-        if version and protocol is chat:
-            return protocol, f"/openai/deployments/{quote(deployment, safe='')}{path}{version}"
+        if version:
+            return protocol, f"/openai/deployments/{quote(self.wire_name(model), safe='')}{path}{version}"
         return protocol, f"/openai/v1{path}"
+
+    def wire_name(self, model: str) -> str:
+        return self.model.azure_deployment or model
 
     def key_source(self) -> KeySource:
         if not self.url:

@@ -27,6 +27,8 @@ _STATUS_OF_TYPE = {
     "rate_limit_exceeded": 429,
     "api_error": 500,
     "server_error": 500,
+    "server_is_overloaded": 503,
+    "service_unavailable_error": 503,
     "overloaded_error": 529,
 }
 _NO_KEY = r"api.key.invalid|(invalid|incorrect).api.key"
@@ -62,6 +64,8 @@ class Failure:
         if self._is_inside_success:
             self.status = _status_in(self._details) or response.status
         self.reason = _reason_in(self._details)  # In the provider's own words
+        self.code = str(self._details.get("code") or "")
+        self.param = str(self._details.get("param") or "")[:200]  # The field of the request that is at fault
         self.kind = self._classify()
 
     def to_error(self, url: str, advice: str) -> ModelError:
@@ -101,7 +105,7 @@ class Failure:
 
         if self.status in (401, 403) or mentions(_NO_KEY):
             return AuthenticationError
-        if self.status == 429:
+        if self.status == 429 or (self.status == 413 and mentions("per minute")):  # Groq says 413 for that
             return RateLimitError
         if self._had_tools and mentions(_NO_TOOLS):
             return ToolsUnsupportedError

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from toolbind.models.backend import Options
+from toolbind.models.profiles import Profile
 from toolbind.models.protocols import gemini
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.http import HttpBackend, HttpModel
@@ -45,6 +46,7 @@ class ChatGoogleGenerativeAI(HttpModel):
 
 class GeminiBackend(HttpBackend[ChatGoogleGenerativeAI]):
     api = "gemini"
+    apis = ("gemini",)
     sent_fields = (
         *HttpBackend.sent_fields,
         "top_k",
@@ -57,8 +59,8 @@ class GeminiBackend(HttpBackend[ChatGoogleGenerativeAI]):
         "response_mime_type",
     )
 
-    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
-        name = options.get("model", self.model.model)
+    def route(self, model: str, profile: Profile, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+        name = model
         collection = "models"
         if name.startswith(("models/", "tunedModels/")):
             collection, _, name = name.partition("/")
@@ -67,6 +69,12 @@ class GeminiBackend(HttpBackend[ChatGoogleGenerativeAI]):
         if re.search(r"/v1(alpha|beta)?\d*(/|$)", self.url):
             return gemini, path
         return gemini, f"/v1beta{path}"
+
+    def listed_profile(self, model: str) -> Profile:
+        profile = super().listed_profile(model)
+        if "aiplatform.googleapis.com" in self.url:  # Vertex mixes tools with no flag, and refuses one
+            return profile._replace(must_announce_mixed_tools=False)
+        return profile
 
     def provider_headers(self, key: str | None) -> dict[str, str]:
         if key:

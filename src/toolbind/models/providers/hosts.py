@@ -124,6 +124,15 @@ def owner_of(url: str) -> str | None:
     return None
 
 
+@lru_cache(64)
+def with_usual_path(url: str) -> str:
+    """A provider's bare host, as Groq's SDK wants it, stands for the provider's usual address."""
+    for provider in PROVIDERS.values():
+        if provider.url.startswith("https://") and url.rstrip("/") == f"https://{_host_of(provider.url)}":
+            return provider.url
+    return url
+
+
 def _host_of(url: str) -> str:
     try:
         return (urlsplit(url).hostname or "").rstrip(".")

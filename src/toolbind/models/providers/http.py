@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import aclosing
 from dataclasses import InitVar, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
@@ -14,12 +14,17 @@ from toolbind.errors import AuthenticationError, ModelError
 from toolbind.messages.types import BaseMessage
 from toolbind.models.backend import Options, Parts, SchemaSupport
 from toolbind.models.builtin import BuiltInBackend, BuiltInModel
-from toolbind.models.profiles import Api, Profile, profile_of
+from toolbind.models.profile_attribute import with_overrides
+from toolbind.models.profiles import Api, Profile, profile_of, with_habits
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.attempts import Attempts
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import PROVIDERS, from_environment, owner_of
 from toolbind.models.providers.keys import Key, KeySource, Secret, hide, reveal
+from toolbind.models.providers.lessons import memory_of
+from toolbind.models.providers.planning import Planner
+from toolbind.models.providers.stop import cut_at_stop, until_stop
+from toolbind.models.tuning import refused_by
 from toolbind.tool_modes.turn import Server
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
@@ -96,6 +101,9 @@ class HttpModel(BuiltInModel):
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
             vars(self)["__endpoint__"] = None
+        if name in ("model", "base_url") and vars(self).get(name, value) != value:
+            vars(self).pop("__learned__", None)
+            vars(self).pop("__lacks_native_tools__", None)
         if name in ("api_key", "azure_ad_token"):
             value = hide(value)
         super().__setattr__(name, value)
@@ -117,23 +125,31 @@ class HttpBackend(BuiltInBackend[Model]):
     async def request(self, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool) -> Parts:
         endpoint = await self.endpoint(driver)
         options = self.options(options)
-        protocol, path = self.route(options, stream)
-        provider = self.profile.provider
-        replay_label = f"{protocol.LABEL} {provider} {endpoint.host}"  # Stored with replies, so it never changes
         name = options.pop("model", self.model.model)  # A call may name another model than the field does
-        request = Request(name, messages, options, stream, profile_of(self.api, provider, name), replay_label)
-        await self.check(driver, request, None)
-        attempts = Attempts(self, endpoint, path, protocol, self.model.max_retries)
+        wanted = Request(name, messages, options, stream, self.profile_for(name), source="")
+        planner = Planner(self, wanted, memory_of(self.url, self.wire_name(name)), endpoint.host)
+        learner = planner.learner
+        plan = planner.plan()
+        await self.check(driver, plan.request, None)
+        attempts = Attempts(self, planner, endpoint, self.model.max_retries)
         try:
-            attempts.start(request)
+            attempts.start(plan)
             while attempts.reply is None:
+                parts = attempts.send(driver)
+                if planner.own_stops:
+                    parts = until_stop(parts, planner.own_stops)
                 try:
-                    async with aclosing(attempts.send(driver)) as parts:
+                    async with aclosing(parts):
                         async for part in parts:
+                            if learner.untested:  # Now, since the program may leave the stream early
+                                learner.confirm()
                             yield part
                 except ModelError as error:
                     if not await attempts.prepare_another(driver, error):
                         raise
+            if planner.own_stops:
+                cut_at_stop(attempts.reply, planner.own_stops)
+            learner.confirm()
         except BaseException as error:
             attempts.finish(error)
             raise
@@ -143,8 +159,16 @@ class HttpBackend(BuiltInBackend[Model]):
     # What is sent
 
     @abstractmethod
-    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+    def route(self, model: str, profile: Profile, options: Options, stream: bool) -> tuple[WireProtocol, str]:
         """The protocol and the path for a request."""
+
+    def wire_name(self, model: str) -> str:
+        """What the server calls the model."""
+        return model
+
+    def options_missing_in(self, protocol: WireProtocol) -> Collection[str]:
+        """The options that the class takes, and that one of its protocols has no place for."""
+        return ()
 
     def options(self, given: Options) -> Options:
         """The model's `sent_fields`, then its `model_kwargs`, then what the caller gave."""
@@ -176,7 +200,32 @@ class HttpBackend(BuiltInBackend[Model]):
 
     @property
     def profile(self) -> Profile:
-        return profile_of(self.api, self.model.__provider__, self.model.model)
+        return self.profile_for(self.model.model)
+
+    def profile_for(self, model: str) -> Profile:
+        profile = self.listed_profile(model)
+        if self.model.__profile__:
+            return with_overrides(profile, self.model.__profile__)
+        return profile
+
+    def listed_profile(self, model: str) -> Profile:
+        return profile_of(self.api, self.model.__provider__, model)
+
+    def describe_model(self) -> dict[str, object]:
+        memory = memory_of(self.url, self.wire_name(self.model.model))
+        profile = with_habits(self.profile, memory.habits)
+        options = self.options({})
+        described = {
+            "api": self.api_for_tools(profile, options),
+            "refused_options": sorted(refused_by(profile, options) | memory.dropped),
+            "max_input_tokens": options.get("num_ctx") or profile.max_input_tokens,
+            "max_output_tokens": profile.max_output_tokens,
+            "structured_output": profile.response_schema,
+        }
+        return {key: value for key, value in described.items() if value is not None}
+
+    def api_for_tools(self, profile: Profile, options: Options) -> str:
+        return self.apis[0]
 
     def schema_support(self) -> SchemaSupport:
         profile = self.profile
@@ -196,16 +245,20 @@ class HttpBackend(BuiltInBackend[Model]):
     async def check(self, driver: Driver, request: Request, response: Response | None) -> None:
         """Runs before a request is sent, and again on the head of a good response, before any of it is shown."""
 
+    def may_change_api(self) -> bool:
+        """Whether a refusal that names another API may send the request there."""
+        return False
+
     def amend(self, request: Request, error: ModelError) -> Request | None:
-        """A request that avoids the error, if there is one."""
+        """A request that avoids an error which says nothing about the model's habits."""
         # Signatures are bound to a model, an account and the history before them, and any of these may change
         is_stale = error.status in (400, 422) and request.replay and _STALE_REPLAY.search(str(error))
         if is_stale and any(map(request.replay_of, request.messages)):
             return replace(request, replay=False)
         return None
 
-    def advice(self, kind: type[ModelError]) -> str:
-        """What to do about an error of this kind."""
+    def advice(self, kind: type[ModelError], reason: str) -> str:
+        """What to do about an error of this kind. `reason` is in the provider's words."""
         from toolbind.models.providers.failures import usual_advice
 
         return usual_advice(kind, self.model.model, PROVIDERS[self.key_owner].key_variables[0])

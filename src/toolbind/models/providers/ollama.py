@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ContextOverflowError, ModelConnectionError, ModelError, ModelNotFoundError
 from toolbind.models.backend import Options
+from toolbind.models.profiles import Profile
 from toolbind.models.protocols import ollama
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.decoding import WireProtocol
@@ -77,6 +78,7 @@ class ChatOllama(HttpModel):
 
 class OllamaBackend(HttpBackend[ChatOllama]):
     api = "ollama"
+    apis = ("ollama",)
     sent_fields = (
         *HttpBackend.sent_fields,
         "num_ctx",
@@ -109,7 +111,7 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         url = url.replace("//0.0.0.0", "//127.0.0.1").replace("//[::]", "//[::1]")
         return re.sub(r"/(v1|api)$", "", url)
 
-    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+    def route(self, model: str, profile: Profile, options: Options, stream: bool) -> tuple[WireProtocol, str]:
         return ollama, "/api/chat"
 
     def encode(self, request: Request, protocol: WireProtocol) -> bytes:
@@ -142,13 +144,13 @@ class OllamaBackend(HttpBackend[ChatOllama]):
             self.model.__learned__ = self.model.__learned__._replace(context=self._context_before)
         return None
 
-    def advice(self, kind: type[ModelError]) -> str:
+    def advice(self, kind: type[ModelError], reason: str) -> str:
         own = {
             ModelNotFoundError: f"Get it with: ollama pull {self.model.model}",
             ModelConnectionError: "Start Ollama with `ollama serve`, or set OLLAMA_HOST or base_url.",
             ContextOverflowError: "Raise num_ctx, if the model allows it, or shorten the history.",
         }
-        return own.get(kind) or super().advice(kind)
+        return own.get(kind) or super().advice(kind, reason)
 
     async def model_family(self, driver: Driver) -> str:
         model = self.model

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import InitVar, replace
+from collections.abc import Collection, Mapping
+from dataclasses import InitVar
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -14,16 +14,17 @@ from toolbind.models.backend import Options
 from toolbind.models.profiles import Profile, profile_of
 from toolbind.models.protocols import chat
 from toolbind.models.protocols.request import Request
+from toolbind.models.providers import previous_response
 from toolbind.models.providers.decoding import WireProtocol
-from toolbind.models.providers.hosts import from_environment, owner_of
+from toolbind.models.providers.hosts import from_environment, owner_of, with_usual_path
 from toolbind.models.providers.http import HttpBackend, HttpModel
 from toolbind.models.providers.keys import KeySource
+from toolbind.models.providers.openai_routing import CHAT_ONLY, goes_to_responses
 from toolbind.transport.base import Response
 from toolbind.transport.errors import TransportError
 from toolbind.transport.framing import Json
 from toolbind.transport.retries import is_worth_retrying
 
-_CHAT_ONLY = frozenset(("stop", "seed", "n", "frequency_penalty", "presence_penalty", "logit_bias", "modalities"))
 # The words by which a refusal of tools gives away the server's software
 _SOFTWARE_BY_REFUSAL = {"does not support tools": "ollama", "--jinja": "llamacpp", "--enable-auto-tool-choice": "vllm"}
 
@@ -33,13 +34,13 @@ class _Learned(NamedTuple):
 
     software: str | None = None
     props: dict[str, Json] | None = None  # llama.cpp's description of its model
-    refuses_stream_options: bool = False
 
 
 class ChatOpenAI(HttpModel):
-    """OpenAI's Responses API on OpenAI's own host, and Chat Completions at any other `base_url`."""
+    """Speaks OpenAI's Responses API and Chat Completions, whichever the server, the model and the request need."""
 
     use_responses_api: bool | None = None
+    use_previous_response_id: bool | None = None
     organization: str | None = None
     seed: int | None = None
     n: int | None = None
@@ -55,6 +56,7 @@ class ChatOpenAI(HttpModel):
     store: bool | None = None
     include: list[str] | None = None
     truncation: str | None = None
+    context_management: list[Mapping[str, object]] | None = None
     stream_usage: bool | None = None
     output_version: str | None = None  # Accepted for LangChain's sake: content is always a string
 
@@ -81,6 +83,7 @@ Model = TypeVar("Model", bound=ChatOpenAI, covariant=True)
 
 class OpenAIBackend(HttpBackend[Model]):
     api = "openai"
+    apis = ("chat", "responses")
     sent_fields = (
         *HttpBackend.sent_fields,
         "seed",
@@ -97,26 +100,46 @@ class OpenAIBackend(HttpBackend[Model]):
         "store",
         "include",
         "truncation",
+        "context_management",
         "stream_usage",
+        "use_previous_response_id",
     )
 
     @property
-    def profile(self) -> Profile:
-        model = self.model
-        provider = model.__provider__
+    def url(self) -> str:
+        return with_usual_path(super().url)
+
+    def listed_profile(self, model: str) -> Profile:
+        provider = self.model.__provider__
         if provider == "openai":  # People use the class for any server, so only the address tells
             provider = owner_of(self.url) or "openai_compatible"
-        return profile_of(self.api, provider, model.model, model.__learned__.software)
+        return profile_of(self.api, provider, model, self.model.__learned__.software)
 
-    def route(self, options: Options, stream: bool) -> tuple[WireProtocol, str]:
-        uses_responses = self.model.use_responses_api
-        if uses_responses is None:
-            uses_responses = self.profile.prefers_responses and _CHAT_ONLY.isdisjoint(options)
-        if not uses_responses:
+    def encode(self, request: Request, protocol: WireProtocol) -> bytes:
+        if previous_response.OPTION in request.options:
+            request = previous_response.since_previous_response(request)
+        return protocol.encode(request)
+
+    def route(self, model: str, profile: Profile, options: Options, stream: bool) -> tuple[WireProtocol, str]:
+        if not self._uses_responses(profile, options, has_tools=bool(options.get("tools"))):
             return chat, "/chat/completions"
         from toolbind.models.protocols import responses
 
         return responses, "/responses"
+
+    def api_for_tools(self, profile: Profile, options: Options) -> str:
+        return "responses" if self._uses_responses(profile, options, has_tools=True) else "chat"
+
+    def _uses_responses(self, profile: Profile, options: Options, has_tools: bool) -> bool:
+        if self.model.use_responses_api is None:
+            return goes_to_responses(profile, options, has_tools)
+        return self.model.use_responses_api
+
+    def may_change_api(self) -> bool:
+        return self.model.use_responses_api is None
+
+    def options_missing_in(self, protocol: WireProtocol) -> Collection[str]:
+        return () if protocol is chat else CHAT_ONLY
 
     def options(self, given: Options) -> Options:
         options = super().options(given)
@@ -126,8 +149,8 @@ class OpenAIBackend(HttpBackend[Model]):
             from toolbind.models.output_schema import OutputSchema
 
             options["response_schema"] = OutputSchema(options.pop("response_format")).json_schema
-        if self.model.__learned__.refuses_stream_options:
-            options["stream_usage"] = False
+        if options.get(previous_response.OPTION):
+            previous_response.require_storing(options, self.model.use_responses_api)
         return options
 
     def provider_headers(self, key: str | None) -> dict[str, str]:
@@ -161,10 +184,14 @@ class OpenAIBackend(HttpBackend[Model]):
                 if words in str(error):
                     self._note_software(software)
                     break
-        if error.status in (400, 422) and "stream_options" in str(error) and request.options.get("stream_usage", True):
-            self.model.__learned__ = self.model.__learned__._replace(refuses_stream_options=True)
-            return replace(request, options={**request.options, "stream_usage": False})
-        return super().amend(request, error)
+        return previous_response.with_whole_history(request, error) or super().amend(request, error)
+
+    def advice(self, kind: type[ModelError], reason: str) -> str:
+        from toolbind.models.providers.refusals import names_responses
+
+        if self.model.use_responses_api is False and names_responses(reason):
+            return "use_responses_api=False keeps the request on Chat Completions. Leave that out."
+        return super().advice(kind, reason)
 
     async def model_family(self, driver: Driver) -> str:
         if not self.profile.has_props:

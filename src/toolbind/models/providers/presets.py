@@ -1,4 +1,4 @@
-"""`init_chat_model`: a model from a name such as `"groq:llama-3.3-70b-versatile"`."""
+"""`init_chat_model`: a model from a name such as `"anthropic:claude-sonnet-5-6"`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def init_chat_model(model: str | None = None, *, model_provider: str | None = No
     elif model is None:
         model = from_environment("TOOLBIND_MODEL") or _LOCAL
     if not isinstance(model, str):
-        raise TypeError(f"init_chat_model takes a name such as 'openai:gpt-5', not {type(model).__name__}.")
+        raise TypeError(f"init_chat_model takes a name such as 'openai:gpt-5.6-sol', not {type(model).__name__}.")
     provider, name = _split(model.strip(), model_provider)
     if name:
         fields["model"] = name

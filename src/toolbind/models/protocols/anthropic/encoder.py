@@ -24,8 +24,7 @@ from toolbind.transport.framing import dump_items
 from toolbind.util.values import JsonObject
 
 _DEFAULT_MAX_TOKENS = 16_384
-_CLAUDE_3_MAX_TOKENS = 4096
-_BEFORE_CLAUDE_3_7 = re.compile("claude-3-(?!7)")
+_ADAPTIVE_MAX_TOKENS = 64_000
 _ALLOWED_ID = re.compile("[A-Za-z0-9_-]+")
 _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _TEMPLATES: dict[Role, bytes] = {
@@ -47,9 +46,7 @@ def encode(request: Request) -> bytes:
 
 def _settings(request: Request) -> JsonObject:
     settings: JsonObject = {"model": request.model, **request.settings(), "stream": request.stream}
-    # The server requires a limit, and thinking counts towards it
-    thinking_budget = settings.get("thinking", {}).get("budget_tokens", 0)
-    settings.setdefault("max_tokens", _default_max_tokens(request.model) + thinking_budget)
+    settings.setdefault("max_tokens", _default_max_tokens(request))
     rename(settings, "stop", "stop_sequences")
     tool_choice = _take_tool_choice(settings, request)
     if tool_choice:
@@ -60,10 +57,16 @@ def _settings(request: Request) -> JsonObject:
     return settings
 
 
-def _default_max_tokens(model: str) -> int:
-    if _BEFORE_CLAUDE_3_7.match(model):
-        return _CLAUDE_3_MAX_TOKENS
-    return _DEFAULT_MAX_TOKENS
+def _default_max_tokens(request: Request) -> int:
+    """The server requires a limit, and thinking counts towards it."""
+    thinking = request.options.get("thinking", {})
+    wanted: int = _DEFAULT_MAX_TOKENS + thinking.get("budget_tokens", 0)
+    most = request.profile.max_output_tokens
+    if most is None:
+        return wanted
+    if thinking.get("type") == "adaptive" or (request.profile.thinks_by_default and not thinking):
+        wanted = _ADAPTIVE_MAX_TOKENS
+    return min(wanted, most)
 
 
 def _take_tool_choice(settings: JsonObject, request: Request) -> JsonObject | None:

@@ -18,11 +18,16 @@ from toolbind.models.protocols.wire import json_array, rename
 from toolbind.transport.framing import compact, dump, dump_items
 from toolbind.util.values import JsonObject
 
+_SHORT_REPLY = EncodedMessage("assistant", b'{"role":"assistant","content":"OK"}')
+
 
 def encode(request: Request) -> bytes:
     settings = _settings(request)
-    messages = request.encoded_messages(_message, variant=request.profile.audio_in_results)
+    profile = request.profile
+    messages = request.encoded_messages(_message, variant=(profile.audio_in_results, profile.blank_replies))
     messages = with_media_after_results(messages, _user_message)
+    if not profile.user_after_results:
+        messages = _with_replies_after_results(messages)
     return request.body(
         settings,
         messages=json_array(map(attrgetter("json"), messages)),
@@ -37,6 +42,7 @@ def _settings(request: Request) -> JsonObject:
         settings.setdefault("stream_options", {"include_usage": True})
     if request.profile.max_completion_tokens:
         rename(settings, "max_tokens", "max_completion_tokens")
+    rename(settings, "seed", request.profile.seed_name)
     choice = settings.get("tool_choice")
     if choice in request.tools.by_name:
         settings["tool_choice"] = {"type": "function", "function": {"name": request.names.to_wire(choice)}}
@@ -61,11 +67,22 @@ def _user_message(parts: bytes) -> bytes:
     return b'{"role":"user","content":[%s]}' % parts
 
 
+def _with_replies_after_results(messages: list[EncodedMessage]) -> list[EncodedMessage]:
+    arranged: list[EncodedMessage] = []
+    for message in filter(attrgetter("json"), messages):
+        if message.role == "user" and arranged and arranged[-1].role == "tool":
+            arranged.append(_SHORT_REPLY)
+        arranged.append(message)
+    return arranged
+
+
 def _message(message: BaseMessage, request: Request) -> EncodedMessage:
     if isinstance(message, ToolMessage):
         return _result(message, request)
     if isinstance(message, AIMessage):
         entry = _reply(message, request)
+        if not (entry["content"] or "tool_calls" in entry or request.profile.blank_replies):
+            return EncodedMessage("assistant", b"")
     elif isinstance(message.content, str):
         entry = {"role": role_of(message), "content": message.content}
     else:

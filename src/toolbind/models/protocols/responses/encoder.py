@@ -17,7 +17,6 @@ from toolbind.transport.framing import compact, dump_items
 from toolbind.util.values import JsonObject
 
 _ALLOWED_ID = re.compile(".{1,64}")
-_CANNOT_REASON = re.compile("(ft:)?(gpt-[34]|chatgpt)")
 
 
 def encode(request: Request) -> bytes:
@@ -30,13 +29,17 @@ def encode(request: Request) -> bytes:
 
 def _settings(request: Request) -> JsonObject:
     settings: JsonObject = {"model": request.model, "store": False, **request.settings(), "stream": request.stream}
-    take(settings, "stop", "stream_usage", "logprobs")  # The protocol has no such settings
+    settings.pop("stream_usage", None)  # The counts always come
     rename(settings, "max_tokens", "max_output_tokens")
     if "reasoning_effort" in settings:
         effort = settings.pop("reasoning_effort")
         settings["reasoning"] = {"effort": effort, **settings.get("reasoning", {})}
-    if not settings["store"] and not _CANNOT_REASON.match(request.model):
-        include = [*settings.get("include", ()), "reasoning.encrypted_content"]
+    include = list(settings.get("include", ()))
+    if not settings["store"] and request.profile.encrypted_reasoning:
+        include.append("reasoning.encrypted_content")
+    if settings.pop("logprobs", False) or "top_logprobs" in settings:
+        include.append("message.output_text.logprobs")
+    if include:
         settings["include"] = list(dict.fromkeys(include))
     choice = settings.get("tool_choice")
     if choice in request.tools.by_name:
