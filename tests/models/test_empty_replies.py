@@ -156,8 +156,6 @@ IMAGE = {"inlineData": {"mimeType": "image/png", "data": PIXEL}}
 @pytest.mark.parametrize(
     ("protocol", "reply"),
     [
-        ("chat", text("", refusal="No.")),
-        ("chat", text("", "content_filter")),
         ("chat", chat_reply(images=[{"type": "image_url", "image_url": {"url": PIXEL}}])),
         ("chat", chat_reply(audio={"id": "a", "data": PIXEL})),
         ("chat", text("<think>What a tag means.</think>")),  # From GPT, text is only ever text
@@ -168,7 +166,7 @@ IMAGE = {"inlineData": {"mimeType": "image/png", "data": PIXEL}}
         ("anthropic", Reply({"content": [], "stop_reason": "stop_sequence"})),
     ],
 )
-def test_a_refusal_or_other_output_is_not_asked_for_again(protocol, reply):
+def test_other_output_is_not_asked_for_again(protocol, reply):
     with Server(always=reply) as server:
         WAYS["agent"](model_for(protocol, server))
     assert len(server.requests) == 1

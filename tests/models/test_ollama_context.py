@@ -1,10 +1,10 @@
-"""How far `ChatOllama` goes for a prompt that does not fit."""
+"""How far `ChatOllama` goes for a prompt or a reply that does not fit."""
 
 import pytest
-from support.providers import model_for, turn
+from support.providers import ask, model_for, turn
 from support.server import Reply, Server
 
-from toolbind import ContextOverflowError, ModelError
+from toolbind import ContextOverflowError, EmptyReplyError, ModelError, create_agent
 
 OVERFLOW = Reply({"error": "the input length exceeds the context length"}, 400)
 
@@ -45,3 +45,65 @@ def test_the_largest_size_is_not_tried_twice():
     with Server(always=OVERFLOW) as server, pytest.raises(ContextOverflowError):
         model_for("ollama", server).invoke("word " * 1_000_000)
     assert sizes_asked_for(server) == [1048576]
+
+
+def thinker(tokens, server_context=4096, text=""):
+    """A model that needs so many tokens for a prompt of 1,000, and ends where the context does."""
+
+    def answer(request):
+        room = request.json["options"].get("num_ctx", server_context) - 1000
+        end = {"done": True, "prompt_eval_count": 1000, "eval_count": min(room, tokens)}
+        if room < tokens:
+            return Reply({**end, "message": {"content": text, "thinking": "Hm"}, "done_reason": "length"})
+        return Reply({**end, "message": {"content": "ok"}, "done_reason": "stop"})
+
+    return answer
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_thinking_that_fills_the_context_gets_more_room(stream):
+    with Server(always=thinker(5000)) as server:
+        assert ask(model_for("ollama", server), "Hi", stream).content == "ok"
+    assert sizes_asked_for(server) == [None, 16384]
+
+
+def test_an_answer_that_the_context_cut_off_is_asked_for_again():
+    with Server(always=thinker(5000, text="The answ")) as server:
+        assert model_for("ollama", server).invoke("Hi").content == "ok"
+
+
+def test_the_room_stays_free_as_the_prompt_grows():
+    with Server(always=thinker(5000)) as server:
+        model = model_for("ollama", server)
+        model.invoke("Hi")
+        model.invoke("word " * 6000)
+    assert sizes_asked_for(server) == [None, 16384, 32768]
+
+
+def test_a_model_that_never_stops_gets_more_room_only_once():
+    with Server(always=thinker(10**9)) as server, pytest.raises(EmptyReplyError, match="num_ctx"):
+        create_agent(model_for("ollama", server)).invoke("Hi")
+    assert sizes_asked_for(server) == [None, 16384, 16384]
+
+
+@pytest.mark.parametrize("limit", [{"num_ctx": 4096}, {"max_tokens": 100}])
+def test_the_users_limit_is_not_raised(limit):
+    with Server(always=thinker(5000)) as server:
+        model_for("ollama", server, **limit).invoke("Hi")
+    assert len(server.requests) == 1
+
+
+def test_a_larger_context_of_the_servers_own_is_not_made_smaller():
+    with Server(always=thinker(10**9, server_context=32768)) as server:
+        model = model_for("ollama", server)
+        model.batch(["Hi", "Hi"], {"max_concurrency": 1})
+    assert sizes_asked_for(server) == [None, None]
+
+
+def test_room_that_the_server_has_no_memory_for_is_forgotten():
+    with Server(thinker(5000), Reply({"error": "model requires more system memory"}, 500), thinker(1)) as server:
+        model = model_for("ollama", server)
+        with pytest.raises(ModelError, match="memory"):
+            model.invoke("Hi")
+        model.invoke("Hi")
+    assert sizes_asked_for(server) == [None, 16384, None]

@@ -205,7 +205,7 @@ def test_schemas_are_adapted_to_each_subset(server):
     assert strict["properties"]["n"] == {"anyOf": [{"type": "integer", "minimum": 1}, {"type": "null"}]}
     strict = sent("anthropic", server, tools=tools, strict=True)["tools"][0]["input_schema"]
     assert strict["required"] == ["mode"]
-    assert strict["properties"]["n"] == {"type": "integer"}
+    assert strict["properties"]["n"] == {"type": "integer", "description": "(minimum: 1)"}
     declared = sent("gemini", server, tools=tools)["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"]
     for adapted in (declared, sent("ollama", server, tools=tools)["tools"][0]["function"]["parameters"]):
         assert adapted["properties"]["mode"]["enum"] == ["fast"] and "$ref" not in str(adapted)

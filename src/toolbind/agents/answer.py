@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from toolbind.agents.middleware.base import ModelResponse
-from toolbind.errors import ModelError, StructuredOutputError
+from toolbind.errors import StructuredOutputError
 from toolbind.messages.calls import ToolCall
 from toolbind.messages.tool_results import refusal
 from toolbind.messages.types import AIMessage, ToolMessage, all_calls
 from toolbind.models.structured import ProviderStrategy, ToolStrategy, has_native_output, native_options, output_schemas
-from toolbind.models.structured_model import refuses_method
+from toolbind.models.ways import ALL_WAYS, BY_CALL, Way
 
 
 class StructuredAnswer:
     """`tools` and `options` are what the model must be bound with."""
 
-    def __init__(self, response_format: object, model: object) -> None:
-        self.strategy = _to_strategy(response_format, model)
+    def __init__(self, response_format: object, model: object, way: Way) -> None:
+        self.strategy = _to_strategy(response_format, way)
         self.schemas = {schema.name: schema for schema in output_schemas(self.strategy.schema)}
         self.first_schema = next(iter(self.schemas.values()))
         self.options: Mapping[str, object]
         if isinstance(self.strategy, ToolStrategy):
             self.tools = [schema.as_tool for schema in self.schemas.values()]
-            self.options = {"tool_choice": "any"}
+            self.options = {"tool_choice": "any" if way == "forced_call" else "auto"}
         else:
             self.tools = []
             self.options = native_options(model, self.first_schema, self.strategy.strict)
-
-    def was_too_forceful(self, error: ModelError) -> bool:
-        """Some models refuse a forced call while they think. Asked without, their answer is checked all the same."""
-        return bool(self.tools) and refuses_method(error)
 
     def read(self, reply: AIMessage) -> ModelResponse:
         if not all_calls(reply):
@@ -51,10 +47,22 @@ class StructuredAnswer:
         return ModelResponse([reply, accepted], value)
 
 
-def _to_strategy(response_format: object, model: object) -> ToolStrategy[object] | ProviderStrategy[object]:
+def ways_for(response_format: object, model: object) -> Sequence[Way]:
+    """A strategy that the user has named is kept to."""
+    if isinstance(response_format, ProviderStrategy):
+        return ["native"]
+    if isinstance(response_format, ToolStrategy):
+        return BY_CALL
+    schemas = output_schemas(response_format)
+    if len(schemas) == 1 and has_native_output(model, schemas[0]):
+        return ALL_WAYS
+    return BY_CALL
+
+
+def _to_strategy(response_format: object, way: Way) -> ToolStrategy[object] | ProviderStrategy[object]:
     if isinstance(response_format, ToolStrategy | ProviderStrategy):
         return response_format
-    if has_native_output(model) and len(output_schemas(response_format)) == 1:
+    if way == "native":
         return ProviderStrategy(response_format)
     return ToolStrategy(response_format)
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 from toolbind.agents.middleware.base import AgentState, ModelRequest, ModelResponse
 from toolbind.agents.wrapping import Handler, Wrapper, wrapped
 from toolbind.concurrency.drivers import Driver
-from toolbind.errors import EmptyReplyError, ModelError, StructuredOutputError
+from toolbind.errors import EmptyReplyError, StructuredOutputError
 from toolbind.messages.cache import Latest
 from toolbind.messages.types import AIMessage, SystemMessage
 from toolbind.models.empty_replies import expecting_an_answer
+from toolbind.models.ways import Way, Ways
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Runtime
 from toolbind.runtime.runnable import Invocable, Runnable
@@ -58,9 +60,9 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         self.response_format = response_format
         self.agent_name = name
         self._ask_through_hooks = wrapped(self._ask, [_giving_a_response(wrapper) for wrapper in wrappers])
-        self._latest_binding: Latest[_Binding] = Latest()
+        self._latest_binding: Latest[Ways[_Binding]] = Latest()
         # A faulty tool or schema fails now, not at the first call
-        self._binding_for(self._new_request({"messages": []}, Runtime()))
+        self._bindings_for(self._new_request({"messages": []}, Runtime()))
 
     async def __invoke__(self, driver: Driver, input: AgentState, config: Config, **_: object) -> dict[str, object]:
         response: ModelResponse = await self._ask_through_hooks(driver, self._new_request(input, get_runtime()))
@@ -80,35 +82,44 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         )
 
     async def _ask(self, driver: Driver, request: ModelRequest) -> ModelResponse:
-        model, answer = self._binding_for(request)
+        bindings = self._bindings_for(request)
         system = [request.system_message] if request.system_message else []
         messages = [*system, *request.messages]
         with expecting_an_answer():
             try:
-                reply: AIMessage = await driver.invoke(model, messages)
-            except ModelError as error:
-                if answer and isinstance(error, EmptyReplyError):
-                    raise StructuredOutputError(str(error)) from error
-                if not (answer and answer.was_too_forceful(error)):
+                (_, answer), reply = await bindings.ask(lambda binding: driver.invoke(binding.model, messages))
+            except EmptyReplyError as error:
+                if request.response_format is None:
                     raise
-                reply = await driver.invoke(model, messages, tool_choice="auto")
+                raise StructuredOutputError(str(error)) from error
         if self.agent_name:
             reply.name = self.agent_name
         if answer:
             return answer.read(reply)
         return ModelResponse([reply])
 
-    def _binding_for(self, request: ModelRequest) -> _Binding:
+    def _bindings_for(self, request: ModelRequest) -> Ways[_Binding]:
         """The bound model is reused until middleware changes something, since the encoded schemas are cached on it."""
         # A tool or a schema may have been changed in place
         shown = [[each.name, each.description] if isinstance(each, BaseTool) else each for each in request.tools]
         objects = [request.model, *request.tools]
         values = [request.tool_choice, request.response_format, request.model_settings, shown]
-        return self._latest_binding.get(objects, values) or self._latest_binding.set(objects, values, _bind(request))
+        latest = self._latest_binding
+        return latest.get(objects, values) or latest.set(objects, values, _bindings(request))
 
 
-def _bind(request: ModelRequest) -> _Binding:
+def _bindings(request: ModelRequest) -> Ways[_Binding]:
     model = to_model(request.model)
+    ways: Sequence[Way] = ["native"]
+    if request.response_format is not None:
+        from toolbind.agents.answer import ways_for
+
+        ways = ways_for(request.response_format, model)
+    # Not the request itself, which would keep a run's state alive
+    return Ways(ways, partial(_bind, request.override(messages=[], state={"messages": []}, runtime=Runtime()), model))
+
+
+def _bind(request: ModelRequest, model: BaseChatModel, way: Way) -> _Binding:
     tools = request.tools
     options = dict(request.model_settings)
     if request.tool_choice:
@@ -117,7 +128,7 @@ def _bind(request: ModelRequest) -> _Binding:
     if request.response_format is not None:
         from toolbind.agents.answer import StructuredAnswer
 
-        answer = StructuredAnswer(request.response_format, model)
+        answer = StructuredAnswer(request.response_format, model, way)
         tools = [*tools, *answer.tools]
         options = {**answer.options, **options}
     if tools:

@@ -81,6 +81,6 @@ def _reply_in(fields: Mapping[str, Any]) -> object:
     if last.type == "human":  # The graph left its answer in other keys
         return other_fields
     reason = last.response_metadata.get("finish_reason")
-    if reason in ("length", "content_filter"):
+    if reason in ("length", "content_filter", "error", "paused", "unknown"):
         terminal.note(f"warning: the reply was cut off ({reason}).", "yellow")
     return str(last.text)

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from toolbind.concurrency.drivers import Driver
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.tool_modes.turn import Server, Turn
+from toolbind.tools.schema import Schema
 
 ToolModeName: TypeAlias = Literal["auto", "native", "prompted", "react"]
 Options: TypeAlias = dict[str, Any]  # What the caller bound or passed, most of which goes to the server as it is
@@ -29,11 +30,13 @@ class SchemaSupport(NamedTuple):
     alone: bool
     with_tools: bool  # The model stays free to call them
     json_mode: Mapping[str, object] | None  # The options that ask for any JSON object, if there are such
+    takes: Callable[[Schema], bool]  # Whether the server can hold an answer to this schema
 
 
 class Backend(ABC):
     reads_replies = True  # Whether native replies are repaired, and searched for calls that are written as text
     apis: tuple[str, ...] = ("custom",)  # What `profile["api"]` can be
+    output_limit = "max_tokens"  # What to raise when a reply is cut off
 
     @property
     def model_name(self) -> str:
@@ -68,6 +71,10 @@ class Backend(ABC):
         """Whether a reply with no answer and no call may be just what a program wrote, so that it must stand."""
         return False
 
+    def make_room(self, cut_reply: AIMessage) -> bool:
+        """For a reply that reached a limit which the user did not set: whether the next one may now be longer."""
+        return False
+
     def replaced_generate(self, driver: Driver) -> Callable[..., object] | None:
         """A user's function that has taken the place of a built-in model's `_generate`."""
         return None
@@ -81,6 +88,7 @@ class ChatModel(Protocol):
     react_template: str | None
     max_repeats: int | None
     max_empty_retries: int | None
+    max_continuations: int
     streaming: bool
     disable_streaming: bool | Literal["tool_calling"]
     tags: list[str] | None

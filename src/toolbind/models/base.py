@@ -38,6 +38,7 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
     react_template: str | None = None
     max_repeats: int | None = 4
     max_empty_retries: int | None = 2
+    max_continuations: int = 10
     streaming: bool = False
     disable_streaming: bool | Literal["tool_calling"] = False
     name: str | None = None
@@ -66,6 +67,8 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
             raise ValueError("max_repeats must be at least 2, or None to allow any number of repeats.")
         if self.max_empty_retries is not None and self.max_empty_retries < 0:
             raise ValueError("max_empty_retries must be 0 or more, or None to take an empty reply for an answer.")
+        if not isinstance(self.max_continuations, int) or self.max_continuations < 0:
+            raise ValueError(f"max_continuations must be a whole number, 0 or more, not {self.max_continuations!r}.")
 
     def __backend__(self) -> Backend:
         """What makes this model's requests. Each built-in model overrides it."""

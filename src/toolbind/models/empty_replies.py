@@ -15,7 +15,8 @@ from toolbind.messages.chunks import EMPTY_REPLIES
 from toolbind.messages.types import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from toolbind.models.backend import Backend, ChatModel
 from toolbind.models.loops import stopped_reply, why_stuck
-from toolbind.replies.emptiness import Cause, has_reasoning, why_empty
+from toolbind.replies.emptiness import Cause, has_reasoning, may_ask_again, why_empty
+from toolbind.runtime.scope import NoTask, current_scope
 from toolbind.tool_modes.emulation import has_answer_schema
 from toolbind.tool_modes.turn import Turn
 
@@ -51,16 +52,22 @@ class EmptyReplies:
         self._cause: Cause | None = None  # Of the latest reply
         self.count = 0
 
-    def should_ask_again(self, reply: AIMessage) -> bool:
-        """Takes note of a reply that the tool mode has read."""
+    def should_ask_again(self, reply: AIMessage, was_shown: bool) -> bool:
+        """Takes note of a reply that the tool mode has read. `was_shown` is whether its text has been streamed."""
+        has_more_room = reply.response_metadata.get("finish_reason") == "length" and self._backend.make_room(reply)
         max_retries = self._model.max_empty_retries
         if max_retries is None:
             return False
+        if has_more_room and not was_shown and self.count < max_retries:
+            self.count += 1
+            return True
         self._cause = self._why_empty(reply)
         if self._cause is None:
             return False
         self.count += 1
-        return self.count <= max_retries
+        if self._cause == "provider" and was_shown:  # Another answer would follow the half that the user has read
+            return False
+        return self.count <= max_retries and may_ask_again(reply, self._cause)
 
     def with_reminder(self, messages: list[BaseMessage]) -> list[BaseMessage]:
         """Most empty replies are chance, so text is added only once the same request has failed twice."""
@@ -95,6 +102,8 @@ class EmptyReplies:
         cause = why_empty(reply, reasons_in_text=turn.text_may_call)
         if cause is None or self._backend.may_mean_empty(reply, in_agent):
             return None
+        if cause == "refusal" and not (in_agent or _is_in_a_graph()):  # It ends no run, and the caller can read it
+            return None
         if not reply.text.strip() and why_stuck(turn.messages, self._model.max_repeats):
             return None  # The turn writes an answer of its own, which names that cause
         follows_prefill = bool(turn.messages) and isinstance(turn.messages[-1], AIMessage)
@@ -103,13 +112,23 @@ class EmptyReplies:
         return cause
 
     def _explain(self, reply: AIMessage) -> str:
+        metadata = reply.response_metadata
+        word = metadata.get("provider_finish_reason") or metadata.get("finish_reason")
+        limit = self._backend.output_limit
         if self._cause == "token_limit" and has_reasoning(reply):
-            return "It spent its limit on output tokens on reasoning. Raise max_tokens, or ask for less reasoning."
+            return f"It spent its limit on output tokens on reasoning. Raise {limit}, or ask for less reasoning."
         if self._cause == "token_limit":
-            return "It reached its limit on output tokens first. Raise max_tokens."
+            return f"It reached its limit on output tokens first. Raise {limit}."
         if self._cause == "provider":
-            reason = reply.response_metadata.get("provider_finish_reason") or reply.response_metadata["finish_reason"]
-            return f"The provider gave up on the reply ({reason})."
+            return f"The provider gave up on the reply ({word})."
+        if self._cause == "refusal" and reply.additional_kwargs.get("refusal"):
+            return f"It refused to answer: {reply.additional_kwargs['refusal']!r:.500}"
+        if self._cause == "refusal":
+            return f"The provider blocked the request or its reply ({word})."
+        if self._cause == "paused":
+            return "The provider has paused the reply. Raise max_continuations."
+        if self._cause == "unsupported_call":
+            return f"It asks for a {metadata['unsupported_call']!r:.80}, which toolbind has no way to answer."
         if self._cause == "call_in_reasoning":
             return (
                 "It wrote a call inside its reasoning, where it may be a draft, so that did not run. "
@@ -120,6 +139,11 @@ class EmptyReplies:
         if self._cause == "only_reasoning":
             return "It stopped after its reasoning. Check the server's parser for reasoning, or turn reasoning off."
         return "Its reply was empty. If that is a fine answer here, set max_empty_retries=None."
+
+
+def _is_in_a_graph() -> bool:
+    scope = current_scope.get()
+    return scope is not None and not isinstance(scope.task, NoTask)
 
 
 def _attempts(count: int) -> str:

@@ -110,6 +110,8 @@ class OutputSchema:
         finish = message.response_metadata.get("finish_reason")
         if finish == "length":
             raise self._error("it was cut off (length); raise max_tokens")
+        if finish == "paused":
+            raise self._error("it is still paused; raise max_continuations")
         if finish in _CUT_SHORT:
             raise self._error(f"it was cut off ({finish})")
 

@@ -42,7 +42,6 @@ class Profile(NamedTuple):
     needs_responses: Need = "never"
     response_schema: bool = False  # Holds an answer to a schema, at least without tools
     response_schema_with_tools: bool = False  # And still lets the model call tools
-    needs_strict_schema: bool = False  # Refuses a response schema that has no strict form
     json_mode: Mapping[str, object] | None = None  # The options that ask for any JSON object
     grammar: bool = False  # Takes a grammar in GBNF
     logprobs: bool = False  # Tells the odds of other tokens
@@ -78,7 +77,6 @@ class Habits(TypedDict, total=False):
     needs_responses: Need
     response_schema: bool
     response_schema_with_tools: bool
-    needs_strict_schema: bool
     json_mode: Mapping[str, object]
     grammar: bool
     logprobs: bool
@@ -166,7 +164,6 @@ _RULES = (
     _Rule("openai", Habits(response_schema=True), providers=("mistralai",)),
     _Rule("openai", Habits(response_schema=True), software=("llamacpp", "vllm", "ollama")),
     _Rule("openai", Habits(strict_schemas=False), providers=("llamacpp", "vllm", "ollama")),
-    _Rule("anthropic", Habits(needs_strict_schema=True)),
     _Rule("anthropic", _SCHEMA_WITH_TOOLS, models=_is_recent_claude),
     _Rule("gemini", Habits(response_schema=True, json_mode={"response_mime_type": "application/json"})),
     _Rule("gemini", _SCHEMA_WITH_TOOLS, models=_is_recent_gemini),

@@ -51,13 +51,13 @@ def _alternatives(schema: object) -> list[object]:
     return [schema]
 
 
-def has_native_output(model: object) -> bool:
-    """Whether the provider holds answers to a `response_schema` while the model stays free to call tools."""
+def has_native_output(model: object, output: OutputSchema) -> bool:
+    """Whether the provider holds answers to the schema while the model stays free to call tools."""
     model = unbound(model)
     if not isinstance(model, BaseChatModel) or model.tool_mode not in ("auto", "native"):
         return False
     support = model.__backend__().schema_support()
-    return support is not None and support.with_tools
+    return support is not None and support.with_tools and support.takes(output.json_schema)
 
 
 def native_options(model: object, output: OutputSchema, strict: bool | None) -> Options:

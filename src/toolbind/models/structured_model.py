@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar
 
 from toolbind.concurrency.drivers import Driver
-from toolbind.errors import EmptyReplyError, ModelError, StructuredOutputError
+from toolbind.errors import EmptyReplyError, StructuredOutputError
 from toolbind.messages.convert import ModelInput
 from toolbind.messages.types import AIMessage
 from toolbind.models.backend import Backend, Options
 from toolbind.models.output_schema import OutputSchema
+from toolbind.models.ways import ALL_WAYS, BY_CALL, Way, Ways
 from toolbind.runtime.config import Config
 from toolbind.runtime.runnable import Runnable
 from toolbind.util.values import clone
@@ -20,7 +20,6 @@ Parsed = TypeVar("Parsed")
 BoundModel: TypeAlias = Runnable[ModelInput, AIMessage]
 
 METHODS = ("json_schema", "function_calling", "json_mode")
-_REFUSALS = re.compile("(?i)response.?format|json.?schema|output.(config|format)|text.format|too complex|tool.choice")
 
 
 class RawAndParsed(TypedDict, Generic[Parsed]):
@@ -40,8 +39,6 @@ class _Bindable(Protocol):
 
 
 class StructuredModel(Runnable[ModelInput, object]):
-    """Tries the ways of asking from the strongest down, and keeps to the first that the server takes."""
-
     def __init__(self, model: _Bindable, schema: object, include_raw: bool, options: Options) -> None:
         method = options.pop("method", None)
         if method not in (None, *METHODS):
@@ -62,25 +59,12 @@ class StructuredModel(Runnable[ModelInput, object]):
             return RawAndParsed(raw=raw, parsed=None, parsing_error=error)
 
     async def _ask(self, driver: Driver, input: ModelInput, config: Config, options: Options) -> AIMessage:
-        ways = self.ways
-        while True:
-            try:
-                raw: AIMessage = await driver.invoke(ways[0], input, config, **options)
-            except EmptyReplyError as empty:
-                last_reply: AIMessage = empty.reply
-                return last_reply  # Parsing it gives the error that callers expect, and `include_raw` holds
-            except ModelError as error:
-                if len(ways) == 1 or not refuses_method(error):
-                    raise
-                ways = ways[1:]
-            else:
-                self.ways = ways
-                return raw
-
-
-def refuses_method(error: ModelError) -> bool:
-    """Whether the server rejected an output schema or a forced tool, so that a weaker way of asking may work."""
-    return error.status in (400, 422) and _REFUSALS.search(str(error)) is not None
+        try:
+            _, raw = await self.ways.ask(lambda model: driver.invoke(model, input, config, **options))
+        except EmptyReplyError as empty:
+            last_reply: AIMessage = empty.reply
+            return last_reply  # Parsing it gives the error that callers expect, and `include_raw` holds
+        return raw
 
 
 def schema_options(output: OutputSchema, strict: bool | None) -> Options:
@@ -91,22 +75,24 @@ def schema_options(output: OutputSchema, strict: bool | None) -> Options:
     return options
 
 
-def _ways_to_ask(model: _Bindable, output: OutputSchema, method: str | None, options: Options) -> list[BoundModel]:
-    """The provider's own way, then a forced tool call, then a tool that the model is free to call."""
+def _ways_to_ask(model: _Bindable, output: OutputSchema, method: str | None, options: Options) -> Ways[BoundModel]:
     strict = options.pop("strict", None)
     tools = options.pop("tools", None)
     support = model.__backend__().schema_support()
-    ways = []
-    if support and method == "json_mode":
-        json_mode = clone(support.json_mode) or schema_options(output, None)
-        ways.append(model.bind(**json_mode, **options))
-    elif support and (method == "json_schema" or (method is None and support.alone)):
+
+    def bind(way: Way) -> BoundModel:
+        if way != "native":
+            choice = output.name if way == "forced_call" else "auto"
+            strictness = {} if strict is None else {"strict": strict}
+            return model.bind_tools([output.as_tool], tool_choice=choice, **strictness, **options)
+        if support and method == "json_mode":
+            json_mode = clone(support.json_mode) or schema_options(output, None)
+            return model.bind(**json_mode, **options)
         with_tools = model.bind_tools(tools, strict=strict) if tools else model
-        ways.append(with_tools.bind(**schema_options(output, strict), **options))
-    if ways and method is not None:
-        return ways
-    if strict is not None:
-        options = {"strict": strict, **options}
-    for choice in (output.name, "auto"):
-        ways.append(model.bind_tools([output.as_tool], tool_choice=choice, **options))
-    return ways
+        return with_tools.bind(**schema_options(output, strict), **options)
+
+    if support and method in ("json_mode", "json_schema"):
+        return Ways(["native"], bind)
+    if support and method is None and support.alone and support.takes(output.json_schema):
+        return Ways(ALL_WAYS, bind)
+    return Ways(BY_CALL, bind)

@@ -23,6 +23,7 @@ from toolbind.models.backend import Backend, ChatModel, Options, Parts
 from toolbind.models.custom import ask_replaced_generate
 from toolbind.models.empty_replies import EmptyReplies
 from toolbind.models.loops import why_stuck, without_calls
+from toolbind.models.pauses import Pauses
 from toolbind.models.profiles import has_reliable_calls
 from toolbind.models.tool_choice import read_tool_choice
 from toolbind.runtime.config import Config, merge_configs
@@ -110,7 +111,7 @@ async def ask_in_tool_mode(
 ) -> Parts:
     """Make each request that the tool mode asks for.
 
-    It starts again after an empty reply, and by prompting if the server refuses native tools.
+    It goes on after a pause. It starts again after an empty reply, and by prompting if the server refuses native tools.
     """
     turn = _new_turn(model, messages, options)
     mode = await _choose_mode(model, backend, driver, turn)
@@ -118,21 +119,25 @@ async def ask_in_tool_mode(
     ask = next(dialogue)
     usage = None
     empty_replies = EmptyReplies(model, backend, turn)
+    pauses = Pauses(model.max_continuations)
+    was_shown = False
     while True:
         gate = ask.gate
         try:
-            request = backend.request(
-                driver, empty_replies.with_reminder(ask.messages), ask.options, stream and gate is not None
-            )
+            history = pauses.with_reply_so_far(empty_replies.with_reminder(ask.messages))
+            request = backend.request(driver, history, ask.options, stream and gate is not None)
             async with aclosing(request) as parts:
                 async for part in parts:
                     if isinstance(part, str):
-                        shown = gate.feed(part) if gate else ""
-                        if shown:
-                            yield shown
+                        text = gate.feed(part) if gate else ""
+                        if text:
+                            was_shown = True
+                            yield text
                     elif not isinstance(part, AIMessageChunk):
                         raw = part
                     elif gate:
+                        if pauses.so_far:
+                            pauses.renumber_calls(part)
                         yield part
         except ToolsUnsupportedError as error:
             if model.tool_mode != "auto" or mode is not native.dialogue:
@@ -143,13 +148,15 @@ async def ask_in_tool_mode(
             ask = next(dialogue)
             continue
         usage = add_usage(usage, raw.usage_metadata)
+        if pauses.should_go_on(raw):
+            continue
         if mode is native.dialogue:  # Behind an alias, such as an Azure deployment, only the reply names the model
             _note_model_name(model, turn, raw.response_metadata.get("model_name"))
         try:
             ask = dialogue.send(raw)
         except StopIteration as finished:
             reply: AIMessage = finished.value
-            if not empty_replies.should_ask_again(reply):
+            if not empty_replies.should_ask_again(reply, was_shown):
                 break
             if stream:
                 yield restart_chunk(empty_replies.count)

@@ -9,25 +9,38 @@ from toolbind.replies import formats
 from toolbind.replies.reasoning import without_reasoning
 from toolbind.util.values import JsonObject
 
-Cause: TypeAlias = Literal["token_limit", "provider", "call_in_reasoning", "only_reasoning", "blank"]
+Cause: TypeAlias = Literal[
+    "unsupported_call", "refusal", "paused", "provider", "token_limit", "call_in_reasoning", "only_reasoning", "blank"
+]
 
 _REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
+_MEDIA_KEYS = ("inlineData", "fileData")
+_ACTS_OUTSIDE = ("mcp_call", "mcp_tool_use", "mcp_tool_result", "shell_call")  # The provider's tools that have effects
 
 
 def why_empty(reply: AIMessage, *, reasons_in_text: bool) -> Cause | None:
-    """`None` if the program has something to go on: text, a call, other output, or a refusal."""
+    """`None` if the program has something to go on: a call, text that did not break off in a failure, or media."""
+    metadata = reply.response_metadata
+    if "unsupported_call" in metadata:
+        return "unsupported_call"
     if reply.tool_calls or reply.invalid_tool_calls:
         return None
+    finish_reason = metadata.get("finish_reason")
+    if finish_reason == "error":
+        return "provider"
     text = text_of(reply.content)
     answer = without_reasoning(text) if reasons_in_text else text
-    if answer.strip() or _was_ended_on_purpose(reply):
+    if answer.strip() or metadata.get("provider_finish_reason") == "stop_sequence":
         return None
-    finish_reason = reply.response_metadata.get("finish_reason")
+    if reply.additional_kwargs.get("refusal") or finish_reason == "content_filter":
+        return "refusal"
     if finish_reason == "length":
         return "token_limit"
-    if _has_other_output(reply):
+    if _has_media(reply):
         return None
-    if finish_reason in ("error", "incomplete"):
+    if finish_reason == "paused":
+        return "paused"
+    if finish_reason in ("incomplete", "unknown"):
         return "provider"
     reasoning = f"{reply.additional_kwargs.get('reasoning_content') or ''}{text}"
     if any(marker in reasoning for marker in formats.markers()):
@@ -35,6 +48,13 @@ def why_empty(reply: AIMessage, *, reasons_in_text: bool) -> Cause | None:
     if has_reasoning(reply):
         return "only_reasoning"
     return "blank"
+
+
+def may_ask_again(reply: AIMessage, cause: Cause) -> bool:
+    """Not to get around a refusal or a limit of the program's, and not if that could repeat an effect."""
+    if cause in ("unsupported_call", "refusal", "paused"):
+        return False
+    return not any(block.get("type") in _ACTS_OUTSIDE for block in _kept_blocks(reply))
 
 
 def has_reasoning(empty_reply: AIMessage) -> bool:
@@ -45,30 +65,25 @@ def has_reasoning(empty_reply: AIMessage) -> bool:
         return True
     if empty_reply.usage_metadata and empty_reply.usage_metadata.get("output_token_details", {}).get("reasoning"):
         return True
-    return any(block.get("type") in _REASONING_BLOCKS for block in _blocks(empty_reply))
+    blocks = [*_kept_blocks(empty_reply), *_content_blocks(empty_reply)]
+    return any(block.get("type") in _REASONING_BLOCKS for block in blocks)
 
 
-def _was_ended_on_purpose(reply: AIMessage) -> bool:
-    """By a refusal, a filter or the program's own stop sequence. To ask again would be to try to get around it."""
-    metadata = reply.response_metadata
-    if reply.additional_kwargs.get("refusal") or metadata.get("finish_reason") == "content_filter":
-        return True
-    return metadata.get("provider_finish_reason") == "stop_sequence"
-
-
-def _has_other_output(reply: AIMessage) -> bool:
-    """Such as an image, or the work of a provider's own tool."""
+def _has_media(reply: AIMessage) -> bool:
+    """The steps of a provider's own tool, such as a search, are no answer. An image that it made is one."""
     if reply.response_metadata.get("media"):
         return True
-    for block in _blocks(reply):
-        is_only_a_signature = block.keys() <= {"thought", "thoughtSignature"}
-        if block.get("type") not in ("text", *_REASONING_BLOCKS) and not is_only_a_signature:
+    for block in _kept_blocks(reply):
+        if block.get("type") == "image_generation_call" or not block.keys().isdisjoint(_MEDIA_KEYS):
             return True
-    return False
+    return any(block.get("type") not in ("text", *_REASONING_BLOCKS) for block in _content_blocks(reply))
 
 
-def _blocks(reply: AIMessage) -> list[JsonObject]:
-    """The parts of the content, and the blocks that a decoder has kept for the provider."""
+def _kept_blocks(reply: AIMessage) -> list[JsonObject]:
+    """Those that a decoder has kept for the provider."""
     layout = reply.additional_kwargs.get("replay", {}).get("layout", ())
-    kept = [slot["raw"] for slot in layout if "raw" in slot]
-    return [*kept, *(part for part in parts_of(reply.content) if isinstance(part, dict))]
+    return [slot["raw"] for slot in layout if "raw" in slot]
+
+
+def _content_blocks(reply: AIMessage) -> list[JsonObject]:
+    return [part for part in parts_of(reply.content) if isinstance(part, dict)]

@@ -13,7 +13,7 @@ from typing import Protocol, cast
 from toolbind.messages.cache import Key, derive_each
 from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, is_whole
 from toolbind.messages.types import AIMessage, BaseMessage, Content, all_calls, text_of
-from toolbind.replies.checking import MAX_CHARS, TOO_LONG, CallChecker, strict_object
+from toolbind.replies.checking import MAX_CHARS, TOO_LONG, CallChecker, invalid_call, strict_object
 from toolbind.replies.scanner import may_hold_calls
 from toolbind.replies.stream_filter import CallGate
 from toolbind.replies.tool_names import offered_tools
@@ -23,8 +23,8 @@ from toolbind.util.values import canonical_json, new_call_id
 TEXT_CALL_NOTE = "read a call written as text"
 
 # Finish reasons
-_STOPPED_BY = {"length": "the limit on output tokens", "content_filter": "a content filter"}
-_CUT_SHORT = (*_STOPPED_BY, "error", "incomplete")
+_FAILED = ("error", "content_filter", "paused", "unknown")  # After these, no call of the reply runs
+_CUT_SHORT = (*_FAILED, "length", "incomplete")
 
 _ANSWERED_CALL: Key[str | None] = Key("answered call")
 
@@ -85,9 +85,9 @@ def _add_structured_calls(checker: CallChecker, reply: AIMessage, request: Reque
         is_last = call is calls[-1]
         if not request.tools or ("error" in call and _is_beyond_repair(call)):
             checker.calls.append(call.copy())
-        elif is_last and finish_reason in _STOPPED_BY:
+        elif is_last and finish_reason == "length":
             # Even if it looks whole: some servers close the JSON themselves
-            checker.refuse(call["name"], call["args"], f"it was cut off by {_STOPPED_BY[finish_reason]}", call["id"])
+            checker.refuse(call["name"], call["args"], "it was cut off by the limit on output tokens", call["id"])
         elif is_last and finish_reason in _CUT_SHORT and _has_no_arguments(call):
             checker.refuse(call["name"], call["args"], "it was cut off before its arguments", call["id"])
         else:
@@ -164,7 +164,11 @@ def _store_calls(checker: CallChecker, reply: AIMessage, request: Request) -> AI
         _make_ids_distinct(checker, request.messages)
     whole: list[ToolCall] = []
     invalid: list[InvalidToolCall] = []
+    metadata = reply.response_metadata
     for index, call in enumerate(checker.calls):
+        if is_whole(call) and metadata.get("finish_reason") in _FAILED:
+            word = metadata.get("provider_finish_reason") or metadata["finish_reason"]
+            call = invalid_call(call["name"], call["args"], f"the provider stopped the reply ({word})", call["id"])
         if is_whole(call):
             whole.append(call)
         else:

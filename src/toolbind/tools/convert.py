@@ -25,6 +25,8 @@ ToolLike: TypeAlias = Invocable | Callable[..., object]
 ToolOrSchema: TypeAlias = ToolLike | Mapping[str, object]
 
 _SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema", "properties", "title"}
+# Fields of a function that only some providers know. A dict has them at its top, and a tool in its `extras`
+PROVIDER_FIELDS = ("cache_control", "defer_loading", "allowed_callers", "input_examples", "eager_input_streaming")
 
 
 class ToolSchemas(list[Schema]):
@@ -34,6 +36,12 @@ class ToolSchemas(list[Schema]):
         super().__init__(schemas)
         self.cache = Cache()
         self.by_name = {each["function"]["name"]: each["function"] for each in self if "function" in each}
+        self.hosted = {_hosted_name(each): each for each in self if "function" not in each}  # The provider's own
+
+
+def _hosted_name(tool: Schema) -> str:
+    """Anthropic's tools have a name, OpenAI's a type or a label, and Gemini's only a key."""
+    return str(tool.get("name") or tool.get("server_label") or tool.get("type") or next(iter(tool), ""))
 
 
 def to_tool(value: object) -> BaseTool:
@@ -63,9 +71,17 @@ def refuse_repeated_names(names: Iterable[str]) -> None:
 
 
 def to_schemas(tools: Iterable[Any], strict: bool | None = None) -> ToolSchemas:
-    schemas = ToolSchemas(convert_to_openai_tool(each, strict=strict) for each in check_tool_list(tools))
+    given = check_tool_list(tools)
+    schemas = ToolSchemas(_with_extras(convert_to_openai_tool(each, strict=strict), each) for each in given)
     refuse_repeated_names(each["function"]["name"] for each in schemas if "function" in each)
     return schemas
+
+
+def _with_extras(schema: Schema, tool: object) -> Schema:
+    extras = getattr(tool, "extras", None)
+    if isinstance(extras, Mapping) and "function" in schema:
+        schema["function"].update({key: clone(extras[key]) for key in PROVIDER_FIELDS if key in extras})
+    return schema
 
 
 def convert_to_openai_tool(tool: ToolOrSchema, *, strict: bool | None = None) -> Schema:
@@ -101,7 +117,7 @@ def _is_providers_own(tool: Mapping[str, object]) -> bool:
 def _from_dict(fields: Schema) -> Schema:
     """From OpenAI's, Anthropic's or MCP's shape, or from a JSON Schema with a title."""
     if "name" in fields:
-        kept: Schema = {key: fields[key] for key in ("name", "description", "strict", "cache_control") if key in fields}
+        kept = {key: fields[key] for key in ("name", "description", "strict", *PROVIDER_FIELDS) if key in fields}
         parameters = fields.get("parameters") or fields.get("input_schema") or fields.get("inputSchema")
         return {**kept, "parameters": standardised(parameters or {"type": "object", "properties": {}})}
     if "title" in fields:

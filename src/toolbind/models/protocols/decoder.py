@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 from toolbind.messages.calls import InvalidToolCall, RawCall, ToolCall, parse_calls
-from toolbind.messages.chunks import AIMessageChunk, call_chunk, live_chunk
+from toolbind.messages.chunks import AIMessageChunk, add_usage, call_chunk, live_chunk
 from toolbind.messages.types import AIMessage
+from toolbind.models.protocols.endings import FinishReason, finish_reason_of
 from toolbind.models.protocols.replay import Replay, Slot
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.usage import usage_metadata
 from toolbind.util.values import JsonObject, to_json
-
-FinishReason: TypeAlias = Literal["stop", "tool_calls", "length", "content_filter", "error", "incomplete"]
 
 CUT_OFF = "the reply was cut off before the call was complete"
 
@@ -47,7 +46,7 @@ class BaseDecoder:
     If `live`, whatever can be shown at once also collects in `new_chunks`, for the caller to take.
     """
 
-    # From the provider's words to ours. Any other word means "stop"
+    # The protocol's words that endings.py would read otherwise
     finish_reasons: ClassVar[Mapping[str, FinishReason]] = {}
     # For a protocol with no closing event: the seconds to wait for more, such as token counts, once the reply has ended
     wait_after_end: ClassVar[float | None] = None
@@ -65,6 +64,7 @@ class BaseDecoder:
         self.additional_kwargs: JsonObject = {}
         self.response_metadata: JsonObject = {}
         self.usage: JsonObject | None = None  # In the Chat Completions shape
+        self.side_usages: Sequence[JsonObject] = ()  # Paid for too, but no part of this reply's context
 
         self.ended = False  # Whether the server has said that the reply is over
         self.has_last_event = False  # Whether the event has come that closes the protocol's streams
@@ -121,6 +121,12 @@ class BaseDecoder:
         logprobs = self.response_metadata.setdefault("logprobs", {"content": []})
         logprobs["content"] += tokens
 
+    def meaning_of(self, word: str | None) -> FinishReason:
+        """Some servers end a good reply with no word at all."""
+        if not word:
+            return "stop"
+        return self.finish_reasons.get(word) or finish_reason_of(word)
+
     # The result
 
     def message(self) -> AIMessage:
@@ -130,9 +136,11 @@ class BaseDecoder:
         finish_reason = self._final_finish_reason()
         if finish_reason == "incomplete":
             self._invalidate_calls(CUT_OFF)
-        elif finish_reason in ("error", "content_filter"):
+        elif finish_reason in ("error", "content_filter", "unknown"):
             self._invalidate_calls(f"the provider stopped the reply ({self.provider_finish_reason})")
         reply = AIMessage("".join(self.texts), usage_metadata=usage_metadata(self.usage))
+        for usage in self.side_usages:
+            reply.usage_metadata = add_usage(reply.usage_metadata, usage_metadata(usage))
         if self.calls:
             reply.tool_calls, reply.invalid_tool_calls = self._parsed_calls()
         reply.additional_kwargs = self._final_additional_kwargs()
@@ -142,7 +150,7 @@ class BaseDecoder:
     def _final_finish_reason(self) -> FinishReason:
         if not self.ended:
             return "incomplete"
-        finish_reason = self.finish_reason or self.finish_reasons.get(self.provider_finish_reason or "", "stop")
+        finish_reason = self.finish_reason or self.meaning_of(self.provider_finish_reason)
         if finish_reason == "stop" and self.calls:
             return "tool_calls"
         return finish_reason

@@ -25,6 +25,7 @@ class EncodedMessage(NamedTuple):
     role: Role
     json: bytes  # The whole message, or only its parts where neighbours will be merged
     media: bytes = b""  # The parts of a tool's result that the protocol has no room for in a result
+    is_paused: bool = False
 
 
 def standard_role(message: BaseMessage) -> Role:
@@ -93,7 +94,7 @@ def merged_by_role(messages: list[EncodedMessage], templates: Mapping[Role, byte
     A role's template is a message's JSON, with `%s` for the array of its parts. System messages are left out.
     """
     groups: list[tuple[Role, list[bytes]]] = []
-    for role, parts, _ in messages:
+    for role, parts, _, _ in messages:
         if not parts or role == "system":
             continue
         if groups and groups[-1][0] == role:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from toolbind.models.protocols.parameters import as_parameters
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.strict import strict_for_openai
+from toolbind.models.protocols.wire import pick, take
+from toolbind.tools.convert import PROVIDER_FIELDS
 from toolbind.util.values import JsonObject
 
 
 def encode_function(function: JsonObject, request: Request) -> JsonObject:
     """A function whose schema has no strict form is sent as not strict."""
     encoded = {**function, "name": request.names.to_wire(function["name"])}
-    encoded.pop("cache_control", None)
+    take(encoded, *PROVIDER_FIELDS)
     strict_schema = None
     if function.get("strict"):
         strict_schema = strict_for_openai(function["parameters"])
@@ -19,6 +21,11 @@ def encode_function(function: JsonObject, request: Request) -> JsonObject:
     if "strict" in function:
         encoded["strict"] = bool(strict_schema)
     return encoded
+
+
+def hosted_choice(tool: JsonObject) -> JsonObject:
+    """The `tool_choice` for one of the provider's own tools."""
+    return pick(tool, "type", "name", "server_label")
 
 
 def take_response_schema(settings: JsonObject, request: Request) -> JsonObject | None:

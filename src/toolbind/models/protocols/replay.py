@@ -23,8 +23,13 @@ from toolbind.util.values import JsonObject
 # One of the first four keys. "raw" is a block that means nothing to us, and "with" is a block's other fields
 Slot = TypedDict("Slot", {"text": int, "thought": int, "call": int, "raw": JsonObject, "with": JsonObject}, total=False)
 
-# "field" is where the server put the thought, and "with" is the other fields of the message as a whole
-Replay = TypedDict("Replay", {"source": str, "layout": list[Slot], "field": str, "with": JsonObject}, total=False)
+# "field" is where the server put the thought, and "with" is the other fields of the message as a whole.
+# "resume" marks a paused reply, with the token that continues it if there is one. "container" is where Claude ran code
+Replay = TypedDict(
+    "Replay",
+    {"source": str, "layout": list[Slot], "field": str, "with": JsonObject, "resume": str, "container": str},
+    total=False,
+)
 
 
 class TextBlock(NamedTuple):

@@ -6,6 +6,7 @@ No function here changes the schema that it is given. `strict.py` has the narrow
 
 from __future__ import annotations
 
+from toolbind.models.protocols.bounds import BOUNDS, with_bounds_told, with_lost_bounds
 from toolbind.tools.schema import Schema, map_subschemas, resolve
 
 COMMON_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
@@ -62,21 +63,23 @@ def _node_for_gemini(node: Schema) -> Schema:
         return {"$ref": node["$ref"].replace("#/definitions/", "#/$defs/")}
     node = _with_keyword_renamed(simplified(node), "definitions", "$defs")
     known = {key: value for key, value in node.items() if key in _GEMINI_KEYWORDS}
-    return map_subschemas(known, _node_for_gemini)
+    return map_subschemas(with_lost_bounds(known, node), _node_for_gemini)
 
 
 def for_ollama(schema: Schema) -> Schema:
-    """Ollama drops references, `const`, `oneOf` and `format` without a word, so they are said in other ways."""
+    """Ollama drops references, `const`, `oneOf` and bounds without a word, so they are said in other ways."""
     return _node_for_ollama(without(inlined(schema), *_DEFINITIONS))
 
 
 def _node_for_ollama(node: Schema) -> Schema:
     if "$ref" in node:
         return {"type": "object"}
-    if node.get("format") in COMMON_FORMATS:
-        description = f"{node.get('description', '')} (format: {node['format']})"
-        node = {**node, "description": description.lstrip()}
-    return map_subschemas(simplified(node), _node_for_ollama)
+    node = simplified(node)
+    match node.get("anyOf"):
+        case [dict(value), {"type": "null"} as null]:  # Chat templates show only the property's own description
+            node = with_bounds_told(node, value)
+            node["anyOf"] = [without(value, *BOUNDS), null]
+    return map_subschemas(with_bounds_told(node, node), _node_for_ollama)
 
 
 def simplified(node: Schema) -> Schema:

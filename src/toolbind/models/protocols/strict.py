@@ -1,7 +1,7 @@
 """JSON Schema for the strict modes of OpenAI and Anthropic, in which the server holds the model to the schema.
 
-A keyword that only narrows a value is dropped, since replies are still validated against the original. But every object
-must be closed and every value typed. A schema that would lose its meaning that way has no strict form.
+A keyword that only narrows a value moves to its description, and replies are still validated against the original.
+But every object must be closed and every value typed. A schema that would lose its meaning that way has no strict form.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from functools import partial
 
+from toolbind.models.protocols.bounds import with_lost_bounds
 from toolbind.models.protocols.schemas import COMMON_FORMATS, REFUSED_AT_ROOT, as_object, inlined, simplified, without
 from toolbind.tools.schema import Schema, map_subschemas
 
@@ -51,13 +52,15 @@ def _strict(schema: Schema, refused: tuple[str, ...], require_all: bool) -> Sche
 def _strict_node(node: Schema, refused: tuple[str, ...], require_all: bool) -> Schema:
     if "$ref" in node:
         return {"$ref": node["$ref"]}
-    node = without(simplified(node), *refused)
+    original = simplified(node)
+    node = without(original, *refused)
     if node.get("format") not in COMMON_FORMATS:
         node.pop("format", None)
     if re.search(_LOOKAROUND, node.get("pattern", "")):
         del node["pattern"]
     if not _has_strict_form(node):
         raise _NoStrictForm
+    node = with_lost_bounds(node, original)
     node = map_subschemas(node, partial(_strict_node, refused=refused, require_all=require_all))
     if "properties" not in node:
         return node

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 from toolbind.models.backend import Options
 from toolbind.models.profiles import Profile
 from toolbind.models.protocols import anthropic
+from toolbind.models.protocols.strict import strict_for_anthropic
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import from_environment
 from toolbind.models.providers.http import HttpBackend, HttpModel
 from toolbind.models.providers.keys import KeySource
+from toolbind.tools.schema import Schema
 from toolbind.transport.target import TimeoutLike
 
 API_VERSION = "2023-06-01"  # The newer one refuses `temperature` also for the models that take it
@@ -76,6 +78,9 @@ class AnthropicBackend(HttpBackend[ChatAnthropic]):
         if self.url.rstrip("/").endswith("/v1"):
             return anthropic, "/messages"
         return anthropic, "/v1/messages"
+
+    def takes_schema(self, schema: Schema) -> bool:
+        return strict_for_anthropic(schema) is not None
 
     def provider_headers(self, key: str | None) -> dict[str, str]:
         headers = {"anthropic-version": API_VERSION}

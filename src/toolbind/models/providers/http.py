@@ -26,6 +26,7 @@ from toolbind.models.providers.planning import Planner
 from toolbind.models.providers.stop import cut_at_stop, until_stop
 from toolbind.models.tuning import refused_by
 from toolbind.tool_modes.turn import Server
+from toolbind.tools.schema import Schema
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.target import TimeoutLike
@@ -229,7 +230,12 @@ class HttpBackend(BuiltInBackend[Model]):
 
     def schema_support(self) -> SchemaSupport:
         profile = self.profile
-        return SchemaSupport(profile.response_schema, profile.response_schema_with_tools, profile.json_mode)
+        return SchemaSupport(
+            profile.response_schema, profile.response_schema_with_tools, profile.json_mode, self.takes_schema
+        )
+
+    def takes_schema(self, schema: Schema) -> bool:
+        return True
 
     async def describe_server(self, driver: Driver) -> Server:
         profile = self.profile

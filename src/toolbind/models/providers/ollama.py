@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ContextOverflowError, ModelConnectionError, ModelError, ModelNotFoundError
+from toolbind.messages.types import AIMessage
 from toolbind.models.backend import Options
 from toolbind.models.profiles import Profile
 from toolbind.models.protocols import ollama
@@ -24,6 +25,7 @@ LARGEST_CONTEXT = 1 << 20
 
 _BYTES_PER_TOKEN = 3
 _SMALLEST_ROOM_FOR_REPLY = 1024
+_ROOM_FOR_THINKING = 8192
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{1000,}")
 
 
@@ -31,6 +33,7 @@ class _Learned(NamedTuple):
     """What a model's requests have shown so far."""
 
     context: int = 0  # The size to ask for. Once it has worked it stays, since a change reloads the model
+    room: int = _SMALLEST_ROOM_FOR_REPLY  # What to keep free for a reply
     family: str | None = None
 
 
@@ -100,7 +103,10 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         "top_logprobs",
     )
 
-    _context_before: int | None = None  # The size before the current request made it grow, if it did
+    output_limit = "max_tokens or num_ctx"
+
+    _before_growing: _Learned | None = None  # Until the server has accepted the larger context
+    _has_users_limit = False  # Of the latest request
 
     @property
     def url(self) -> str:
@@ -120,17 +126,31 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         if _sets_context(request):
             return body
         prompt_tokens = len(_BASE64.sub(b"", body)) // _BYTES_PER_TOKEN
-        needed = prompt_tokens + max(request.options.get("max_tokens", 0), _SMALLEST_ROOM_FOR_REPLY)
+        needed = prompt_tokens + max(request.options.get("max_tokens", 0), self.model.__learned__.room)
         if needed > self._context_size():
-            next_power_of_two = 1 << (needed - 1).bit_length()
-            self._grow_context(next_power_of_two)
+            self._grow_context(_next_power_of_two(needed))
         if not self.model.__learned__.context:
             return body
         return protocol.encode(self._with_grown_context(request))
 
     async def check(self, driver: Driver, request: Request, response: Response | None) -> None:
-        if response is None:
-            self._context_before = None
+        self._has_users_limit = _sets_context(request) or request.options.get("max_tokens", -1) > 0
+        if response is not None:
+            self._before_growing = None
+
+    def make_room(self, cut_reply: AIMessage) -> bool:
+        """Thinking easily fills the smallest context. The room grows once, so a model that never ends is bounded."""
+        usage = cut_reply.usage_metadata
+        if self._has_users_limit or usage is None or self.model.__learned__.room >= _ROOM_FOR_THINKING:
+            return False
+        if usage["total_tokens"] < _SMALLEST_ROOM_FOR_REPLY:  # No context is so small, so another limit has cut it
+            return False
+        size = _next_power_of_two(usage["input_tokens"] + _ROOM_FOR_THINKING)
+        if size <= max(usage["total_tokens"], self._context_size()):  # The server's own context is as large
+            return False
+        self._grow_context(size)
+        self.model.__learned__ = self.model.__learned__._replace(room=_ROOM_FOR_THINKING)
+        return True
 
     def amend(self, request: Request, error: ModelError) -> Request | None:
         """One more try with a larger context. It sets `num_ctx`, so a second overflow is final."""
@@ -140,8 +160,8 @@ class OllamaBackend(HttpBackend[ChatOllama]):
             self._grow_context(4 * self._context_size())
             return self._with_grown_context(request)
         # A size that did not help is not kept, or each refused prompt would multiply the memory that later ones ask for
-        if self._context_before is not None:
-            self.model.__learned__ = self.model.__learned__._replace(context=self._context_before)
+        if self._before_growing is not None:
+            self.model.__learned__ = self._before_growing
         return None
 
     def advice(self, kind: type[ModelError], reason: str) -> str:
@@ -168,12 +188,16 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         return max(self.model.__learned__.context, SMALLEST_CONTEXT)
 
     def _grow_context(self, size: int) -> None:
-        if self._context_before is None:
-            self._context_before = self.model.__learned__.context
+        if self._before_growing is None:
+            self._before_growing = self.model.__learned__
         self.model.__learned__ = self.model.__learned__._replace(context=min(size, LARGEST_CONTEXT))
 
     def _with_grown_context(self, request: Request) -> Request:
         return replace(request, options={**request.options, "num_ctx": self.model.__learned__.context})
+
+
+def _next_power_of_two(number: int) -> int:
+    return 1 << (number - 1).bit_length()
 
 
 def _complete_address(short: str) -> str:

@@ -13,12 +13,7 @@ from toolbind.util.values import JsonObject
 
 
 class Decoder(BaseDecoder):
-    finish_reasons = {
-        "max_tokens": "length",
-        "model_context_window_exceeded": "length",
-        "refusal": "content_filter",
-        "schema_enforcement_failed": "error",
-    }
+    finish_reasons = {"pause_turn": "paused", "compaction": "paused"}
 
     def __init__(self, request: Request, live: bool) -> None:
         super().__init__(request, live)
@@ -39,6 +34,9 @@ class Decoder(BaseDecoder):
             self._extend_block(event["index"], event["delta"])
         elif kind == "content_block_start":
             self._open_block(event["index"], event["content_block"], is_whole=False)
+        elif kind == "content_block_stop" and event.get("incomplete"):
+            _, call = self._blocks[event["index"]]
+            call.error = CUT_OFF
         elif kind == "message_start":
             self.read({"content": [], **event["message"]})
         elif kind == "message_delta":
@@ -55,11 +53,15 @@ class Decoder(BaseDecoder):
                 self._close_hosted_call(slot, call)
             elif call.whole is None and not call.pieces:  # A tool with no parameters gets no deltas
                 call.whole = {}
-        hit_token_limit = self.finish_reasons.get(self.provider_finish_reason or "") == "length"
-        if hit_token_limit and self.layout and "call" in self.layout[-1]:
+        ending = self.meaning_of(self.provider_finish_reason)
+        if ending == "paused":
+            self.replay["resume"] = ""
+        if ending == "length" and self.layout and "call" in self.layout[-1]:
             self.calls[-1].error = CUT_OFF  # Its input is an object even so, with whatever had come
         if self._token_counts:
             self.usage = _usage(self._token_counts)
+            steps = self._token_counts.get("iterations", ())
+            self.side_usages = [_usage(step) for step in steps if step.get("type") == "compaction"]
             self.response_metadata["service_tier"] = self._token_counts.get("service_tier")
 
     def _read_envelope(self, message: JsonObject) -> None:
@@ -67,6 +69,8 @@ class Decoder(BaseDecoder):
         if message.get("model"):
             self.response_metadata["model_name"] = message["model"]
         self.response_metadata.update(pick(message, "id", "container", "stop_details"))
+        if message.get("container"):
+            self.replay["container"] = message["container"]["id"]
         usage = message.get("usage") or {}
         self._token_counts.update(pick(usage, *usage))  # Running totals, not increments
         if message.get("stop_reason"):
@@ -122,6 +126,8 @@ class Decoder(BaseDecoder):
             slot["with"]["signature"] += delta["signature"]
         elif kind == "citations_delta":
             self.add_annotations([delta["citation"]])
+        elif kind == "compaction_delta":
+            slot["raw"].update(pick(delta, "content", "encrypted_content"))
 
     def _close_hosted_call(self, slot: Slot, call: PartialCall) -> None:
         try:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from operator import attrgetter
 
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
 from toolbind.models.protocols.anthropic.parts import content_blocks, result_blocks
+from toolbind.models.protocols.anthropic.server_work import abandoned_calls, container_for
 from toolbind.models.protocols.history import (
     EncodedMessage,
     Role,
@@ -20,6 +22,8 @@ from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.strict import strict_for_anthropic
 from toolbind.models.protocols.wire import pick, rename, take
+from toolbind.models.tool_choice import cannot_force
+from toolbind.tools.convert import PROVIDER_FIELDS
 from toolbind.transport.framing import dump_items
 from toolbind.util.values import JsonObject
 
@@ -36,6 +40,8 @@ _TEMPLATES: dict[Role, bytes] = {
 def encode(request: Request) -> bytes:
     settings = _settings(request)
     messages = request.encoded_messages(_message)
+    if any(map(attrgetter("is_paused"), messages)):
+        messages = _without_abandoned_calls(messages, request)
     return request.body(
         settings,
         system=system_parts(messages),
@@ -44,10 +50,24 @@ def encode(request: Request) -> bytes:
     )
 
 
+def _without_abandoned_calls(messages: list[EncodedMessage], request: Request) -> list[EncodedMessage]:
+    """The server refuses a call of its own tools that has no result, except at the end of the history."""
+    messages = list(messages)
+    for place, call_ids in abandoned_calls(request).items():
+        reply = request.messages[place]
+        assert isinstance(reply, AIMessage)
+        blocks = [block for block in _reply_blocks(reply, request) if block.get("id") not in call_ids]
+        messages[place] = EncodedMessage("assistant", dump_items(blocks))
+    return messages
+
+
 def _settings(request: Request) -> JsonObject:
     settings: JsonObject = {"model": request.model, **request.settings(), "stream": request.stream}
     settings.setdefault("max_tokens", _default_max_tokens(request))
     rename(settings, "stop", "stop_sequences")
+    container = container_for(request, settings.get("container"))
+    if container is not None:
+        settings["container"] = container
     tool_choice = _take_tool_choice(settings, request)
     if tool_choice:
         settings["tool_choice"] = tool_choice
@@ -75,6 +95,10 @@ def _take_tool_choice(settings: JsonObject, request: Request) -> JsonObject | No
     tool_choice: JsonObject
     if choice in request.tools.by_name:
         tool_choice = {"type": "tool", "name": request.names.to_wire(choice)}
+    elif choice in request.tools.hosted:
+        if "name" not in request.tools.hosted[choice]:
+            raise cannot_force("Anthropic", choice)
+        tool_choice = {"type": "tool", "name": choice}
     elif choice or one_call_only:
         tool_choice = {"type": _TOOL_CHOICES[choice or "auto"]}
     else:
@@ -104,7 +128,7 @@ def _tools(request: Request) -> list[JsonObject]:
 
 def _function(function: JsonObject, request: Request) -> JsonObject:
     """A function whose schema has no strict form is sent as not strict."""
-    tool = {"name": request.names.to_wire(function["name"]), **pick(function, "description", "cache_control")}
+    tool = {"name": request.names.to_wire(function["name"]), **pick(function, "description", *PROVIDER_FIELDS)}
     if function.get("strict"):
         strict_schema = strict_for_anthropic(function["parameters"])
         if strict_schema:
@@ -114,7 +138,8 @@ def _function(function: JsonObject, request: Request) -> JsonObject:
 
 def _message(message: BaseMessage, request: Request) -> EncodedMessage:
     if isinstance(message, AIMessage):
-        return EncodedMessage("assistant", dump_items(_reply_blocks(message, request)))
+        is_paused = "resume" in request.replay_of(message)
+        return EncodedMessage("assistant", dump_items(_reply_blocks(message, request)), is_paused=is_paused)
     if isinstance(message, ToolMessage):
         return EncodedMessage("user", dump_items([_result_block(message)]))
     role = standard_role(message)

@@ -4,25 +4,10 @@ from __future__ import annotations
 
 from toolbind.messages.types import text_of
 from toolbind.models.protocols.chat.fragments import CallAssembler
-from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply, FinishReason, PartialCall
+from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply, PartialCall
+from toolbind.models.protocols.endings import is_bad_ending
 from toolbind.util.values import JsonObject
 
-_FINISH_REASONS: dict[str, FinishReason] = {
-    "length": "length",
-    "model_length": "length",
-    "max_tokens": "length",
-    "MAX_TOKENS": "length",
-    "max_output_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "content_filter": "content_filter",
-    "sensitive": "content_filter",
-    "error": "error",
-    "network_error": "error",
-    "abort": "error",
-    "cancelled": "error",
-    "insufficient_system_resource": "error",
-}
-_TOKEN_LIMIT = tuple(word for word, reason in _FINISH_REASONS.items() if reason == "length")
 # From an event's keys to those of `response_metadata`
 _METADATA = {
     "model": "model_name",
@@ -33,8 +18,6 @@ _METADATA = {
 
 
 class Decoder(BaseDecoder):
-    finish_reasons = _FINISH_REASONS
-
     _assembler: CallAssembler | None = None  # Made when a stream's first call begins
 
     def read(self, body: JsonObject) -> None:
@@ -87,7 +70,7 @@ class Decoder(BaseDecoder):
         message: JsonObject
         if choice.get("message"):
             message = choice["message"]
-        elif choice.get("finish_reason") in self.finish_reasons:  # A reply that was filtered or cut may have none
+        elif is_bad_ending(choice.get("finish_reason")):  # A reply that was filtered or cut may have none
             message = {}
         else:
             message = choice["delta"]
@@ -166,10 +149,11 @@ class Decoder(BaseDecoder):
         if not choice.get("finish_reason"):
             return
         self.ended = True
-        if self.provider_finish_reason not in self.finish_reasons:  # Some servers follow a bad end with a plain "stop"
+        if not is_bad_ending(self.provider_finish_reason):  # Some servers follow a bad end with a plain "stop"
             self.provider_finish_reason = choice["finish_reason"]
-        if choice.get("native_finish_reason") in _TOKEN_LIMIT:  # A router may say "tool_calls" though the model was cut
-            self.finish_reason = "length"
+        native = choice.get("native_finish_reason")
+        if is_bad_ending(native):  # A router may say "tool_calls" though the model was cut off
+            self.finish_reason = self.meaning_of(str(native))
 
 
 def _keep_signature(call: PartialCall, entry: JsonObject) -> None:

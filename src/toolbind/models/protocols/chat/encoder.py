@@ -11,7 +11,7 @@ from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_cal
 from toolbind.models.protocols.chat.parts import message_parts, result_parts
 from toolbind.models.protocols.history import EncodedMessage, arguments_of, standard_role, with_media_after_results
 from toolbind.models.protocols.names import wire_call_id
-from toolbind.models.protocols.openai_shapes import encode_function, take_response_schema
+from toolbind.models.protocols.openai_shapes import encode_function, hosted_choice, take_response_schema
 from toolbind.models.protocols.replay import CallBlock, blocks_of
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.wire import json_array, rename
@@ -46,6 +46,8 @@ def _settings(request: Request) -> JsonObject:
     choice = settings.get("tool_choice")
     if choice in request.tools.by_name:
         settings["tool_choice"] = {"type": "function", "function": {"name": request.names.to_wire(choice)}}
+    elif choice in request.tools.hosted:
+        settings["tool_choice"] = hosted_choice(request.tools.hosted[choice])
     if "top_logprobs" in settings:
         settings["logprobs"] = True
     json_schema = take_response_schema(settings, request)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Literal
 
 from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply
@@ -11,16 +10,10 @@ from toolbind.models.protocols.usage import token_usage
 from toolbind.util.values import JsonObject
 
 _KEYS_OF_A_REPLY = ("candidates", "promptFeedback", "usageMetadata", "error")
-_FILTERED = "SAFETY|RECITATION|BLOCK|PROHIBITED|SPII|ARMOR"
 
 
 class Decoder(BaseDecoder):
-    finish_reasons = {
-        "STOP": "stop",
-        "FINISH_REASON_UNSPECIFIED": "stop",
-        "MAX_TOKENS": "length",
-        "CONTINUATION": "length",
-    }
+    finish_reasons = {"FINISH_REASON_UNSPECIFIED": "unknown", "CONTINUATION": "length"}
     wait_after_end = 1.0
 
     def read(self, body: JsonObject | list[JsonObject]) -> None:
@@ -38,8 +31,10 @@ class Decoder(BaseDecoder):
         if counts:
             self.usage = _usage(counts)
             self.response_metadata["service_tier"] = counts.get("serviceTier")
-        self.response_metadata["model_name"] = event.get("modelVersion")
-        self.response_metadata["id"] = event.get("responseId")
+        if "modelVersion" in event:
+            self.response_metadata["model_name"] = event["modelVersion"]
+        if "responseId" in event:
+            self.response_metadata["id"] = event["responseId"]
         feedback = event.get("promptFeedback")
         if feedback and feedback.get("blockReason"):
             self.ended = True
@@ -55,7 +50,7 @@ class Decoder(BaseDecoder):
         if candidate.get("groundingMetadata"):
             self.additional_kwargs["grounding"] = candidate["groundingMetadata"]
         if candidate.get("finishReason"):
-            self._read_end(candidate["finishReason"], candidate.get("finishMessage") or "")
+            self._read_end(candidate)
 
     def _read_part(self, part: JsonObject) -> None:
         function = part.get("functionCall")
@@ -87,14 +82,17 @@ class Decoder(BaseDecoder):
         slot[kind] = slot.get(kind, 0) + len(text)
         return slot
 
-    def _read_end(self, reason: str, explanation: str) -> None:
+    def _read_end(self, candidate: JsonObject) -> None:
+        reason = candidate["finishReason"]
         self.ended = True
         self.provider_finish_reason = reason
-        if re.search(_FILTERED, reason):
-            self.finish_reason = "content_filter"
-        elif reason not in self.finish_reasons:
-            self.finish_reason = "error"
+        if reason == "CONTINUATION" and candidate.get("continuationToken"):
+            self.finish_reason = "paused"
+            self.replay["resume"] = candidate["continuationToken"]
+        elif reason not in self.finish_reasons and self.meaning_of(reason) == "unknown":
+            self.finish_reason = "error"  # Gemini has one word for a good end, and adds more for faults
         if reason == "MALFORMED_FUNCTION_CALL" and not self.calls:  # The call itself is withheld
+            explanation = candidate.get("finishMessage") or ""
             call = self.open_call(self._tool_named_in(explanation), None, explanation)
             call.error = "the provider found it malformed"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
 from toolbind.models.protocols.gemini.parts import message_parts, result_parts
@@ -21,6 +22,7 @@ from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.schemas import for_gemini
 from toolbind.models.protocols.wire import take
+from toolbind.models.tool_choice import cannot_force
 from toolbind.transport.framing import dump_items
 from toolbind.util.values import JsonObject
 
@@ -38,6 +40,10 @@ _TEMPLATES: dict[Role, bytes] = {
 
 def encode(request: Request) -> bytes:
     settings = _settings(request)
+    token = request.messages and request.replay_of(request.messages[-1]).get("resume")
+    if token:  # The token stands for the paused reply
+        settings["continuationToken"] = token
+        request = replace(request, messages=request.messages[:-1])
     messages = with_results_in_call_order(request).encoded_messages(
         _message, variant=(request.profile.media_in_results, request.profile.checks_signatures)
     )
@@ -66,9 +72,11 @@ def _settings(request: Request) -> JsonObject:
     generation_config = _generation_config(options)
     if generation_config:
         settings["generationConfig"] = generation_config
-    calling_config = _function_calling_config(choice, request)
-    if calling_config:
-        settings["toolConfig"] = {"functionCallingConfig": calling_config, **settings.get("toolConfig", {})}
+    tool_config = _tool_config(choice, request)
+    for key, value in settings.get("toolConfig", {}).items():
+        tool_config[_camel_case(key)] = value
+    if tool_config:
+        settings["toolConfig"] = tool_config
     return settings
 
 
@@ -89,15 +97,21 @@ def _generation_config(options: JsonObject) -> JsonObject:
     return config
 
 
-def _function_calling_config(choice: str | None, request: Request) -> JsonObject | None:
+def _tool_config(choice: str | None, request: Request) -> JsonObject:
     functions = request.tools.by_name
+    config: JsonObject = {}
+    is_mixed = bool(functions and request.tools.hosted) and request.profile.must_announce_mixed_tools
+    if is_mixed:
+        config["includeServerSideToolInvocations"] = True
     if choice in functions:
-        return {"mode": "ANY", "allowedFunctionNames": [request.names.to_wire(choice)]}
-    if choice in (None, "auto") and any(function.get("strict") for function in functions.values()):
-        return {"mode": "VALIDATED"}
-    if choice:
-        return {"mode": _CALLING_MODES.get(choice, "ANY")}
-    return None
+        config["functionCallingConfig"] = {"mode": "ANY", "allowedFunctionNames": [request.names.to_wire(choice)]}
+    elif choice in request.tools.hosted:
+        raise cannot_force("Gemini", choice)
+    elif choice in (None, "auto") and (is_mixed or any(function.get("strict") for function in functions.values())):
+        config["functionCallingConfig"] = {"mode": "VALIDATED"}  # With mixed tools, AUTO is refused
+    elif choice:
+        config["functionCallingConfig"] = {"mode": _CALLING_MODES.get(choice, "ANY")}
+    return config
 
 
 def _tools(request: Request) -> list[JsonObject]:

@@ -8,8 +8,6 @@ from toolbind.util.values import JsonObject
 
 
 class Decoder(BaseDecoder):
-    finish_reasons = {"length": "length"}
-
     def feed(self, event: JsonObject) -> None:
         if event.get("error"):
             raise ErrorInReply(event)

@@ -11,6 +11,7 @@ from toolbind.models.protocols.parameters import as_parameters
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.schemas import for_ollama
 from toolbind.models.protocols.wire import json_array, take
+from toolbind.models.tool_choice import cannot_force
 from toolbind.transport.framing import dump
 from toolbind.util.values import JsonObject
 
@@ -43,12 +44,19 @@ def _offered_tools(request: Request) -> bytes | None:
     choice = request.options.get("tool_choice")
     if choice in request.tools.by_name:
         return dump([_tool(request.tools.by_name[choice], request)])
+    if choice in request.tools.hosted:
+        raise cannot_force("Ollama", choice)
     if choice == "none":
         return None
     return request.encoded_tools(_tools)
 
 
 def _tools(request: Request) -> list[JsonObject]:
+    if request.tools.hosted:
+        import logging
+
+        names = ", ".join(request.tools.hosted)
+        logging.getLogger("toolbind").warning("Ollama has no tools of its own, so these are left out: %s", names)
     return [_tool(function, request) for function in request.tools.by_name.values()]
 
 

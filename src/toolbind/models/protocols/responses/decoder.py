@@ -9,27 +9,26 @@ from toolbind.models.protocols.wire import pick
 from toolbind.util.values import JsonObject
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+# Items that wait for the client, in a form that no `ToolMessage` can answer
+_CLIENT_CALLS = ("computer_call", "apply_patch_call", "shell_call", "local_shell_call", "mcp_approval_request")
 _THOUGHT_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
 
 class Decoder(BaseDecoder):
-    finish_reasons = {
-        "incomplete": "length",
-        "failed": "error",
-        "cancelled": "error",
-        "queued": "incomplete",
-        "in_progress": "incomplete",
-    }
+    finish_reasons = {"incomplete": "length", "queued": "incomplete", "in_progress": "incomplete"}
 
     def __init__(self, request: Request, live: bool) -> None:
         super().__init__(request, live)
         self._calls_by_index: dict[int | None, PartialCall] = {}
         self._items: list[JsonObject] = []
+        self._streamed_logprobs: list[JsonObject] = []
 
     def feed(self, event: JsonObject) -> None:
         kind = event.get("type")
         if kind == "response.output_text.delta":
             self.add_text(event["delta"])
+            if event.get("logprobs"):
+                self._streamed_logprobs += event["logprobs"]
         elif kind == "response.function_call_arguments.delta":
             call = self._calls_by_index.get(event.get("output_index"))
             if call:
@@ -58,6 +57,9 @@ class Decoder(BaseDecoder):
         details = body.get("incomplete_details") or {}
         if details.get("reason") == "content_filter":
             self.finish_reason = "content_filter"
+        elif details.get("reason") and self.meaning_of(details["reason"]) != "length":
+            self.finish_reason = "error"
+            self.provider_finish_reason = details["reason"]
         self.response_metadata = pick(body, "id", "service_tier", "system_fingerprint")
         self.response_metadata["model_name"] = body.get("model")
         if body.get("usage"):
@@ -74,25 +76,37 @@ class Decoder(BaseDecoder):
         for item in self._items:
             self._read_item(item)
         self.thoughts = streamed_thoughts or self.thoughts
+        if self._streamed_logprobs and "logprobs" not in self.response_metadata:
+            self.add_logprobs(self._streamed_logprobs)
         for call in streamed_calls[len(self.calls) :]:  # It was begun, but is not among the finished items
             call.error = CUT_OFF
             self.calls.append(call)
 
     def _read_item(self, item: JsonObject) -> None:
         if item["type"] == "function_call":
-            self._read_call(item)
+            self._read_call(item, item.get("arguments"), pick(item, "id", "namespace"))
+        elif item["type"] == "custom_tool_call":
+            self._read_call(item, {"input": item.get("input", "")}, pick(item, "type", "id", "namespace"))
         elif item["type"] == "message":
             self._read_message(item)
         elif item["type"] == "reasoning":
             self._read_reasoning(item)
         else:
             self.layout.append({"raw": item})
+            if self._waits_for_client(item):
+                self.response_metadata["unsupported_call"] = item["type"]
 
-    def _read_call(self, item: JsonObject) -> None:
-        call = self.open_call(item.get("name"), item.get("call_id"), item.get("arguments"))
+    def _waits_for_client(self, item: JsonObject) -> bool:
+        if item["type"] not in _CLIENT_CALLS and item.get("execution") != "client":
+            return False
+        output = f"{item['type']}_output"  # It follows if the server has run the call itself
+        return not any(other["type"] == output and other.get("call_id") == item.get("call_id") for other in self._items)
+
+    def _read_call(self, item: JsonObject, arguments: object, kept: JsonObject) -> None:
+        call = self.open_call(item.get("name"), item.get("call_id"), arguments)
         if item.get("status") in ("incomplete", "in_progress"):
             call.error = CUT_OFF
-        self.layout.append({"call": 1, "with": pick(item, "id", "namespace")})
+        self.layout.append({"call": 1, "with": kept})
 
     def _read_message(self, item: JsonObject) -> None:
         parts = item.get("content") or ()
@@ -104,6 +118,8 @@ class Decoder(BaseDecoder):
             self.additional_kwargs["refusal"] = refusal
         for part in parts:
             self.add_annotations(part.get("annotations") or [])
+            if part.get("logprobs"):
+                self.add_logprobs(part["logprobs"])
 
     def _read_reasoning(self, item: JsonObject) -> None:
         for field in ("summary", "content"):

@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 import re
+from functools import partial
+from typing import TypeAlias
 
 from toolbind.messages.convert import role_of
-from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
 from toolbind.models.protocols.history import arguments_of
 from toolbind.models.protocols.names import wire_call_id
-from toolbind.models.protocols.openai_shapes import encode_function, take_response_schema
+from toolbind.models.protocols.openai_shapes import encode_function, hosted_choice, take_response_schema
 from toolbind.models.protocols.replay import CallBlock, TextBlock, blocks_of
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.responses.parts import message_content, result_output
-from toolbind.models.protocols.wire import json_array, rename, take
+from toolbind.models.protocols.wire import json_array, pick, rename, take
 from toolbind.transport.framing import compact, dump_items
 from toolbind.util.values import JsonObject
+
+CallIds: TypeAlias = list[str | None]
 
 _ALLOWED_ID = re.compile(".{1,64}")
 
 
 def encode(request: Request) -> bytes:
-    return request.body(
-        _settings(request),
-        input=json_array(request.encoded_messages(_items, variant=request.profile.audio_in_results)),
-        tools=request.encoded_tools(_tools),
-    )
+    custom_calls = _custom_calls(request)
+    variant = (request.profile.audio_in_results, *custom_calls)
+    items = request.encoded_messages(partial(_items, custom_calls), variant)
+    return request.body(_settings(request), input=json_array(items), tools=request.encoded_tools(_tools))
+
+
+def _custom_calls(request: Request) -> CallIds:
+    """A custom tool takes plain text, and its calls and results have items of their own."""
+    names = [name for name, tool in request.tools.hosted.items() if tool.get("type") == "custom"]
+    if not names:
+        return []
+    replies = [message for message in request.messages if isinstance(message, AIMessage)]
+    return [call["id"] for reply in replies for call in all_calls(reply) if call["name"] in names]
 
 
 def _settings(request: Request) -> JsonObject:
@@ -44,6 +56,8 @@ def _settings(request: Request) -> JsonObject:
     choice = settings.get("tool_choice")
     if choice in request.tools.by_name:
         settings["tool_choice"] = {"type": "function", "name": request.names.to_wire(choice)}
+    elif choice in request.tools.hosted:
+        settings["tool_choice"] = hosted_choice(request.tools.hosted[choice])
     text_config = _take_text_config(settings, request)
     if text_config:
         settings["text"] = {**text_config, **settings.get("text", {})}
@@ -67,31 +81,34 @@ def _tools(request: Request) -> list[JsonObject]:
     for tool in request.tools:
         if "function" in tool:
             # Left out, `strict` would be on, and would make every optional parameter required
-            tool = {"type": "function", "strict": False, **encode_function(tool["function"], request)}
+            function = tool["function"]
+            tool = {"type": "function", "strict": False, **encode_function(function, request)}
+            tool.update(pick(function, "defer_loading", "allowed_callers"))
         tools.append(tool)
     return tools
 
 
-def _items(message: BaseMessage, request: Request) -> bytes:
+def _items(custom_calls: CallIds, message: BaseMessage, request: Request) -> bytes:
     if isinstance(message, AIMessage):
-        return dump_items(_reply_items(message, request))
+        return dump_items(_reply_items(message, request, custom_calls))
     if isinstance(message, ToolMessage):
-        return dump_items([_result_item(message, request)])
+        return dump_items([_result_item(message, request, message.tool_call_id in custom_calls)])
     role = role_of(message)
     return dump_items([{"role": role, "content": message_content(message.content, role, request.profile)}])
 
 
-def _result_item(message: ToolMessage, request: Request) -> JsonObject:
+def _result_item(message: ToolMessage, request: Request, is_custom: bool) -> JsonObject:
     output = result_output(message.content, request.profile)
     call_id = wire_call_id(message.tool_call_id, _ALLOWED_ID)
-    return {"type": "function_call_output", "call_id": call_id, "output": output}
+    kind = "custom_tool_call_output" if is_custom else "function_call_output"
+    return {"type": kind, "call_id": call_id, "output": output}
 
 
-def _reply_items(message: AIMessage, request: Request) -> list[JsonObject]:
+def _reply_items(message: AIMessage, request: Request, custom_calls: CallIds) -> list[JsonObject]:
     items = []
     for block in blocks_of(message, request.replay_of(message)):
         if isinstance(block, CallBlock):
-            items.append(_call_item(block, request))
+            items.append(_call_item(block, request, block.call["id"] in custom_calls))
         elif not isinstance(block, TextBlock):
             items.append(block)
         elif block.text:
@@ -101,14 +118,17 @@ def _reply_items(message: AIMessage, request: Request) -> list[JsonObject]:
     return items
 
 
-def _call_item(block: CallBlock, request: Request) -> JsonObject:
-    return {
-        "type": "function_call",
-        **block.extra,
-        "call_id": wire_call_id(block.call["id"], _ALLOWED_ID),
-        "name": request.names.to_wire(block.call["name"]),
-        "arguments": compact(arguments_of(block.call)),
-    }
+def _call_item(block: CallBlock, request: Request, is_custom: bool) -> JsonObject:
+    kind = "custom_tool_call" if is_custom else "function_call"
+    item: JsonObject = {"type": kind}
+    if block.extra.get("type", "function_call") == kind:  # An item's id is valid only for its own type
+        item.update(block.extra)
+    item["call_id"] = wire_call_id(block.call["id"], _ALLOWED_ID)
+    item["name"] = request.names.to_wire(block.call["name"])
+    arguments = arguments_of(block.call)
+    if is_custom:
+        return {**item, "input": str(arguments.get("input", ""))}
+    return {**item, "arguments": compact(arguments)}
 
 
 def _text_item(block: TextBlock) -> JsonObject:
