@@ -315,8 +315,8 @@ def test_claude_codes_settings_limit_its_servers(offered, remote, save):
     [
         ({"excludeTools": ["wip"]}, {}, "'wip'.*Did you mean 'wipe'"),
         ({"readOnly": True}, {}, "'readOnly', which is not applied"),
-        ({"oauth": {}}, {}, "'oauth'.*'headers'"),
-        ({"auth": {"CLIENT_ID": "1"}}, {}, "'auth'.*'headers'"),
+        ({"headersHelper": "get-token"}, {}, "'headersHelper'.*'headers'"),
+        ({"auth": {"type": "bearer"}}, {}, "'auth'.*'headers'"),
         ({"alwaysAllow": ["read"]}, {}, "'alwaysAllow'.*'approval'"),
         ({"trust": False}, {}, "'trust'.*'approval'"),
         ({"timeout": 30000}, {}, "30000 seconds"),

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 
 import pytest
 from support.scripted_mcp import calls_to, http_server, sse_server, stdio_server
@@ -83,6 +84,21 @@ def test_a_server_that_does_not_answer_in_time(stack, connect, run, transport):
     tool = connect(url=server.url, transport=transport, timeout=0.2)["act"]
     stack.callback(over.set)
     assert_unknown(run(tool))
+
+
+def test_langchains_wait_for_a_result_is_the_limit_of_a_call(connect):
+    tool = connect(**stdio_server(), timeout=600, sse_read_timeout=timedelta(seconds=0.2))["act"]
+    assert_unknown(tool.invoke({**CALL, "args": {"then": "hang"}}))
+
+
+def test_beside_it_the_timeout_is_only_for_connecting(connect):
+    assert connect(**stdio_server(), timeout=1e-9, sse_read_timeout=600)["act"].invoke(CALL).status == "success"
+
+
+def test_an_error_with_only_structured_content_reaches_the_model(stack, connect):
+    failure = {"content": [], "structuredContent": {"why": "quota"}, "isError": True}
+    server = stack.enter_context(http_server(outcome={"result": failure}))
+    assert_ordinary(connect(url=server.url)["act"].invoke(CALL), "quota")
 
 
 def test_a_stream_that_cannot_be_resumed_is_not_a_call_that_never_connected(stack, connect):

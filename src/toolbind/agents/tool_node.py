@@ -147,18 +147,18 @@ def _state_after(scope: Scope, state: object, outcomes: list[Outcome]) -> object
 
 def _first_or_joint(errors: list[Exception]) -> Exception:
     """The first real error, or else one pause with all the questions, or else all the commands for the parent graph."""
-    questions: list[Interrupt] = []
+    questions: dict[str, Interrupt] = {}  # By id, since several calls may wait for one answer
     handoffs = []
     for error in errors:
         if isinstance(error, ParentCommand):
             handoffs.append(error)
         elif isinstance(error, GraphInterrupt):
-            questions += error.interrupts
+            questions |= {question.id: question for question in error.interrupts}
         else:
             return error
     if len(handoffs) == len(errors):
         return ParentCommand.joining(handoffs)
-    return GraphInterrupt(group_reviews(questions))
+    return GraphInterrupt(group_reviews(list(questions.values())))
 
 
 def _explain(handler: Any, error: Exception) -> str | None:

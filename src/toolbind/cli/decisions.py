@@ -6,7 +6,7 @@ import argparse
 import json
 from collections.abc import Sequence
 
-from toolbind.cli import diagnostics, terminal
+from toolbind.cli import diagnostics, elicitation, terminal
 from toolbind.cli.formatting import SHORT_ID_LENGTH, describe_interrupt, short_id, split_reviews
 from toolbind.control import Command, Interrupt
 from toolbind.errors import ResumeError
@@ -30,6 +30,8 @@ def from_prompt(interrupts: Sequence[Interrupt]) -> Command:
 
 
 def _ask(interrupt: Interrupt) -> object:
+    if elicitation.is_elicitation(interrupt):
+        return elicitation.from_prompt(interrupt)
     if interrupt.kind == "question":
         return _read_answer(interrupt, terminal.ask("Answer: "))
     return _ask_for_decision(interrupt)
@@ -122,6 +124,8 @@ def _read_edit(call: Interrupt, text: str) -> Decision:
 
 def _read_answer(question: Interrupt, text: str) -> object:
     """Text, unless the question's schema wants something else, or it is plainly JSON: "false" must not be true."""
+    if elicitation.is_elicitation(question):
+        return elicitation.from_text(question, text)
     if question.response_schema is not None:
         is_json = question.response_schema.get("type") != "string"
     else:

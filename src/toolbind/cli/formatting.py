@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from textwrap import indent
 
+from toolbind.cli import elicitation
 from toolbind.cli.terminal import Style
 from toolbind.control import Interrupt
 from toolbind.messages.calls import AnyCall
@@ -97,6 +98,8 @@ def describe_interrupt(interrupt: Interrupt) -> str:
 
 
 def _question_details(question: Interrupt) -> list[object]:
+    if elicitation.is_elicitation(question):
+        return elicitation.details(question)
     details: list[object] = [question.value]
     if question.response_schema:
         details.append({"answer as JSON": question.response_schema})

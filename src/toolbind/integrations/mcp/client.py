@@ -1,4 +1,4 @@
-"""`MultiServerMCPClient`: the tools of MCP servers, as tools of ours."""
+"""`MultiServerMCPClient`: the tools of MCP servers as tools of ours, and their resources and prompts."""
 
 from __future__ import annotations
 
@@ -7,28 +7,30 @@ import logging
 import os
 import warnings
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Self
 
+from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, run
 from toolbind.errors import ToolDefinitionError, did_you_mean, require
+from toolbind.integrations.mcp import resources
+from toolbind.integrations.mcp.background import await_in_background, run_in_background
+from toolbind.integrations.mcp.calls import Call
 from toolbind.integrations.mcp.config import read_connection
+from toolbind.integrations.mcp.elicitation import call_tool
 from toolbind.integrations.mcp.files import read_file
 from toolbind.integrations.mcp.listing import ListedTool, Listing
+from toolbind.integrations.mcp.resources import Blob
 from toolbind.integrations.mcp.results import ContentAndArtifact, read_result
 from toolbind.integrations.mcp.rules import matches
-from toolbind.integrations.mcp.session import (
-    CallResult,
-    Session,
-    await_in_background,
-    close_sessions,
-    run_in_background,
-)
+from toolbind.integrations.mcp.session import Session, close_sessions
+from toolbind.messages.types import AIMessage, HumanMessage
 from toolbind.tools.base import BaseTool
 from toolbind.tools.function import StructuredTool
+from toolbind.util.values import JsonObject
 
 
 class MultiServerMCPClient:
-    """Connects to each server when its tools are first asked for, and stays connected until `close` or exit.
+    """Connects to each server when it is first needed, and stays connected until `close` or exit.
 
     `approval=True` makes every call wait for approval. A server's own "approval" setting can name single tools.
     """
@@ -84,6 +86,44 @@ class MultiServerMCPClient:
             tools[name] = _to_tool(session, listed, name, approval)
         return list(tools.values())
 
+    async def list_resources(self, server_name: str | None = None) -> list[JsonObject]:
+        """Each resource and each template as its server describes it, with the server's name under "server"."""
+        return await await_in_background(resources.list_resources(_choose_sessions(self.__sessions, server_name)))
+
+    def list_resources_sync(self, server_name: str | None = None) -> list[JsonObject]:
+        return run_in_background(resources.list_resources(_choose_sessions(self.__sessions, server_name)))
+
+    async def get_resources(
+        self, server_name: str | None = None, *, uris: str | Sequence[str] | None = None
+    ) -> list[Blob]:
+        """The contents of these resources, or else of all that are listed."""
+        return await await_in_background(resources.read_resources(_choose_sessions(self.__sessions, server_name), uris))
+
+    def get_resources_sync(
+        self, server_name: str | None = None, *, uris: str | Sequence[str] | None = None
+    ) -> list[Blob]:
+        return run_in_background(resources.read_resources(_choose_sessions(self.__sessions, server_name), uris))
+
+    async def list_prompts(self, server_name: str | None = None) -> list[JsonObject]:
+        """Each prompt as its server describes it, with the server's name under "server"."""
+        return await await_in_background(resources.list_prompts(_choose_sessions(self.__sessions, server_name)))
+
+    def list_prompts_sync(self, server_name: str | None = None) -> list[JsonObject]:
+        return run_in_background(resources.list_prompts(_choose_sessions(self.__sessions, server_name)))
+
+    async def get_prompt(
+        self, server_name: str, prompt_name: str, *, arguments: Mapping[str, object] | None = None
+    ) -> list[HumanMessage | AIMessage]:
+        """The prompt's messages. An argument that is not a string is sent as JSON."""
+        session = _session_named(self.__sessions, server_name)
+        return await await_in_background(resources.read_prompt(session, prompt_name, arguments or {}))
+
+    def get_prompt_sync(
+        self, server_name: str, prompt_name: str, *, arguments: Mapping[str, object] | None = None
+    ) -> list[HumanMessage | AIMessage]:
+        session = _session_named(self.__sessions, server_name)
+        return run_in_background(resources.read_prompt(session, prompt_name, arguments or {}))
+
     def close(self) -> None:
         """End the sessions and stop the processes. A later call to a tool connects again."""
         run_in_background(close_sessions(self.__sessions.values()))
@@ -107,9 +147,13 @@ class MultiServerMCPClient:
 def _choose_sessions(sessions: dict[str, Session], server_name: str | None) -> list[Session]:
     if server_name is None:
         return list(sessions.values())
+    return [_session_named(sessions, server_name)]
+
+
+def _session_named(sessions: dict[str, Session], server_name: str) -> Session:
     if server_name not in sessions:
         raise ToolDefinitionError(f"There is no MCP server {server_name!r}.{did_you_mean(server_name, sessions)}")
-    return [sessions[server_name]]
+    return sessions[server_name]
 
 
 async def _list_tools(sessions: list[Session]) -> dict[Session, Listing]:
@@ -145,19 +189,20 @@ def _check_named_tools(session: Session, names: list[str]) -> None:
 
 def _to_tool(session: Session, listed: ListedTool, name: str, approval: bool) -> BaseTool:
     async def call(**arguments: object) -> ContentAndArtifact:
-        return read(await await_in_background(session.call_tool(listed.name, arguments)))
+        return await call_with(ASYNC, arguments)
 
     def call_blocking(**arguments: object) -> ContentAndArtifact:
-        return read(run_in_background(session.call_tool(listed.name, arguments)))
+        return run(call_with(SYNC, arguments))
 
-    def read(result: CallResult) -> ContentAndArtifact:
+    async def call_with(driver: Driver, arguments: dict[str, object]) -> ContentAndArtifact:
+        result = await call_tool(driver, Call(session, listed.name, name, arguments), idempotent=tool.idempotent)
         if result.is_malformed:
             # Logged, since a filter could turn a warning into an exception, and lose the result of a call that ran
             notice = "The tool %r of the MCP server %r gave a result that breaks the protocol. It is passed on as text."
             logging.getLogger("toolbind").warning(notice, listed.name, session.name)
-        return read_result(result.body, session.connection)
+        return read_result(result.body, session.connection, result.remarks)
 
-    return StructuredTool(
+    tool: BaseTool = StructuredTool(
         name=name,
         description=listed.description,
         args_schema=listed.schema,
@@ -167,6 +212,7 @@ def _to_tool(session: Session, listed: ListedTool, name: str, approval: bool) ->
         approval=approval,
         metadata=listed.annotations,
     )
+    return tool
 
 
 def _warn_of_tool(session: Session, name: str | None, notice: str) -> None:

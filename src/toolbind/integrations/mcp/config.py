@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
+from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl
 
+from toolbind.integrations.mcp.oauth_settings import OAuthSettings, read_oauth
 from toolbind.integrations.mcp.reading import read_env_file
 from toolbind.integrations.mcp.rules import Action, Rule, action_for, matches
 from toolbind.integrations.mcp.spellings import invalid, is_switched_off, respell
@@ -40,7 +43,8 @@ _SETTINGS = {
     **dict.fromkeys(("disabled", "enabled", "sandboxEnabled"), _SWITCH),
     **dict.fromkeys(("auth", "autoApprove", "alwaysAllow", "trust"), _ANYTHING),
     "args": _Setting((list, tuple), "a list", is_text=True),
-    "timeout": _Setting((int, float), "a number of seconds"),
+    **dict.fromkeys(("timeout", "sse_read_timeout"), _Setting((int, float), "a number of seconds")),
+    "oauth": _Setting((bool, Mapping), "true, false or an object"),
     "approval": _Setting((bool, list, tuple, set), "true, false or a list of tool names"),
 }
 _SAME_AS_FIELDS = ("command", "args", "env", "cwd", "url", "headers", "auth", "timeout", "approval")
@@ -65,13 +69,17 @@ class Connection:
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     auth: httpx2.Auth | None = None
-    timeout: float = 300
+    oauth: OAuthSettings | None = None
+    timeout: float = 300  # For one call
+    connect_timeout: float | None = None
     approval: bool | Collection[str] | None = None
     disabled: bool = False
     include_tools: Sequence[str] | None = None
     exclude_tools: Sequence[str] = ()
     rules: Sequence[Rule] = ()  # From the rest of an editor's file
     editor_asks: str | None = None  # A setting by which an editor would ask before some calls
+    # The latest Authorization headers that `auth` has sent, for a server's error may quote them
+    authorizations: deque[str] = field(default_factory=lambda: deque(maxlen=8))
 
     def offers(self, tool_name: str) -> bool:
         if self.include_tools is not None and not any(matches(tool_name, each) for each in self.include_tools):
@@ -102,6 +110,10 @@ class Connection:
         secrets = Secrets(guesses=False)
         for named in (self.headers, self.env, dict(parse_qsl(self.url.partition("?")[2]))):
             secrets.add_named(named)
+        for header in self.authorizations.copy():
+            secrets.add_named({"authorization": header})
+        if self.oauth is not None and self.oauth.client_secret:
+            secrets.add(self.oauth.client_secret)
         return secrets
 
 
@@ -146,9 +158,28 @@ def to_connection(server: str, settings: Mapping[str, Any]) -> Connection:
             raise invalid(server, "needs a 'command' or a 'url'")
     elif not connection.url.lower().startswith(("http://", "https://")):
         raise invalid(server, "needs a 'url' that starts with http:// or https://")
-    if not connection.timeout > 0:  # Also refuses NaN
-        raise invalid(server, "needs a 'timeout' above zero")
+    for key in ("timeout", "sse_read_timeout"):
+        if key in settings and not settings[key] > 0:  # Also refuses NaN
+            raise invalid(server, f"needs a {key!r} above zero")
+    if "sse_read_timeout" in settings:  # LangChain's name for the wait. Its `timeout` is for connecting
+        connection.connect_timeout = settings.get("timeout")
+        connection.timeout = settings["sse_read_timeout"]
+    connection.oauth = _oauth_of(server, connection, settings.get("oauth"))
     return connection
+
+
+def _oauth_of(server: str, connection: Connection, given: object) -> OAuthSettings | None:
+    oauth = read_oauth(server, given)
+    if oauth is None:
+        return None
+    if connection.transport == "stdio":
+        reason = "it is for a server with a 'url'"
+    elif connection.auth is not None or "authorization" in map(str.lower, connection.headers):
+        reason = "its 'auth' or its Authorization header is used instead"
+    else:
+        return oauth
+    warnings.warn(f"The MCP server {server!r} has 'oauth', which is not applied: {reason}.", stacklevel=2)
+    return None
 
 
 def _read_value(server: str, key: str, value: object) -> object:

@@ -7,12 +7,12 @@ connect may be that of a second connection, opened to fetch the result of a call
 
 from __future__ import annotations
 
-import asyncio
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass
 
 from toolbind.errors import ToolException
+from toolbind.integrations.mcp.clock import Clock
 from toolbind.util.values import JsonObject
 
 CALL_METHOD = "tools/call"
@@ -27,15 +27,20 @@ class OutcomeUnknownError(ToolException):
     outcome_unknown = True
 
 
+class InputRequired(Exception):
+    """Takes a call out of the SDK's hands, which would answer the questions in `Delivery.result` at once."""
+
+
 @dataclass
 class Delivery:
     """One call. It has several requests if the server asks for the call to be continued."""
 
+    clock: Clock
+    can_pause: bool  # For the server's questions
     sent: int = 0  # Requests that the transport took
     refused: int = 0  # Those of them that found no server, or that HTTP turned away
     http_failure: str = ""  # A status, or the type of a network error
     result: JsonObject | None = None  # As it came, before the SDK checked it
-    deadline: asyncio.Timeout | None = None  # Set while the caller waits
 
     def note_status(self, status: int) -> None:
         self.http_failure = f"HTTP {status}"
@@ -49,9 +54,9 @@ class Delivery:
         if isinstance(error, ConnectError | ConnectTimeout | PoolTimeout):
             self.refused += 1
 
-    def stop_waiting(self) -> None:
-        if self.deadline is not None and not self.deadline.expired():
-            self.deadline.reschedule(0)
+    def note_failed_sign_in(self) -> None:
+        """That comes before a request, or after the server has turned it away."""
+        self.refused += 1
 
     def may_have_run(self, error: Exception) -> bool:
         accepted = self.sent - self.refused

@@ -115,13 +115,22 @@ class _File:
         for key in ("includeTools", "excludeTools"):
             if key in filled:
                 filled[key] = [fill(text, variables) for text in filled[key]]
+        if isinstance(filled.get("oauth"), Mapping):
+            filled["oauth"] = {key: self._fill_value(value, variables) for key, value in filled["oauth"].items()}
         return filled
+
+    def _fill_value(self, value: object, variables: dict[str, str]) -> object:
+        if isinstance(value, str):
+            return self.placeholders.fill(with_braces(value), variables)
+        if isinstance(value, list):
+            return [self._fill_value(item, variables) for item in value]
+        return value
 
     def _to_connection(self, server: str, settings: dict[str, Any]) -> Connection:
         connection = to_connection(server, settings)
         if connection.cwd or self.workspace.start:
             connection.cwd = str(self.workspace.resolve(connection.cwd or "."))
-        if "timeout" in settings:
+        if "timeout" in settings and "sse_read_timeout" not in settings:
             connection.timeout = self._in_seconds(server, connection.timeout, settings.get("transport"))
         connection.rules = self._rules_for(server)
         return connection

@@ -46,8 +46,16 @@ class Listing:
     tools: dict[str, ListedTool] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     notices: list[tuple[str | None, str]] = field(default_factory=list)  # A tool's name, and what is odd about it
+    pages: list[list[object]] = field(default_factory=list)
 
-    def add(self, entry: object) -> None:
+    def add_page(self, entries: list[object]) -> None:
+        if entries in self.pages:  # The server took the cursor for none, and started again
+            return
+        self.pages.append(entries)
+        for entry in entries:
+            self._add(entry)
+
+    def _add(self, entry: object) -> None:
         if not isinstance(entry, dict) or not _is_name(entry.get("name")):
             self.notices.append((None, f"has no usable name, so it is left out: {entry!r:.80}"))
             return
@@ -86,7 +94,7 @@ class Listing:
             return None
         faults: set[str] = set()
         is_old_draft = "draft-0" in str(schema.get("$schema"))
-        mended = _without_faults({**schema, "type": "object"}, faults, is_old_draft)
+        mended = without_faults({**schema, "type": "object"}, faults, is_old_draft)
         if faults:
             keywords = ", ".join(map(repr, sorted(faults)))
             self.notices.append((name, f"has faults in its input schema, so some uses of {keywords} are not checked"))
@@ -97,7 +105,7 @@ def _is_name(name: object) -> bool:
     return isinstance(name, str) and bool(name.strip())
 
 
-def _without_faults(schema: Schema, faults: set[str], is_old_draft: bool) -> Schema:
+def without_faults(schema: Schema, faults: set[str], is_old_draft: bool) -> Schema:
     """A copy without the keywords that are malformed, which are added to `faults`. The server still checks its own."""
     kept = {}
     for keyword, value in schema.items():
@@ -111,7 +119,7 @@ def _without_faults(schema: Schema, faults: set[str], is_old_draft: bool) -> Sch
         if not isinstance(member, _SUBSCHEMA):  # The argument stays, and takes any value
             kept["properties"] = {**kept["properties"], name: {}}
             faults.add("properties")
-    return map_subschemas(kept, lambda child: _without_faults(child, faults, is_old_draft))
+    return map_subschemas(kept, lambda child: without_faults(child, faults, is_old_draft))
 
 
 def _is_well_formed(keyword: str, value: object) -> bool:

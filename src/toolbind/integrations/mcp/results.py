@@ -6,6 +6,7 @@ It is read as plain JSON, whatever its shape: a call that ran has a result, even
 from __future__ import annotations
 
 import base64
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from toolbind.errors import ToolException
@@ -23,9 +24,9 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # With an
 _MEDIA_BLOCKS = ("image", "audio", "resource", "resource_link")
 
 
-def read_result(result: JsonObject, connection: Connection) -> ContentAndArtifact:
+def read_result(result: JsonObject, connection: Connection, remarks: Sequence[str] = ()) -> ContentAndArtifact:
     """The content is plain text, unless the result has an image. Raises `ToolException` for a call that failed."""
-    parts = _read_parts(result)
+    parts = _read_parts(result) + [_text_part(f"[{connection.redact(remark)}]") for remark in remarks]
     texts = [part["text"] for part in parts if "text" in part]
     text = "\n".join(texts)
     if result.get("isError") not in (None, False, "false"):
@@ -47,7 +48,7 @@ def _failure(result: JsonObject, text: str) -> ToolException:
 
 def _read_parts(result: JsonObject) -> list[dict[str, str]]:
     if result.get("content") not in (None, []):
-        return [_read_block(block) for block in as_list(result["content"])]
+        return [read_block(block) for block in as_list(result["content"])]
     if result.get("structuredContent") is not None:
         return [_text_part(to_json(result["structuredContent"]))]
     own_fields = {key: value for key, value in result.items() if key not in _PROTOCOL_KEYS}
@@ -56,7 +57,7 @@ def _read_parts(result: JsonObject) -> list[dict[str, str]]:
     return []
 
 
-def _read_block(block: object) -> dict[str, str]:
+def read_block(block: object) -> dict[str, str]:
     if not isinstance(block, dict):
         return _text_part(block)
     if block.get("type") in _MEDIA_BLOCKS:

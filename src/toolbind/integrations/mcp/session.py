@@ -9,24 +9,29 @@ from __future__ import annotations
 import asyncio
 import atexit
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from toolbind.concurrency.workers import background_loop, on_loop, running_loop
 from toolbind.errors import ToolbindError, ToolException
+from toolbind.integrations.mcp.background import run_in_background
+from toolbind.integrations.mcp.clock import Clock
 from toolbind.integrations.mcp.config import Connection
-from toolbind.integrations.mcp.delivery import CALL_METHOD, Delivery, OutcomeUnknownError, current_delivery
+from toolbind.integrations.mcp.delivery import CALL_METHOD, Delivery, InputRequired, current_delivery
 from toolbind.integrations.mcp.listing import Listing
+from toolbind.integrations.mcp.open_calls import OpenCall, OpenCalls
+from toolbind.integrations.mcp.paging import every_page
 from toolbind.integrations.mcp.transports import START_SECONDS, open_transport
-from toolbind.util.values import JsonObject, as_list, to_json
+from toolbind.util.values import JsonObject, as_list
 
 if TYPE_CHECKING:
     import httpx2
     from mcp import Client, MCPError
     from mcp.client import MCPMessage
+    from mcp.client.oauth import OAuthError
 
 T = TypeVar("T")
 
@@ -48,56 +53,41 @@ class _Holder(NamedTuple):
     ready: asyncio.Future[Client | str]
 
 
-class CallResult(NamedTuple):
-    body: JsonObject
-    is_malformed: bool = False
-
-
 class Session:
     """Connects when it is first used, and again after it was lost or closed. Use it only on the background loop."""
 
     def __init__(self, name: str, connection: Connection) -> None:
         self.name = name
         self.connection = connection
+        if connection.oauth is not None:
+            from toolbind.integrations.mcp.oauth import oauth_for
+
+            self.connection = replace(connection, auth=oauth_for(name, connection.url, connection.oauth))
+        self.open_calls = OpenCalls()
         self._holder: _Holder | None = None
         self._transport = connection.transport  # The one in use: "http" falls back on "sse"
         self._http_status: int | None = None  # Of the last response, if it was an error. The SDK's errors leave it out
 
     async def list_tools(self) -> Listing:
-        client = await self._connect()
-        try:
-            async with asyncio.timeout(START_SECONDS):
-                return await _list_every_page(client)
-        except Exception as error:
-            reason = self._explain(error, self._last_status())
-            await self._disconnect(client)
-            raise ToolbindError(f"Cannot list the tools of the MCP server {self.name!r}: {reason}") from None
+        return await self.request("list the tools", _list_tools)
 
-    async def call_tool(self, name: str, arguments: dict[str, object], *, may_reconnect: bool = True) -> CallResult:
-        """Sends the call once. If the session is lost after that, it is the next call that gets a new one."""
-        client = await self._connect()
-        delivery = Delivery()
+    async def request(self, purpose: str, work: Callable[[Client], Awaitable[T]], seconds: float = START_SECONDS) -> T:
+        """Anything but a tool call. `purpose` reads on from "Cannot". A question that it brings is declined."""
+        client = await self.connect()
+        call = OpenCall(partial(_within, seconds, partial(work, client)), purpose, thread=None)
+        self.open_calls.add(call)
         try:
-            return await _send_call(client, name, arguments, delivery, self.connection.timeout)
+            return await call.task
         except Exception as error:
-            if self._is_lost_after(error, delivery):
-                await self._disconnect(client)
-                if may_reconnect and not delivery.sent:  # The server had gone while nothing was asked of it
-                    return await self.call_tool(name, arguments, may_reconnect=False)
-            raise self._call_failure(error, delivery) from None
+            reason = " ".join([self._explain(error, self._last_status()), *call.remarks])
+            if _has_closed(error) and not self.open_calls:  # Or it would end them too
+                await self.disconnect(client)
+            raise ToolbindError(f"Cannot {purpose} of the MCP server {self.name!r}: {reason}") from None
 
-    def _call_failure(self, error: Exception, delivery: Delivery) -> ToolException:
+    def explain_call(self, error: Exception, delivery: Delivery) -> str:
         if delivery.http_failure and self._transport == "sse":
-            reason = f"{delivery.http_failure}."
-        else:
-            reason = self._explain(error, delivery.http_failure)
-        problem = f"The MCP server {self.name!r} gave no result: {reason}"
-        if not delivery.may_have_run(error):
-            return ToolException(f"Error: {problem}")
-        return OutcomeUnknownError(
-            f"Error: outcome unknown. {problem} The call may or may not have taken effect. "
-            "It was not sent again. Check before you repeat it."
-        )
+            return f"{delivery.http_failure}."
+        return self._explain(error, delivery.http_failure)
 
     def detach(self) -> asyncio.Task[None] | None:
         """Forget the task that holds the session, and give it to the caller to end."""
@@ -107,7 +97,7 @@ class Session:
             return None
         return holder.task
 
-    async def _connect(self) -> Client:
+    async def connect(self) -> Client:
         if self._holder is None or self._holder.task.done() or self._holder.task not in _open_tasks:
             self._holder = self._start_holder()
         # Shielded, since other calls may be waiting for the same connection
@@ -140,33 +130,42 @@ class Session:
 
         self._http_status = None
         self._transport = connection.transport
+        clock = Clock()
         try:
-            async with asyncio.timeout(START_SECONDS) as limit, AsyncExitStack() as stack:
-                transport = await open_transport(connection, stack, self._note_status)
-                # A result that breaks its own schema is still the result of a call that ran
-                async with Client(transport, validate_tool_results=False, cache=None, middleware=[_read_raw]) as client:
-                    limit.reschedule(None)
+            async with clock.limit(START_SECONDS), AsyncExitStack() as stack:
+                client = Client(
+                    await open_transport(connection, stack, self._note_response),
+                    validate_tool_results=False,  # A result that breaks its schema is still that of a call that ran
+                    cache=None,
+                    middleware=[_read_raw],
+                    elicitation_callback=self.open_calls.on_question,
+                )
+                async with client:
+                    clock.lift()
                     ready.set_result(client)
                     await asyncio.Event().wait()
         except Exception as error:
             return self._explain(error, self._last_status())
         return "it was closed."
 
-    async def _disconnect(self, client: Client) -> None:
+    async def disconnect(self, client: Client) -> None:
         """End the client's session, unless another call has already replaced it."""
         holder = self._holder
         if holder is not None and holder.ready.done() and holder.ready.result() is client:
             await close_sessions([self])
 
-    async def _note_status(self, response: httpx2.Response) -> None:
+    async def _note_response(self, response: httpx2.Response) -> None:
         self._http_status = response.status_code if response.is_error else None
+        authorization = response.request.headers.get("authorization")
+        if authorization and authorization not in self.connection.authorizations:
+            self.connection.authorizations.append(authorization)
 
     def _last_status(self) -> str:
         if self._http_status is None:
             return ""
         return f"HTTP {self._http_status}"
 
-    def _is_lost_after(self, error: Exception, delivery: Delivery) -> bool:
+    def is_lost_after(self, error: Exception, delivery: Delivery) -> bool:
         from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
         if self._transport == "http" and delivery.sent:  # There, a session outlives its connections
@@ -176,6 +175,7 @@ class Session:
     def _explain(self, error: BaseException, http_failure: str) -> str:
         """Never quotes an HTTP library's message, which may hold the URL or a header."""
         from mcp import MCPError
+        from mcp.client.oauth import OAuthError
 
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
@@ -183,15 +183,41 @@ class Session:
             return "it did not answer in time."
         if isinstance(error, OSError) and self._transport == "stdio":
             return f"{error.strerror}: {error.filename or self.connection.command}. Options belong in 'args'."
-        links = ""
+        if isinstance(error, OAuthError):
+            return self._explain_sign_in(error)
+        advice = ""
         if isinstance(error, MCPError) and error.__cause__ is None:
             reason = self.connection.redact(error.message).rstrip(".")[:500]
-            links = _sign_in_links(error)
+            advice = _sign_in_links(error)
         else:
             reason = type(error.__cause__ or error).__name__
         if http_failure and http_failure != reason:
             reason += f" ({http_failure})"
-        return f"{reason}.{links}"
+        if http_failure == "HTTP 401" and self.connection.auth is None:
+            advice += " It needs a valid token in 'headers', or \"oauth\": true to sign in."
+        return f"{reason}.{advice}"
+
+    def _explain_sign_in(self, error: OAuthError) -> str:
+        """Never quotes the authorization server's description, which may hold a refresh token or a code."""
+        from mcp.client.oauth import PreRegistrationRequiredError
+
+        if isinstance(error, PreRegistrationRequiredError):
+            return (
+                f"its authorization server {error.issuer!r:.200} does not register clients by itself. "
+                "Register one there, and give its 'clientId' in 'oauth'."
+            )
+        return f"authorization failed: {self.connection.redact(str(error)).rstrip('.')[:500]}."
+
+
+async def _within(seconds: float, work: Callable[[], Awaitable[T]], call: OpenCall[object]) -> T:
+    async with call.clock.limit(seconds):
+        return await work()
+
+
+def _has_closed(error: Exception) -> bool:
+    from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+    return isinstance(error, ConnectionClosedError | SessionNotFoundError | TimeoutError)
 
 
 async def _read_raw(message: MCPMessage, call_next: Callable[[MCPMessage], Awaitable[JsonObject]]) -> JsonObject:
@@ -200,53 +226,35 @@ async def _read_raw(message: MCPMessage, call_next: Callable[[MCPMessage], Await
     delivery = current_delivery.get()
     if message.method == CALL_METHOD and delivery is not None:
         delivery.result = result
+        if delivery.can_pause and _only_asks_the_user(result):
+            raise InputRequired
     if message.method != "tools/list" or not isinstance(result.get("tools"), list):
         return result
     listing = _current_listing.get(Listing())  # The SDK also lists tools for its own ends
     known = len(listing.tools)
-    for entry in result["tools"]:
-        listing.add(entry)
+    listing.add_page(result["tools"])
     added = list(listing.tools.values())[known:]
     # The SDK needs the schemas, which say which arguments are also sent as headers
     return {**result, "tools": [{"name": tool.name, "inputSchema": tool.schema} for tool in added]}
 
 
-async def _list_every_page(client: Client) -> Listing:
+def _only_asks_the_user(result: JsonObject) -> bool:
+    """The SDK deals with the rest: it sends a bare state back, and refuses a request for sampling or roots."""
+    requests = result.get("inputRequests")
+    if result.get("resultType") != "input_required" or not requests or not isinstance(requests, dict):
+        return False
+    return all(isinstance(each, dict) and each.get("method") == "elicitation/create" for each in requests.values())
+
+
+async def _list_tools(client: Client) -> Listing:
     listing = Listing()
     if client.server_capabilities.tools is None:
         return listing
     _current_listing.set(listing)  # Each listing is a task of its own
-    accepted: set[str] = set()
-    cursor = None
-    while True:
-        page = await client.list_tools(cursor=cursor)
-        accepted.update(tool.name for tool in page.tools)
-        cursor = page.next_cursor
-        if not cursor:
-            break
+    accepted = {tool.name for page in await every_page(client.list_tools) for tool in page.tools}
     for name in listing.tools.keys() - accepted:  # The protocol has clients drop these
         listing.leave_out(name, "has a faulty 'x-mcp-header' in its input schema")
     return listing
-
-
-async def _send_call(
-    client: Client, name: str, arguments: dict[str, object], delivery: Delivery, seconds: float
-) -> CallResult:
-    from pydantic import ValidationError
-
-    to_json(arguments).encode()  # Half of a surrogate pair fails here. In the transport it would end the session
-    token = current_delivery.set(delivery)
-    try:
-        async with asyncio.timeout(seconds) as delivery.deadline:
-            await client.call_tool(name, arguments)
-    except ValidationError:
-        if delivery.result is None or delivery.result.get("resultType") == "input_required":
-            raise
-        return CallResult(delivery.result, is_malformed=True)
-    finally:
-        delivery.deadline = None
-        current_delivery.reset(token)
-    return CallResult(delivery.result or {})
 
 
 def _sign_in_links(error: MCPError) -> str:
@@ -269,19 +277,6 @@ async def _end_tasks(tasks: list[asyncio.Task[None]]) -> None:
             task.cancel()
     if tasks:
         await asyncio.wait(tasks, timeout=CLOSE_SECONDS)
-
-
-async def await_in_background(work: Coroutine[object, object, T]) -> T:
-    """Do the work on the background loop, from any loop."""
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, background_loop()))
-
-
-def run_in_background(work: Coroutine[object, object, T]) -> T:
-    """Do the work on the background loop, and block this thread until it is done."""
-    if running_loop() is background_loop():
-        work.close()
-        raise RuntimeError("A blocking MCP call inside an async node or tool would never end. Await the async form.")
-    return on_loop(background_loop(), work)
 
 
 @atexit.register

@@ -20,7 +20,9 @@ _NAMES = {
     "url": ("serverUrl", "httpUrl"),
     "headers": ("httpHeaders",),
     "auth": (),
+    "oauth": (),
     "timeout": (),
+    "sse_read_timeout": (),
     "approval": (),
     "disabled": (),
     "enabled": ("enable", "isActive"),
@@ -34,15 +36,15 @@ _NAMES = {
 # What only describes a server, or only matters to an editor's own window
 _HARMLESS = {"name", "title", "description", "comment", "note", "notes", "icon", "id", "version", "gallery", "source"}
 _HARMLESS |= {"dev", "watchPaths", "alwaysLoad", "autoStart"}
-_SIGN_IN = ("oauth", "authProviderType", "headersHelper", "bearerTokenEnvVar")
+_SIGN_IN = ("authProviderType", "headersHelper", "bearerTokenEnvVar")
 _WRAPPERS = ("requestInit", "requestOptions")  # These hold `headers`
 
 
-def _fold(key: object) -> str:
+def fold(key: object) -> str:
     return re.sub(r"[-_\s]", "", str(key)).lower()
 
 
-_SETTING_BY_KEY = {_fold(key): name for name, others in _NAMES.items() for key in (name, *others)}
+_SETTING_BY_KEY = {fold(key): name for name, others in _NAMES.items() for key in (name, *others)}
 
 
 def invalid(server: str, problem: str) -> ToolDefinitionError:
@@ -57,7 +59,7 @@ def is_comment(key: object) -> bool:
 def is_switched_off(given: object) -> bool:
     if not isinstance(given, Mapping):
         return False
-    switches = [(_SETTING_BY_KEY.get(_fold(key)), value) for key, value in given.items()]
+    switches = [(_SETTING_BY_KEY.get(fold(key)), value) for key, value in given.items()]
     return ("disabled", True) in switches or ("enabled", False) in switches
 
 
@@ -67,7 +69,7 @@ def respell(server: str, given: object) -> dict[str, object]:
         raise invalid(server, "must be an object with a 'command' or a 'url'")
     settings: dict[str, object] = {}
     for key, value in _unnested(given):
-        name = _SETTING_BY_KEY.get(_fold(key))
+        name = _SETTING_BY_KEY.get(fold(key))
         if value is None or is_comment(key):
             continue
         if name is None or _is_another_programs(key, value):
@@ -88,6 +90,10 @@ def _unnested(given: Mapping[object, object]) -> list[tuple[str, object]]:
             pairs += [("command", value[0]), ("args", list(value[1:]))]
         elif key == "command" and isinstance(value, Mapping):  # Zed
             pairs += [("command" if inner == "path" else inner, item) for inner, item in value.items()]
+        elif key == "auth" and isinstance(value, Mapping) and "CLIENT_ID" in value:  # Cursor
+            pairs.append(("oauth", value))
+        elif key == "auth" and value == "oauth":  # FastMCP
+            pairs.append(("oauth", True))
         elif key in ("transport", *_WRAPPERS) and isinstance(value, Mapping):
             pairs += _unnested(value)
         elif key != "url" or not given.get("httpUrl"):  # Gemini CLI prefers `httpUrl`
@@ -105,12 +111,12 @@ def _is_another_programs(key: str, value: object) -> bool:
 
 
 def _report_unused(server: str, key: str, value: object) -> None:
-    folded = _fold(key)
-    if folded in map(_fold, _HARMLESS) or (key, value) in [("oauth", False), ("settings", {})]:
+    folded = fold(key)
+    if folded in map(fold, _HARMLESS) or (key, value) == ("settings", {}):
         return
     advice = ""
-    if folded in map(_fold, ("auth", *_SIGN_IN)):
-        advice = " If the server needs a token, give it in 'headers'."
+    if folded in map(fold, ("auth", *_SIGN_IN)):
+        advice = " If the server needs a token, give it in 'headers', or set 'oauth'."
     elif folded not in _SETTING_BY_KEY:
         _refuse_misspelling(server, key)
     warnings.warn(f"The MCP server {server!r} has the setting {key!r}, which is not applied.{advice}", stacklevel=2)
@@ -118,8 +124,8 @@ def _report_unused(server: str, key: str, value: object) -> None:
 
 def _refuse_misspelling(server: str, key: str) -> None:
     """Other programs keep their own settings here, so only a near miss is an error."""
-    names = {_fold(name): name for name in (*_NAMES, "disabledTools")}
-    close = get_close_matches(_fold(key), names.keys() - {"autoapprove", "alwaysallow", "trust"}, n=1, cutoff=0.8)
+    names = {fold(name): name for name in (*_NAMES, "disabledTools")}
+    close = get_close_matches(fold(key), names.keys() - {"autoapprove", "alwaysallow", "trust"}, n=1, cutoff=0.8)
     if close:
         raise invalid(server, f"has the unknown setting {key!r}. Write {names[close[0]]!r}")
 

@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, TextIO
 
 from toolbind.integrations.mcp.config import Connection
+from toolbind.integrations.mcp.oauth_settings import SIGN_IN_SECONDS
 from toolbind.util.printable import printable
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ async def open_transport(
     from mcp.client.sse import sse_client
     from mcp.client.streamable_http import streamable_http_client
 
-    from toolbind.integrations.mcp.watched import WatchedClient, WatchedSSEClient, watched
+    from toolbind.integrations.mcp.watched import UntimedAuth, WatchedClient, WatchedSSEClient, watched
 
     if connection.transport == "stdio":
         process = StdioServerParameters(
@@ -44,9 +45,13 @@ async def open_transport(
     http_client = client_class(
         headers=connection.headers,
         auth=connection.auth,
-        timeout=httpx2.Timeout(START_SECONDS, read=None),  # Each call has its own limit
+        timeout=httpx2.Timeout(connection.connect_timeout or START_SECONDS, read=None),  # Each call has its own limit
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),  # A paused call may hold one
         event_hooks={"response": [on_response]},
     )
+    if http_client.auth is not None:
+        sign_in_seconds = connection.oauth.timeout if connection.oauth else SIGN_IN_SECONDS
+        http_client.auth = UntimedAuth(http_client.auth, sign_in_seconds + START_SECONDS)
     if connection.transport == "sse":  # This transport opens and closes the client itself
         transport = sse_client(
             connection.url, httpx_client_factory=lambda *_, **__: http_client, max_sse_event_size=MAX_EVENT_BYTES

@@ -1,15 +1,17 @@
-"""A transport and an HTTP client that fill in the current call's `Delivery`. Imported only with the SDK."""
+"""A transport and an HTTP client that keep the current call's `Delivery` and `Clock`. Imported only with the SDK."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 import httpx2
+from mcp.client.oauth import OAuthError
 
+from toolbind.integrations.mcp.clock import Clock, current_clock
 from toolbind.integrations.mcp.delivery import CALL_METHOD, Delivery, current_delivery
 
 if TYPE_CHECKING:
@@ -59,6 +61,9 @@ class WatchedClient(httpx2.AsyncClient):
             return await super().send(request, **options)
         try:
             response = await super().send(request, **options)
+        except OAuthError:
+            delivery.note_failed_sign_in()
+            raise
         except httpx2.RequestError as error:
             delivery.note_network_error(error)
             self.after_failure(delivery)
@@ -75,7 +80,28 @@ class WatchedClient(httpx2.AsyncClient):
 class WatchedSSEClient(WatchedClient):
     def after_failure(self, delivery: Delivery) -> None:
         """The SSE transport only logs a request that failed, and would leave the call to wait for its timeout."""
-        delivery.stop_waiting()
+        delivery.clock.expire()
+
+
+class UntimedAuth(httpx2.Auth):
+    """Stops a request's clock while its `auth` is at work, for that may be waiting for a person to sign in."""
+
+    def __init__(self, auth: httpx2.Auth, at_most: float) -> None:
+        self._auth = auth
+        self._at_most = at_most
+
+    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        clock = current_clock.get() or Clock()
+        async with aclosing(self._auth.async_auth_flow(request)) as flow:
+            next_step = anext(flow)
+            while True:
+                try:
+                    with clock.stopped(self._at_most):
+                        request = await next_step
+                except StopAsyncIteration:
+                    return
+                response = yield request
+                next_step = flow.asend(response)
 
 
 def _delivery_of(request: httpx2.Request) -> Delivery | None:

@@ -1,0 +1,152 @@
+"""An MCP server's question at the command line: how it is shown, and how its answer is typed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from toolbind.cli import diagnostics, terminal
+from toolbind.control import Interrupt
+from toolbind.errors import ResumeError, ToolArgumentsError
+from toolbind.integrations.mcp.questions import INTERRUPT_TYPE, form_of
+from toolbind.tools.signature import read_signature
+from toolbind.util.printable import printable
+from toolbind.util.values import JsonObject, strict_json, to_json
+
+_ACTIONS = ("accept", "decline", "cancel")
+_BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
+
+
+def is_elicitation(question: Interrupt) -> bool:
+    value = question.value
+    return isinstance(value, dict) and value.get("type") == INTERRUPT_TYPE and {"server", "requests"} <= value.keys()
+
+
+def details(question: Interrupt) -> list[object]:
+    """Labelled rows. Only a link's own row has it, so that the message cannot stand in for it."""
+    rows: list[object] = [{"server": question.value["server"], "tool": question.value["tool_name"]}]
+    for request in question.value["requests"]:
+        rows.append({"asks": request["message"]})
+        if request["mode"] == "url":
+            rows.append({"open": request["url"]})
+            continue
+        form = form_of(request)
+        for name, field in _fields(form).items():
+            rows.append({f"field {_label(name)}": _describe(field, name in form.get("required", ()))})
+    return rows
+
+
+def from_prompt(question: Interrupt) -> JsonObject:
+    requests = question.value["requests"]
+    responses = {}
+    for request in requests:
+        if len(requests) > 1:
+            terminal.note(_label(request["message"]), "yellow")
+        responses[request["key"]] = _ask_for_response(request)
+    return {"responses": responses}
+
+
+def from_text(question: Interrupt, text: str) -> object:
+    """An action for all of its requests, the fields of its only form as JSON, or the whole answer as JSON."""
+    requests = question.value["requests"]
+    if text in _ACTIONS:
+        return {"responses": {request["key"]: {"action": text} for request in requests}}
+    try:
+        given = strict_json(text)
+    except ValueError:
+        raise ResumeError("Answer with accept, decline, cancel, or the fields as a JSON object.") from None
+    is_whole = isinstance(given, dict) and isinstance(given.get("responses"), dict)  # No field holds an object
+    if is_whole or len(requests) > 1:
+        return given
+    return {"responses": {requests[0]["key"]: {"action": "accept", "content": given}}}
+
+
+def _ask_for_response(request: JsonObject) -> JsonObject:
+    menu = "[a]ccept, [d]ecline, [c]ancel"
+    lead = "Once you have been there" if request["mode"] == "url" else "To answer, accept"
+    typed = terminal.ask(f"{lead}: {menu}: ").lower()
+    chosen = [action for action in _ACTIONS if typed in (action, action[0])]
+    if not chosen:
+        raise ResumeError(f"Type one of: {menu}.")
+    if chosen != ["accept"] or request["mode"] == "url":
+        return {"action": chosen[0]}
+    form = form_of(request)
+    content: JsonObject = {}
+    for name in _fields(form):
+        content |= _ask_for_field(form, name)
+    return {"action": "accept", "content": content}
+
+
+def _ask_for_field(form: JsonObject, name: str) -> JsonObject:
+    """An empty line gives the default, or leaves an optional field out."""
+    field = _fields(form)[name]
+    required = [name] if name in form.get("required", ()) else []
+    signature = read_signature(None, {**form, "required": required})
+    while True:
+        typed = terminal.ask(f"{_label(name)}: ")
+        value = _read_value(field, typed) if typed else field.get("default")
+        given = {} if value is None else {name: value}
+        try:
+            signature.check(given)
+        except ToolArgumentsError as error:
+            diagnostics.error(str(error))
+        else:
+            return given
+
+
+def _read_value(field: JsonObject, typed: str) -> object:
+    """What cannot be read stays text, for the schema to refuse."""
+    kinds = _types_of(field)
+    if "boolean" in kinds and typed.lower() in _BOOLEANS:
+        return _BOOLEANS[typed.lower()]
+    if "array" in kinds:
+        return [item.strip() for item in typed.split(",")]
+    if "string" in kinds or not kinds:
+        return typed
+    try:
+        return strict_json(typed)
+    except ValueError:
+        return typed
+
+
+def _describe(field: JsonObject, is_required: bool) -> str:
+    kinds = " or ".join(_types_of(field)) or "string"
+    traits = [kinds.replace("boolean", "yes or no").replace("array", "a list with commas")]
+    choices = _choices_of(field) or _choices_of(field.get("items"))
+    if choices:
+        traits.append(f"from {', '.join(choices)}")
+    if field.get("default") is not None:
+        traits.append(f"{to_json(field['default'])} by default")
+    elif not is_required:
+        traits.append("optional")
+    about = field.get("description") or field.get("title") or ""
+    return f"{about} ({'; '.join(traits)})".lstrip()
+
+
+def _fields(form: JsonObject) -> dict[str, JsonObject]:
+    return {name: field if isinstance(field, dict) else {} for name, field in form.get("properties", {}).items()}
+
+
+def _arms_of(field: Mapping[str, list[object]]) -> list[JsonObject]:
+    return [arm for arm in [field, *field.get("anyOf", ()), *field.get("oneOf", ())] if isinstance(arm, dict)]
+
+
+def _types_of(field: JsonObject) -> list[str]:
+    kinds: list[str] = []
+    for arm in _arms_of(field):
+        written = arm.get("type", [])
+        kinds += [written] if isinstance(written, str) else written
+    return [kind for kind in dict.fromkeys(kinds) if kind != "null"]
+
+
+def _choices_of(field: object) -> list[str]:
+    choices: list[str] = []
+    for arm in _arms_of(field) if isinstance(field, dict) else ():
+        choices += map(str, arm.get("enum", ()))
+        if "const" in arm:
+            choices.append(f"{arm['const']} ({arm['title']})" if "title" in arm else str(arm["const"]))
+    return choices
+
+
+def _label(text: str) -> str:
+    """A server's words on one line, so that they cannot pose as ours."""
+    return " ".join(printable(text).split())

@@ -1,0 +1,350 @@
+"""A server's question in mid-call, as an interrupt. The servers are real processes."""
+
+import asyncio
+import json
+import re
+from pathlib import Path
+
+import pytest
+from support.command import Terminal, cli  # noqa: F401
+from support.hosted_mcp import FORM, stdio_server
+from support.server import calls, text
+
+from toolbind import (
+    START,
+    AlreadyAnsweredError,
+    Command,
+    InMemorySaver,
+    MessagesState,
+    MultiServerMCPClient,
+    ResumeError,
+    ScriptedModel,
+    SqliteSaver,
+    StateGraph,
+    create_agent,
+    interrupt,
+)
+from toolbind.integrations.mcp import open_calls
+
+EVERY_KIND = ["newer", "older", "older stdio", "older sse"]
+UNLINKED = ["older stdio", "older sse"]  # Nothing there says which call a question is from
+THREAD = {"configurable": {"thread_id": "1"}}
+TWO = {"action": "accept", "content": {"guests": 2}}
+
+
+@pytest.fixture(scope="module")
+def settings(site):
+    return {
+        "newer": {"url": f"{site}/newer/mcp"},
+        "older": {"url": f"{site}/older/mcp"},
+        "older stdio": stdio_server("older"),
+        "older sse": {"url": f"{site}/sse/sse", "transport": "sse"},
+    }
+
+
+@pytest.fixture(scope="module")
+def client(settings):
+    with MultiServerMCPClient({name: {**each, "timeout": 30} for name, each in settings.items()}) as client:
+        yield client
+
+
+@pytest.fixture(params=EVERY_KIND)
+def tools(request, client):
+    return client.get_tools_sync(server_name=request.param)
+
+
+@pytest.fixture
+def log(tmp_path):
+    """A file in which a tool notes each time that it starts from the top."""
+    return str(tmp_path / "log")
+
+
+def runs(log):
+    return Path(log).read_text().count("ran")
+
+
+def call(name, **args):
+    return {"name": name, "args": args}
+
+
+def agent_that_calls(tools, *wanted, saver=None):
+    model = ScriptedModel(lambda messages: "Done." if messages[-1].type == "tool" else list(wanted))
+    return create_agent(model, tools, checkpointer=saver or InMemorySaver())
+
+
+def answer(pending, response):
+    return {pending.id: {"responses": {request["key"]: response for request in pending.value["requests"]}}}
+
+
+def ask(agent, config=THREAD):
+    (pending,) = agent.invoke("Go.", config)["__interrupt__"]
+    return pending
+
+
+def reply(agent, pending, response=TWO):
+    return agent.invoke(Command(resume=answer(pending, response)), THREAD)
+
+
+def result_of(state):
+    return state["messages"][2]
+
+
+def message_of(pending):
+    return pending.value["requests"][0]["message"]
+
+
+def named(tools, name):
+    return next(each for each in tools if each.name == name)
+
+
+def test_the_interrupt_has_the_message_and_the_schema(client, log):
+    agent = agent_that_calls(client.get_tools_sync(server_name="newer"), call("book", log=log))
+    assert ask(agent).value == {
+        "type": "mcp_elicitation",
+        "server": "newer",
+        "tool_name": "book",
+        "requests": [{"key": "q0", "message": "How many?", "mode": "form", "requested_schema": FORM}],
+    }
+
+
+@pytest.mark.parametrize("response", [TWO, {"action": "decline"}, {"action": "cancel"}], ids=lambda r: r["action"])
+def test_the_server_gets_the_response_and_does_not_start_over(tools, log, response):
+    agent = agent_that_calls(tools, call("book", log=log))
+    assert json.loads(result_of(reply(agent, ask(agent), response)).content) == [response]
+    assert runs(log) == 1
+
+
+def test_an_async_run_may_be_resumed_on_another_loop(tools, log):
+    agent = agent_that_calls(tools, call("book", log=log))
+    (pending,) = asyncio.run(agent.ainvoke("Go.", THREAD))["__interrupt__"]
+    state = asyncio.run(agent.ainvoke(Command(resume=answer(pending, TWO)), THREAD))
+    assert json.loads(result_of(state).content) == [TWO]
+
+
+def test_a_page_to_visit(tools, log):
+    agent = agent_that_calls(tools, call("pay", log=log))
+    pending = ask(agent)
+    assert pending.value["requests"][0]["url"] == "https://pay.example/1"
+    assert json.loads(result_of(reply(agent, pending, {"action": "accept"})).content) == [{"action": "accept"}]
+
+
+def test_one_question_after_another(tools, log):
+    agent = agent_that_calls(tools, call("book", log=log, asks=["Lunch?", "Dinner?"]))
+    (second,) = reply(agent, ask(agent))["__interrupt__"]
+    assert message_of(second) == "Dinner?"
+    assert json.loads(result_of(reply(agent, second, {"action": "decline"})).content) == [TWO, {"action": "decline"}]
+    assert runs(log) == 1
+
+
+def test_questions_that_come_at_once_are_one_interrupt(client, log):
+    tools = client.get_tools_sync(server_name="newer")
+    agent = agent_that_calls(tools, call("book", log=log, asks=["Lunch?", "Dinner?"], at_once=True))
+    assert json.loads(result_of(reply(agent, ask(agent))).content) == [TWO, TWO]
+
+
+@pytest.mark.parametrize("together", [True, False], ids=["together", "one at a time"])
+def test_parallel_calls_each_get_their_own_answer(tools, log, together):
+    agent = agent_that_calls(tools, *(call("book", log=log, asks=[number], meeting=log) for number in "12"))
+    waiting = agent.invoke("Go.", THREAD)["__interrupt__"]
+    first, second = (answer(each, {**TWO, "content": {"guests": int(message_of(each))}}) for each in waiting)
+    if not together:
+        assert agent.invoke(Command(resume=first), THREAD)["__interrupt__"] == [waiting[1]]
+        first = {}
+    results = agent.invoke(Command(resume=first | second), THREAD)["messages"][2:4]
+    assert [json.loads(each.content)[0]["content"]["guests"] for each in results] == [1, 2]
+    assert runs(log) == 2
+
+
+def test_a_question_is_not_put_down_to_a_call_beside_it(tools, log):
+    agent = agent_that_calls(tools, call("wait", meeting=log), call("book", log=log, meeting=log))
+    assert ask(agent).value["tool_name"] == "book"
+
+
+@pytest.mark.parametrize("tools", UNLINKED, indirect=True)
+def test_a_question_does_not_wait_for_ever_for_a_call_beside_it(tools, log, monkeypatch):
+    monkeypatch.setattr(open_calls, "PATIENCE_SECONDS", 0.05)
+    agent = agent_that_calls(tools, call("wait", meeting=log, then="the end"), call("book", log=log, meeting=log))
+    pending = ask(agent)
+    named(tools, "wait").invoke({"meeting": "the end"})
+    assert [each.status for each in reply(agent, pending)["messages"][2:4]] == ["success", "success"]
+
+
+@pytest.mark.parametrize("tools", UNLINKED, indirect=True)
+def test_a_question_is_not_shown_to_a_thread_that_it_may_not_belong_to(tools, log):
+    agent = agent_that_calls(tools, call("book", log=log, meeting=log))
+    states = agent.batch(["Go.", "Go."], [{"configurable": {"thread_id": name}} for name in "ab"])
+    assert all("may have belonged to another call" in result_of(state).content for state in states)
+
+
+@pytest.mark.parametrize("tools", ["newer", "older"], indirect=True)
+def test_threads_that_are_asked_at_once_over_http_each_pause(tools, log):
+    agent = agent_that_calls(tools, call("book", log=log, meeting=log))
+    states = agent.batch(["Go.", "Go."], [{"configurable": {"thread_id": name}} for name in "ab"])
+    assert [len(state["__interrupt__"]) for state in states] == [1, 1]
+
+
+@pytest.mark.parametrize("tools", ["newer", "older"], indirect=True)
+@pytest.mark.parametrize(
+    ("response", "words"),
+    [
+        ({"action": "accept", "content": {"guests": 0}}, "guests.*minimum"),
+        ({"action": "accept", "content": {"guests": "two"}}, "guests.*integer"),
+        ({"action": "accept", "content": {"guests": 2, "outsid": True}}, "'outsid' is not allowed"),
+        ({"action": "accept"}, "'content' is a required"),
+        ({"action": "yes"}, "'accept', 'decline', 'cancel'"),
+        (True, "object"),
+    ],
+)
+def test_a_wrong_answer_is_refused_and_the_question_still_waits(tools, log, response, words):
+    agent = agent_that_calls(tools, call("book", log=log))
+    pending = ask(agent)
+    with pytest.raises(ResumeError, match=words):
+        reply(agent, pending, response)
+    assert json.loads(result_of(reply(agent, pending)).content) == [TWO]
+
+
+def test_an_answer_counts_once(tools, log):
+    agent = agent_that_calls(tools, call("book", log=log, asks=["Lunch?", "Dinner?"]))
+    pending = ask(agent)
+    reply(agent, pending)
+    with pytest.raises(AlreadyAnsweredError):
+        reply(agent, pending)
+
+
+def test_an_approval_is_not_asked_for_again_after_a_question(tools, log):
+    named(tools, "book").approval = True
+    agent = agent_that_calls(tools, call("book", log=log))
+    (pending,) = agent.invoke(Command(resume={ask(agent).id: True}), THREAD)["__interrupt__"]
+    assert json.loads(result_of(reply(agent, pending)).content) == [TWO]
+
+
+def test_a_call_with_plain_arguments_is_not_repeated_by_a_later_pause_of_its_node(tools, log):
+    def node(state):
+        booked = named(tools, "book").invoke({"log": log})
+        interrupt("Anything else?")
+        return {"messages": [("ai", booked)]}
+
+    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(InMemorySaver())
+    (pending,) = graph.invoke({"messages": []}, THREAD)["__interrupt__"]
+    reply(graph, pending)
+    assert json.loads(graph.invoke(Command(resume="No"), THREAD)["messages"][0].content) == [TWO]
+    assert runs(log) == 1
+
+
+def test_the_time_for_an_answer_is_not_part_of_the_timeout(settings, log):
+    with MultiServerMCPClient({"one": {**settings["older"], "timeout": 1}}) as client:
+        tools = client.get_tools_sync()
+        agent = agent_that_calls(tools, call("book", log=log))
+        pending = ask(agent)
+        named(tools, "wait").invoke({"type": "tool_call", "id": "1", **call("wait", meeting=log)})  # Until it is over
+        assert result_of(reply(agent, pending)).status == "success"
+
+
+@pytest.mark.parametrize("tools", ["older", "older stdio"], indirect=True)
+def test_the_model_is_told_that_an_answer_came_too_late(tools, log):
+    agent = agent_that_calls(tools, call("impatient", meeting=log))
+    pending = ask(agent)
+    named(tools, "wait").invoke({"meeting": log})
+    open_call = list(open_calls.paused_calls.values())[-1]
+    while not open_call.task.done():
+        named(tools, "book").invoke({"log": log, "asks": []})
+    assert "had stopped waiting" in result_of(reply(agent, pending)).content
+
+
+def test_outside_a_graph_it_is_declined_and_the_result_says_why(tools, log):
+    content = named(tools, "book").invoke({"log": log})
+    assert re.fullmatch(r'\[{"action": "decline"}\]\n\[.*"How many\?".*declined.*checkpointer.*\]', content)
+
+
+def test_without_a_checkpointer_the_model_gets_the_link(tools, log):
+    agent = create_agent(ScriptedModel([call("pay", log=log), "Done."]), tools)
+    assert "https://pay.example/1" in result_of(agent.invoke("Go.")).content
+
+
+@pytest.fixture
+def across_a_restart(tmp_path, log):
+    """The state once each question is answered through a new client and saver, with the one before it closed."""
+
+    def run(*servers, idempotent=False):
+        state = None
+        for server in servers:
+            with MultiServerMCPClient({"one": server}) as client, SqliteSaver(tmp_path / "db") as saver:
+                tools = client.get_tools_sync()
+                named(tools, "book").idempotent = idempotent
+                asks = [f"Table {number}?" for number in range(len(servers) - 1)]
+                agent = agent_that_calls(tools, call("book", log=log, asks=asks), saver=saver)
+                state = reply(agent, *state["__interrupt__"]) if state else agent.invoke("Go.", THREAD)
+        return result_of(state)
+
+    return run
+
+
+def test_the_newer_form_goes_on_in_a_server_that_was_started_again(across_a_restart, log):
+    assert json.loads(across_a_restart(stdio_server("newer"), stdio_server("newer")).content) == [TWO]
+    assert runs(log) == 1
+
+
+def test_a_state_that_the_server_no_longer_takes_is_an_unknown_outcome(across_a_restart, settings, log):
+    result = across_a_restart(settings["newer"], {**stdio_server("newer"), "env": {"STATE_KEY": "x"}})
+    assert result.response_metadata == {"outcome": "unknown"}
+    assert runs(log) == 1
+
+
+@pytest.mark.parametrize("kind", ["older", "older sse"])
+def test_the_older_form_is_not_sent_again_once_its_connection_has_ended(across_a_restart, settings, log, kind):
+    assert across_a_restart(settings[kind], settings[kind]).response_metadata == {"outcome": "unknown"}
+    assert runs(log) == 1
+
+
+def test_an_idempotent_tool_starts_over_and_is_given_the_answers_that_it_had(across_a_restart, settings, log):
+    assert json.loads(across_a_restart(*[settings["older"]] * 3, idempotent=True).content) == [TWO, TWO]
+    assert runs(log) == 3
+
+
+def test_a_call_that_is_left_waiting_too_long_is_given_up(client, log, monkeypatch):
+    monkeypatch.setattr(open_calls, "HOLD_SECONDS", 0)
+    agent = agent_that_calls(client.get_tools_sync(server_name="older"), call("book", log=log))
+    assert result_of(reply(agent, ask(agent))).response_metadata == {"outcome": "unknown"}
+
+
+@pytest.fixture
+def booking(cli, settings, log):  # noqa: F811
+    """A project whose model books a table, on the kind of server that is given."""
+
+    def prepare(kind):
+        cli.write("mcp.json", json.dumps({"mcpServers": {"one": settings[kind]}}))
+        cli.server.add(calls(("book", {"log": log})), text("Booked."))
+        return cli
+
+    return prepare
+
+
+@pytest.mark.parametrize("kind", ["newer", "older"])
+def test_a_chat_asks_for_each_field(booking, kind):
+    project = booking(kind)
+    with Terminal("chat", "--mcp", "mcp.json") as terminal:
+        terminal.expect("> ", "Book.\n")
+        terminal.expect("How many?")
+        terminal.expect("[c]ancel: ", "a\n")
+        terminal.expect("guests: ", "0\n")
+        terminal.expect("minimum")
+        terminal.expect("guests: ", "2\n")
+        terminal.expect("outside: ", "yes\n")
+        terminal.expect("Booked.")
+    assert json.loads(project.last_sent()[-1]["content"])[0]["content"] == {"guests": 2, "outside": True}
+
+
+@pytest.mark.parametrize(("typed", "response"), [('{"guests": 2}', TWO), ("decline", {"action": "decline"})])
+def test_a_later_command_answers(booking, typed, response):
+    project = booking("newer")
+    paused = project("run", "--mcp", "mcp.json", "--thread", "1", "--json", "Book.").json
+    project("run", "--mcp", "mcp.json", "--thread", "1", "--answer", paused["interrupts"][0]["id"], typed)
+    assert json.loads(project.last_sent()[-1]["content"]) == [response]
+
+
+def test_another_process_does_not_send_the_older_form_again(booking, log):
+    project = booking("older")
+    paused = project("run", "--mcp", "mcp.json", "--thread", "1", "Book.")
+    project.shell(paused.command_to("answer").replace("TEXT", "decline"))
+    assert project.last_sent()[-1]["content"].startswith("Error: outcome unknown.")
+    assert runs(log) == 1
