@@ -47,6 +47,7 @@ def _asking_server(is_older):
     from mcp.server.mcpserver import Context, Image
     from mcp.server.mcpserver.prompts.base import AssistantMessage, UserMessage
     from mcp.server.request_state import RequestStateSecurity
+    from mcp.server.runner import serve_loop
 
     async def only_the_handshake(context, call_next):
         if context.method == "server/discover":
@@ -60,6 +61,12 @@ def _asking_server(is_older):
         middleware=[only_the_handshake] if is_older else [],
     )
     meetings = {}
+
+    async def serve_the_older_protocol(incoming, outgoing, options):
+        await serve_loop(server._lowlevel_server, incoming, outgoing, lifespan_state={}, init_options=options)
+
+    if is_older:  # On stdio and SSE, the SDK would settle on the newer protocol as soon as a client tried it
+        server._lowlevel_server.run = serve_the_older_protocol
 
     async def meet(name):
         """Returns once another call has come here with the same name."""
