@@ -104,6 +104,7 @@ def test_the_interrupt_has_the_message_and_the_schema(client, log):
         "server": "newer",
         "tool_name": "book",
         "requests": [{"key": "q0", "message": "How many?", "mode": "form", "requested_schema": FORM}],
+        "needs_this_process": False,
     }
 
 
@@ -251,9 +252,9 @@ def test_the_model_is_told_that_an_answer_came_too_late(tools, log):
     assert "had stopped waiting" in result_of(reply(agent, pending)).content
 
 
-def test_outside_a_graph_it_is_declined_and_the_result_says_why(tools, log):
+def test_outside_a_graph_it_is_cancelled_and_the_result_says_why(tools, log):
     content = named(tools, "book").invoke({"log": log})
-    assert re.fullmatch(r'\[{"action": "decline"}\]\n\[.*"How many\?".*declined.*checkpointer.*\]', content)
+    assert re.fullmatch(r'\[{"action": "cancel"}\]\n\[.*"How many\?".*cancelled.*checkpointer.*\]', content)
 
 
 def test_without_a_checkpointer_the_model_gets_the_link(tools, log):
@@ -268,9 +269,9 @@ def across_a_restart(tmp_path, log):
     def run(*servers, idempotent=False):
         state = None
         for server in servers:
-            with MultiServerMCPClient({"one": server}) as client, SqliteSaver(tmp_path / "db") as saver:
+            connections = {"one": {**server, "idempotent": idempotent}}
+            with MultiServerMCPClient(connections) as client, SqliteSaver(tmp_path / "db") as saver:
                 tools = client.get_tools_sync()
-                named(tools, "book").idempotent = idempotent
                 asks = [f"Table {number}?" for number in range(len(servers) - 1)]
                 agent = agent_that_calls(tools, call("book", log=log, asks=asks), saver=saver)
                 state = reply(agent, *state["__interrupt__"]) if state else agent.invoke("Go.", THREAD)
@@ -297,7 +298,7 @@ def test_the_older_form_is_not_sent_again_once_its_connection_has_ended(across_a
 
 
 def test_an_idempotent_tool_starts_over_and_is_given_the_answers_that_it_had(across_a_restart, settings, log):
-    assert json.loads(across_a_restart(*[settings["older"]] * 3, idempotent=True).content) == [TWO, TWO]
+    assert json.loads(across_a_restart(*[settings["older"]] * 3, idempotent=["book"]).content) == [TWO, TWO]
     assert runs(log) == 3
 
 

@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from toolbind.cli import diagnostics, terminal
 from toolbind.control import Interrupt
 from toolbind.errors import ResumeError, ToolArgumentsError
-from toolbind.integrations.mcp.questions import INTERRUPT_TYPE, form_of
+from toolbind.integrations.mcp.questions import ACTIONS, INTERRUPT_TYPE, form_of
 from toolbind.tools.signature import read_signature
 from toolbind.util.printable import printable
 from toolbind.util.values import JsonObject, strict_json, to_json
 
-_ACTIONS = ("accept", "decline", "cancel")
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 
 
@@ -48,7 +47,7 @@ def from_prompt(question: Interrupt) -> JsonObject:
 def from_text(question: Interrupt, text: str) -> object:
     """An action for all of its requests, the fields of its only form as JSON, or the whole answer as JSON."""
     requests = question.value["requests"]
-    if text in _ACTIONS:
+    if text in ACTIONS:
         return {"responses": {request["key"]: {"action": text} for request in requests}}
     try:
         given = strict_json(text)
@@ -64,7 +63,7 @@ def _ask_for_response(request: JsonObject) -> JsonObject:
     menu = "[a]ccept, [d]ecline, [c]ancel"
     lead = "Once you have been there" if request["mode"] == "url" else "To answer, accept"
     typed = terminal.ask(f"{lead}: {menu}: ").lower()
-    chosen = [action for action in _ACTIONS if typed in (action, action[0])]
+    chosen = [action for action in ACTIONS if typed in (action, action[0])]
     if not chosen:
         raise ResumeError(f"Type one of: {menu}.")
     if chosen != ["accept"] or request["mode"] == "url":

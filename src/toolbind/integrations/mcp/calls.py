@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self, cast
@@ -28,7 +29,6 @@ class Call(NamedTuple):
 
 class CallResult(NamedTuple):
     body: JsonObject
-    is_malformed: bool = False
     remarks: Sequence[str] = ()  # For the model: what became of questions that the user did not answer
 
 
@@ -57,41 +57,46 @@ async def continue_call(call: Call, pause: Pause, answers: Mapping[str, Response
     """`answers` is by question id."""
     if pause["open_call"] is None:
         (responses,) = answers.values()
-        return await _send(call, _Continuation(responses, pause["request_state"]))
+        return await _send_answers(call, _Continuation(responses, pause["request_state"]))
     open_call = cast("OpenCall[CallResult | Pause] | None", paused_calls.get(pause["open_call"]))
     if open_call is None:
         raise CallLostError.because(call, "The connection that it waited on has ended.")
     open_call.resume(answers)
     try:
-        return await _next_step(open_call)
+        return await _next_step(call, open_call)
     except ToolException:
         if open_call.missed_answer:
             raise CallLostError.because(call, "It had ended before the answer came.") from None
         raise
 
 
-async def _send(call: Call, continuation: _Continuation | None) -> CallResult | Pause:
+async def _send_answers(call: Call, continuation: _Continuation) -> CallResult | Pause:
     try:
-        client = await call.session.connect()
-    except ToolException as error:
-        if continuation is not None:
-            raise CallLostError.because(call, str(error)) from None
+        return await _send(call, continuation)
+    except OutcomeUnknownError:
         raise
+    except ToolException as error:  # This request had no effect, but the one that brought the question may have had
+        raise CallLostError.because(call, str(error).removeprefix("Error: ")) from None
+
+
+async def _send(call: Call, continuation: _Continuation | None) -> CallResult | Pause:
+    client = await call.session.connect()
     open_call = OpenCall(partial(_request, call, continuation, client), call.tool_name, call.thread)
     call.session.open_calls.add(open_call)
-    return await _next_step(open_call)
+    return await _next_step(call, open_call)
 
 
-async def _next_step(open_call: OpenCall[CallResult | Pause]) -> CallResult | Pause:
+async def _next_step(call: Call, open_call: OpenCall[CallResult | Pause]) -> CallResult | Pause:
     pause = await open_call.next_pause()
     if pause is not None:
         return pause
+    remarks = call.session.remarks_on(open_call)
     try:
         step = open_call.task.result()
     except ToolException as error:
-        raise type(error)(" ".join([str(error), *open_call.remarks])) from None
+        raise type(error)(" ".join([str(error), *remarks])) from None
     if isinstance(step, CallResult):
-        return step._replace(remarks=open_call.remarks)
+        return step._replace(remarks=remarks)
     return step
 
 
@@ -105,7 +110,7 @@ async def _request(
 ) -> CallResult | Pause:
     """Sends the request once. If the session is lost after that, it is the next call that gets a new one."""
     session = call.session
-    delivery = Delivery(open_call.clock, can_pause=call.thread is not None)
+    delivery = Delivery(open_call.clock, can_pause=call.thread is not None and session.connection.elicitation)
     try:
         return await _exchange(call, continuation, client, delivery)
     except Exception as error:
@@ -119,8 +124,6 @@ async def _request(
                 f"Error: outcome unknown. {problem} The call may or may not have taken effect. "
                 "It was not sent again. Check before you repeat it."
             ) from None
-        if continuation is not None:
-            raise CallLostError.because(call, problem) from None
         raise ToolException(f"Error: {problem}") from None
 
 
@@ -146,7 +149,9 @@ async def _exchange(
     except ValidationError:
         if delivery.result is None or delivery.result.get("resultType") == "input_required":
             raise
-        return CallResult(delivery.result, is_malformed=True)
+        # Logged, since a filter could turn a warning into an exception, and lose the result of a call that ran
+        notice = "The tool %r of the MCP server %r gave a result that breaks the protocol. It is passed on as text."
+        logging.getLogger("toolbind").warning(notice, call.name, call.session.name)
     finally:
         current_delivery.reset(token)
     return CallResult(delivery.result or {})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
 import warnings
 from collections import Counter
@@ -20,7 +19,7 @@ from toolbind.integrations.mcp.elicitation import call_tool
 from toolbind.integrations.mcp.files import read_file
 from toolbind.integrations.mcp.listing import ListedTool, Listing
 from toolbind.integrations.mcp.resources import Blob
-from toolbind.integrations.mcp.results import ContentAndArtifact, read_result
+from toolbind.integrations.mcp.results import ContentAndArtifact
 from toolbind.integrations.mcp.rules import matches
 from toolbind.integrations.mcp.session import Session, close_sessions
 from toolbind.messages.types import AIMessage, HumanMessage
@@ -174,12 +173,14 @@ def _offered(session: Session, listing: Listing) -> list[ListedTool]:
 def _check_named_tools(session: Session, names: list[str]) -> None:
     """A misspelt name would leave its tool unguarded. A filter only warns, since editors keep stale names in it."""
     connection = session.connection
-    if isinstance(connection.approval, Collection):
-        for name in connection.approval:
+    for setting, named in [("approval", connection.approval), ("idempotent", connection.idempotent)]:
+        if not isinstance(named, Collection):
+            continue
+        for name in named:
             if name not in names:
                 hint = did_you_mean(name, names)
                 raise ToolDefinitionError(
-                    f"'approval' names {name!r}, which the MCP server {session.name!r} lacks.{hint}"
+                    f"{setting!r} names {name!r}, which the MCP server {session.name!r} lacks.{hint}"
                 )
     for pattern in [*(connection.include_tools or ()), *connection.exclude_tools]:
         if not any(matches(name, pattern) for name in names):
@@ -195,12 +196,7 @@ def _to_tool(session: Session, listed: ListedTool, name: str, approval: bool) ->
         return run(call_with(SYNC, arguments))
 
     async def call_with(driver: Driver, arguments: dict[str, object]) -> ContentAndArtifact:
-        result = await call_tool(driver, Call(session, listed.name, name, arguments), idempotent=tool.idempotent)
-        if result.is_malformed:
-            # Logged, since a filter could turn a warning into an exception, and lose the result of a call that ran
-            notice = "The tool %r of the MCP server %r gave a result that breaks the protocol. It is passed on as text."
-            logging.getLogger("toolbind").warning(notice, listed.name, session.name)
-        return read_result(result.body, session.connection, result.remarks)
+        return await call_tool(driver, Call(session, listed.name, name, arguments), idempotent=tool.idempotent)
 
     tool: BaseTool = StructuredTool(
         name=name,
@@ -210,6 +206,7 @@ def _to_tool(session: Session, listed: ListedTool, name: str, approval: bool) ->
         coroutine=call,
         response_format="content_and_artifact",
         approval=approval,
+        idempotent=session.connection.is_idempotent(listed.name),
         metadata=listed.annotations,
     )
     return tool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import warnings
@@ -9,7 +10,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 from urllib.parse import parse_qsl
 
 from toolbind.integrations.mcp.oauth_settings import OAuthSettings, read_oauth
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     import httpx2
 
     from toolbind.transport.secrets import Secrets
+
+T = TypeVar("T")
 
 
 class _Setting(NamedTuple):
@@ -35,25 +38,28 @@ _STRING = _Setting((str, os.PathLike), "a string", is_text=True)
 _OBJECT = _Setting((Mapping,), "an object", is_text=True)
 _NAMES = _Setting((list, tuple), "a list of tool names", is_text=True)
 _SWITCH = _Setting((bool,), "true or false")
+_WHICH_TOOLS = _Setting((bool, list, tuple, set), "true, false or a list of tool names")
 _ANYTHING = _Setting((object,), "anything")
 _SETTINGS = {
     **dict.fromkeys(("transport", "command", "cwd", "url", "envFile"), _STRING),
     **dict.fromkeys(("env", "headers"), _OBJECT),
     **dict.fromkeys(("includeTools", "excludeTools"), _NAMES),
-    **dict.fromkeys(("disabled", "enabled", "sandboxEnabled"), _SWITCH),
+    **dict.fromkeys(("disabled", "enabled", "sandboxEnabled", "elicitation"), _SWITCH),
     **dict.fromkeys(("auth", "autoApprove", "alwaysAllow", "trust"), _ANYTHING),
     "args": _Setting((list, tuple), "a list", is_text=True),
     **dict.fromkeys(("timeout", "sse_read_timeout"), _Setting((int, float), "a number of seconds")),
     "oauth": _Setting((bool, Mapping), "true, false or an object"),
-    "approval": _Setting((bool, list, tuple, set), "true, false or a list of tool names"),
+    **dict.fromkeys(("approval", "idempotent"), _WHICH_TOOLS),
 }
-_SAME_AS_FIELDS = ("command", "args", "env", "cwd", "url", "headers", "auth", "timeout", "approval")
+_SAME_AS_FIELDS: tuple[str, ...] = ("command", "args", "env", "cwd", "url", "headers", "auth", "timeout")
+_SAME_AS_FIELDS += ("approval", "idempotent", "elicitation")
 _TRANSPORTS = {
     **dict.fromkeys(("stdio", "local"), "stdio"),
     **dict.fromkeys(("http", "streamablehttp", "httpstream", "streamable", "remote"), "http"),
     "sse": "sse",
 }
 
+_SHORTEST_TOKEN = 12  # A shorter one could be part of the data
 _POSSIBLE_SECRET = re.compile(r"[^\s/?&=:@]{12,}")
 
 
@@ -73,6 +79,8 @@ class Connection:
     timeout: float = 300  # For one call
     connect_timeout: float | None = None
     approval: bool | Collection[str] | None = None
+    idempotent: bool | Collection[str] = False
+    elicitation: bool = True
     disabled: bool = False
     include_tools: Sequence[str] | None = None
     exclude_tools: Sequence[str] = ()
@@ -94,6 +102,22 @@ class Connection:
         if isinstance(self.approval, Collection):
             return tool_name in self.approval
         return bool(self.approval)
+
+    def is_idempotent(self, tool_name: str) -> bool:
+        if isinstance(self.idempotent, Collection):
+            return tool_name in self.idempotent
+        return self.idempotent
+
+    def without_tokens(self, data: T) -> T:
+        """JSON from the server, without the tokens of a sign-in. Unlike keys, they are hidden in good results too."""
+        if self.oauth is None:
+            return data
+        text = json.dumps(data)
+        for header in self.authorizations.copy():
+            token = header.rpartition(" ")[2]
+            if len(token) >= _SHORTEST_TOKEN:
+                text = text.replace(token, "[hidden]")
+        return cast(T, json.loads(text))
 
     def redact(self, text: str) -> str:
         """A server's error without anything that it may have echoed of our URL, headers or variables."""

@@ -17,9 +17,12 @@ from typing import NamedTuple, TypedDict, Unpack, cast
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import GraphInterrupt
+from toolbind.errors import ToolException
 from toolbind.integrations.mcp.background import in_background
 from toolbind.integrations.mcp.calls import Call, CallLostError, CallResult, continue_call, start_call
+from toolbind.integrations.mcp.delivery import OutcomeUnknownError
 from toolbind.integrations.mcp.questions import Pause, Question, Responses, to_interrupt, to_wire
+from toolbind.integrations.mcp.results import ContentAndArtifact, read_result
 from toolbind.runtime.ledger import Ledger
 from toolbind.runtime.scope import current_scope
 from toolbind.util.values import JsonObject
@@ -36,16 +39,19 @@ class _Note(TypedDict, total=False):
     pause: Pause
     answered: list[_Answered]  # The questions before this pause
     is_continued: bool  # The answers to this pause may have reached the server
-    result: JsonObject  # The guard keeps none for plain arguments, and a node may pause again after the call
-    remarks: list[str]
+    # How it ended. The guard keeps no outcome for plain arguments, and a node may pause again after the call
+    result: ContentAndArtifact
+    error: str
+    is_unknown: bool
 
 
-async def call_tool(driver: Driver, call: Call, *, idempotent: bool) -> CallResult:
+async def call_tool(driver: Driver, call: Call, *, idempotent: bool) -> ContentAndArtifact:
     """Raises `GraphInterrupt` if the server asks something that the run can pause for."""
     scope = current_scope.get()
     ledger = scope.task.ledger if scope else None
     if scope is None or ledger is None or not ledger.durable:
-        return cast(CallResult, await in_background(driver, start_call(call)))
+        result = cast(CallResult, await in_background(driver, start_call(call)))
+        return read_result(result.body, call.session.connection, result.remarks)
     call = call._replace(thread=str(scope.task.config["configurable"].get("thread_id")))
     key = scope.key_of(scope.claim("mcp"))
     return await _RecordedCall(driver, call, ledger, key, idempotent).run()
@@ -58,25 +64,41 @@ class _RecordedCall(NamedTuple):
     key: str
     idempotent: bool
 
-    async def run(self) -> CallResult:
+    async def run(self) -> ContentAndArtifact:
         note = cast(_Note, self.ledger.read(self.key) or {})
         if "result" in note:
-            return CallResult(note["result"], remarks=note["remarks"])
+            content, artifact = note["result"]
+            return content, artifact
+        if "error" in note:
+            error_type = OutcomeUnknownError if note["is_unknown"] else ToolException
+            raise error_type(note["error"])
         if "pause" in note:
             step, answered = await self._go_on(note)
         else:
             step = await in_background(self.driver, start_call(self.call))
             answered = []
+        connection = self.call.session.connection
         if not isinstance(step, CallResult):
+            step["questions"] = connection.without_tokens(step["questions"])
             await self._write(pause=step, answered=answered, is_continued=False)
-            raise self._interrupt(step["questions"])
+            raise self._interrupt(step)
         if note:
-            await self._write(result=step.body, remarks=list(step.remarks))
-        return step
+            return await self._record(step)
+        return read_result(step.body, connection, step.remarks)
+
+    async def _record(self, result: CallResult) -> ContentAndArtifact:
+        """As it was read, since the server's own words may quote a key."""
+        try:
+            outcome = read_result(result.body, self.call.session.connection, result.remarks)
+        except ToolException as error:
+            await self._write(error=str(error), is_unknown=error.outcome_unknown)
+            raise
+        await self._write(result=outcome)
+        return outcome
 
     async def _go_on(self, note: _Note) -> tuple[CallResult | Pause, list[_Answered]]:
         pause = note["pause"]
-        answers = self._answers_to(pause["questions"])
+        answers = self._answers_to(pause)
         answered = list(note["answered"])
         if len(answers) == 1:  # Of several, nobody knows which was this call's
             (question,) = pause["questions"]
@@ -103,9 +125,10 @@ class _RecordedCall(NamedTuple):
             step = await in_background(self.driver, continue_call(self.call, step, answers))
         return step
 
-    def _answers_to(self, questions: list[Question]) -> dict[str, Responses]:
+    def _answers_to(self, pause: Pause) -> dict[str, Responses]:
+        questions = pause["questions"]
         if not all(self.ledger.is_answered(question["id"]) for question in questions):
-            raise self._interrupt(questions)
+            raise self._interrupt(pause)
         return {question["id"]: self._responses_to(question) for question in questions}
 
     def _responses_to(self, question: Question) -> Responses:
@@ -115,10 +138,13 @@ class _RecordedCall(NamedTuple):
         given = answer["responses"]
         return {request["key"]: to_wire(request, given[request["key"]]) for request in question["requests"]}
 
-    def _interrupt(self, questions: list[Question]) -> GraphInterrupt:
+    def _interrupt(self, pause: Pause) -> GraphInterrupt:
         """With the call's own question, or once that is answered, with the next that it must wait for."""
-        waiting = next(question for question in questions if not self.ledger.is_answered(question["id"]))
-        return GraphInterrupt([to_interrupt(self.call.session.name, waiting)])
+        waiting = next(question for question in pause["questions"] if not self.ledger.is_answered(question["id"]))
+        session = self.call.session
+        # A stdio server ends with this process, and few take a state from before they started
+        may_be_lost = pause["open_call"] is not None or session.connection.transport == "stdio"
+        return GraphInterrupt([to_interrupt(session.name, waiting, may_be_lost and not self.idempotent)])
 
     async def _write(self, **note: Unpack[_Note]) -> None:
         await self.ledger.write(self.driver, self.key, note, flush=True)

@@ -37,7 +37,7 @@ PATIENCE_SECONDS = 5  # For other calls to end. A server that takes one call at 
 
 _KEY = "input"  # Only the newer form names its requests
 _NOBODY_TO_ASK = (
-    "The server asked the user {}. That was declined without asking them, since only a tool call in a graph with a "
+    "The server asked the user {}. That was cancelled without asking them, since only a tool call in a graph with a "
     "checkpointer can wait for an answer."
 )
 _AMBIGUOUS = (
@@ -65,7 +65,7 @@ class _Asked:
 
 
 class OpenCall(Generic[T_co]):
-    """`thread` is the id of the thread that can pause for the call's questions. Without one they are declined."""
+    """`thread` is the id of the thread that can pause for the call's questions. Without one they are cancelled."""
 
     def __init__(self, work: _Work[T_co], name: str, thread: str | None) -> None:
         self.id = os.urandom(16).hex()
@@ -184,7 +184,7 @@ class OpenCalls:
     def _on_end(self, call: OpenCall[object], task: asyncio.Task[object]) -> None:
         self._calls.remove(call)
         if _has_failed(task):  # The server may still be at work on it, so its question must not fall to another call
-            self._refuse([each for each in self._unplaced if call in each.candidates], "cancel", _AMBIGUOUS)
+            self._refuse([each for each in self._unplaced if call in each.candidates], _AMBIGUOUS)
         for asked in call.waits_for.values():
             if not asked.response.done() and not _likeliest(asked.candidates):
                 asked.response.set_result({"action": "cancel"})
@@ -201,11 +201,11 @@ class OpenCalls:
         rivals = [each for each in self._unplaced if set(_likeliest(each.candidates)) <= set(calls)]
         have_all_asked = len(rivals) >= len(calls)
         if threads <= {None}:
-            self._refuse([asked], "decline", _NOBODY_TO_ASK.format(quote(asked.request)))
+            self._refuse([asked], _NOBODY_TO_ASK.format(quote(asked.request)))
         elif len(threads) == 1 and (have_all_asked or asked.is_overdue):
             self._pause(calls, rivals)
         elif have_all_asked:
-            self._refuse(rivals, "cancel", _AMBIGUOUS)
+            self._refuse(rivals, _AMBIGUOUS)
         else:
             return False
         return True
@@ -222,11 +222,12 @@ class OpenCalls:
         for position, call in enumerate(calls):
             call.pause(questions[position:] + questions[:position])
 
-    def _refuse(self, group: list[_Asked], action: str, remark: str) -> None:
+    def _refuse(self, group: list[_Asked], remark: str) -> None:
+        """As "cancel", since "decline" would say that the user chose so."""
         for asked in group:
             self._unplaced.remove(asked)
             if not asked.response.done():
-                asked.response.set_result({"action": action})
+                asked.response.set_result({"action": "cancel"})
             for call in _likeliest(asked.candidates):
                 if remark not in call.remarks:
                     call.remarks.append(remark)

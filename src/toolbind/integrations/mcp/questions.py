@@ -20,7 +20,7 @@ INTERRUPT_TYPE = "mcp_elicitation"
 
 Responses: TypeAlias = dict[str, JsonObject]  # By a request's key: its "action", and the "content" of a form
 
-_ACTIONS = ("accept", "decline", "cancel")
+ACTIONS = ("accept", "decline", "cancel")
 # All that the protocol can carry in a field. The SDK would refuse anything else, but only once the answer is used up
 _FIELD = {"type": ["string", "number", "boolean", "array", "null"], "items": {"type": "string"}, "maxItems": 1000}
 
@@ -69,9 +69,15 @@ def quote(request: JsonObject) -> str:
     return quoted
 
 
-def to_interrupt(server: str, question: Question) -> Interrupt:
+def to_interrupt(server: str, question: Question, needs_this_process: bool) -> Interrupt:
     requests = question["requests"]
-    value = {"type": INTERRUPT_TYPE, "server": server, "tool_name": question["tool_name"], "requests": requests}
+    value = {
+        "type": INTERRUPT_TYPE,
+        "server": server,
+        "tool_name": question["tool_name"],
+        "requests": requests,
+        "needs_this_process": needs_this_process,
+    }
     return Interrupt(value, question["id"], _answer_schema(requests))
 
 
@@ -80,7 +86,7 @@ def _answer_schema(requests: list[JsonObject]) -> Schema:
     responses = {}
     definitions: Schema = {}
     for request in requests:
-        response = _with_exactly({"action": {"enum": list(_ACTIONS)}})
+        response = _with_exactly({"action": {"enum": list(ACTIONS)}})
         if request["mode"] == "url":
             response["properties"]["content"] = {"type": ["object", "null"], "maxProperties": 0}
         else:

@@ -26,7 +26,8 @@ _MEDIA_BLOCKS = ("image", "audio", "resource", "resource_link")
 
 def read_result(result: JsonObject, connection: Connection, remarks: Sequence[str] = ()) -> ContentAndArtifact:
     """The content is plain text, unless the result has an image. Raises `ToolException` for a call that failed."""
-    parts = _read_parts(result) + [_text_part(f"[{connection.redact(remark)}]") for remark in remarks]
+    result = connection.without_tokens(result)
+    parts = _read_parts(result) + [_text_part(f"[{remark}]") for remark in remarks]
     texts = [part["text"] for part in parts if "text" in part]
     text = "\n".join(texts)
     if result.get("isError") not in (None, False, "false"):

@@ -11,7 +11,7 @@ import atexit
 import os
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -72,17 +72,21 @@ class Session:
         return await self.request("list the tools", _list_tools)
 
     async def request(self, purpose: str, work: Callable[[Client], Awaitable[T]], seconds: float = START_SECONDS) -> T:
-        """Anything but a tool call. `purpose` reads on from "Cannot". A question that it brings is declined."""
+        """Anything but a tool call. `purpose` reads on from "Cannot". A question that it brings is cancelled."""
         client = await self.connect()
         call = OpenCall(partial(_within, seconds, partial(work, client)), purpose, thread=None)
         self.open_calls.add(call)
         try:
             return await call.task
         except Exception as error:
-            reason = " ".join([self._explain(error, self._last_status()), *call.remarks])
+            reason = " ".join([self._explain(error, self._last_status()), *self.remarks_on(call)])
             if _has_closed(error) and not self.open_calls:  # Or it would end them too
                 await self.disconnect(client)
             raise ToolbindError(f"Cannot {purpose} of the MCP server {self.name!r}: {reason}") from None
+
+    def remarks_on(self, call: OpenCall[object]) -> list[str]:
+        """They quote the server's questions."""
+        return [self.connection.credentials().scrub(remark) for remark in call.remarks]
 
     def explain_call(self, error: Exception, delivery: Delivery) -> str:
         if delivery.http_failure and self._transport == "sse":
@@ -108,7 +112,8 @@ class Session:
 
     def _start_holder(self) -> _Holder:
         ready: asyncio.Future[Client | str] = asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(self._hold(ready))
+        # In the context of the call that happened to connect, every question would seem to be that call's
+        task = asyncio.create_task(self._hold(ready), context=Context())
         _open_tasks.add(task)
         task.add_done_callback(_open_tasks.discard)
         return _Holder(task, ready)
@@ -138,7 +143,7 @@ class Session:
                     validate_tool_results=False,  # A result that breaks its schema is still that of a call that ran
                     cache=None,
                     middleware=[_read_raw],
-                    elicitation_callback=self.open_calls.on_question,
+                    elicitation_callback=self.open_calls.on_question if connection.elicitation else None,
                 )
                 async with client:
                     clock.lift()
@@ -188,7 +193,7 @@ class Session:
         advice = ""
         if isinstance(error, MCPError) and error.__cause__ is None:
             reason = self.connection.redact(error.message).rstrip(".")[:500]
-            advice = _sign_in_links(error)
+            advice = self.connection.without_tokens(_sign_in_links(error))
         else:
             reason = type(error.__cause__ or error).__name__
         if http_failure and http_failure != reason:

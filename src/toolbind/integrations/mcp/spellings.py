@@ -24,6 +24,8 @@ _NAMES = {
     "timeout": (),
     "sse_read_timeout": (),
     "approval": (),
+    "idempotent": (),
+    "elicitation": (),
     "disabled": (),
     "enabled": ("enable", "isActive"),
     "includeTools": ("enabledTools", "allowedTools", "tools"),

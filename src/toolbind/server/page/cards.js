@@ -1,6 +1,7 @@
 // What a thread asks of its user: decisions on calls, answers to questions, and whether to go on.
 
 import { $, compact, explained, fields, h, isRecord, parse, pretty, reconcile } from "./dom.js";
+import { isElicitation, requestForm } from "./elicitation.js";
 
 let lastBox = null;
 
@@ -16,7 +17,7 @@ export function showCards({ id, thread, progress, active }, status, act) {
   ]);
   for (const fieldset of $("cards").querySelectorAll("fieldset")) fieldset.disabled = status === "running";
   // An answer typed into the composer would drop the question, so a new question takes the idle cursor
-  const box = $("cards").querySelector("textarea:enabled");
+  const box = $("cards").querySelector("textarea:enabled, .field :enabled");
   if (box && box !== lastBox && document.activeElement === $("text") && !$("text").value) box.focus();
   lastBox = box;
 }
@@ -35,6 +36,7 @@ const CARDS = {
   },
 
   question({ value, response_schema: schema }, answer) {
+    if (isElicitation(value)) return card("Question", elicitation(value, answer));
     const problem = h("p.alert", { role: "alert", hidden: true });
     const choices = schema?.enum ?? (schema?.type === "boolean" ? [true, false] : null);
     const asJson = h("input", { type: "checkbox", checked: Boolean(schema) && schema.type !== "string" });
@@ -107,6 +109,23 @@ function decision({ tool, args, preview, description, allowed_decisions: allowed
   const shown = preview ?? description;
   return h("div.part", h("code.tool", tool), shown != null && h("div.preview", fields(shown)), hasArgs && fields(args),
     controls, problem);
+}
+
+function elicitation({ server, tool_name: tool, requests }, answer) {
+  const problem = h("p.alert", { role: "alert", hidden: true });
+  const forms = requests.map(requestForm);
+  const respond = trying(problem, (action) => {
+    const response = (form) => (action === "accept" ? { action, content: form.content() } : { action });
+    return answer({ responses: Object.fromEntries(requests.map(({ key }, at) => [key, response(forms[at])])) });
+  });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    respond("accept");
+  };
+  const refusal = (label) => h("button", { type: "button", onclick: () => respond(label.toLowerCase()) }, label);
+  const actions = h("div.actions", h("button.primary", "Accept"), refusal("Decline"), refusal("Cancel"));
+  return h("div.part", fields({ server, tool }), h("form", { onsubmit }, forms.map((form) => form.elements), actions),
+    problem);
 }
 
 function unfinished({ next, error }, act) {
