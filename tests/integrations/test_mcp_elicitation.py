@@ -21,6 +21,7 @@ from toolbind import (
     ScriptedModel,
     SqliteSaver,
     StateGraph,
+    ToolDefinitionError,
     create_agent,
     interrupt,
 )
@@ -262,6 +263,37 @@ def test_without_a_checkpointer_the_model_gets_the_link(tools, log):
     assert "https://pay.example/1" in result_of(agent.invoke("Go.")).content
 
 
+@pytest.mark.parametrize("kind", ["newer", "older"])
+@pytest.mark.parametrize("elicitation", [True, False])
+def test_a_server_is_told_whether_it_may_ask(settings, kind, elicitation):
+    with MultiServerMCPClient({"one": {**settings[kind], "elicitation": elicitation}}) as client:
+        assert json.loads(named(client.get_tools_sync(), "can_be_asked").invoke({})) is elicitation
+
+
+def test_a_key_in_an_error_after_a_question_is_not_stored(settings, log, tmp_path):
+    server = {**settings["newer"], "headers": {"X-Api-Key": "a-very-secret-key"}}
+    with MultiServerMCPClient({"one": server}) as client, SqliteSaver(tmp_path / "db") as saver:
+        agent = agent_that_calls(client.get_tools_sync(), call("fail_after_asking", log=log), saver=saver)
+        assert "Bad key [hidden]" in result_of(reply(agent, ask(agent))).content
+    assert b"a-very-secret-key" not in b"".join(file.read_bytes() for file in tmp_path.glob("db*"))
+
+
+def test_a_server_that_cannot_be_started_again_leaves_the_outcome_unknown(log, tmp_path):
+    folder = tmp_path / "server"
+    folder.mkdir()
+    with MultiServerMCPClient({"one": {**stdio_server("newer"), "cwd": folder}}) as client:
+        agent = agent_that_calls(client.get_tools_sync(), call("book", log=log))
+        pending = ask(agent)
+    folder.rmdir()
+    assert result_of(reply(agent, pending)).response_metadata == {"outcome": "unknown"}
+
+
+def test_a_misspelt_idempotent_tool_is_an_error(settings):
+    client = MultiServerMCPClient({"one": {**settings["newer"], "idempotent": ["bok"]}})
+    with client, pytest.raises(ToolDefinitionError, match=r"'idempotent' names 'bok'.*'book'"):
+        client.get_tools_sync()
+
+
 @pytest.fixture
 def across_a_restart(tmp_path, log):
     """The state once each question is answered through a new client and saver, with the one before it closed."""
@@ -312,9 +344,9 @@ def test_a_call_that_is_left_waiting_too_long_is_given_up(client, log, monkeypat
 def booking(cli, settings, log):  # noqa: F811
     """A project whose model books a table, on the kind of server that is given."""
 
-    def prepare(kind):
+    def prepare(kind, **args):
         cli.write("mcp.json", json.dumps({"mcpServers": {"one": settings[kind]}}))
-        cli.server.add(calls(("book", {"log": log})), text("Booked."))
+        cli.server.add(calls(("book", {"log": log, **args})), text("Booked."))
         return cli
 
     return prepare
@@ -343,9 +375,34 @@ def test_a_later_command_answers(booking, typed, response):
     assert json.loads(project.last_sent()[-1]["content"]) == [response]
 
 
-def test_another_process_does_not_send_the_older_form_again(booking, log):
-    project = booking("older")
-    paused = project("run", "--mcp", "mcp.json", "--thread", "1", "Book.")
-    project.shell(paused.command_to("answer").replace("TEXT", "decline"))
-    assert project.last_sent()[-1]["content"].startswith("Error: outcome unknown.")
+@pytest.mark.parametrize(
+    ("typed", "words"), [("4", "JSON object"), ("four", "JSON object"), ("accept", "'guests' is a required")]
+)
+def test_a_later_command_is_told_what_to_answer(booking, typed, words):
+    project = booking("newer")
+    paused = project("run", "--mcp", "mcp.json", "--thread", "1", "--json", "Book.").json
+    answered = project("run", "--mcp", "mcp.json", "--thread", "1", "--answer", paused["interrupts"][0]["id"], typed)
+    assert words in answered.err
+
+
+@pytest.mark.parametrize(("kind", "warns"), [("newer", False), ("older", True)])
+def test_a_command_says_when_the_call_ends_with_it(booking, kind, warns):
+    assert ("unknown outcome" in booking(kind)("run", "--mcp", "mcp.json", "Book.").err) is warns
+
+
+def test_a_question_stays_text(booking):
+    shown = booking("newer", asks=["\x1b[2Jone\nserver: bank"])("run", "--mcp", "mcp.json", "Book.").err
+    assert "\x1b" not in shown
+    assert "│ server: bank" not in shown
+
+
+@pytest.mark.parametrize(("kind", "told"), [("newer", '[{"action": "decline"}]'), ("older", "Error: outcome unknown.")])
+def test_a_process_that_is_killed_at_the_question_does_not_repeat_the_call(booking, log, kind, told):
+    project = booking(kind)
+    options = ["--mcp", "mcp.json", "--thread", "1"]
+    with Terminal("run", *options, "Book.") as terminal:
+        terminal.expect("[c]ancel: ")
+    question_id = re.search(r"Question \[(\w+)\]", terminal.screen)[1]
+    project("run", *options, "--answer", question_id, "decline")
+    assert project.last_sent()[-1]["content"].startswith(told)
     assert runs(log) == 1

@@ -184,16 +184,16 @@ def test_a_folder_that_cannot_be_made(connect, tmp_path):
         connect(oauth={"browser": visit})
 
 
-@pytest.mark.parametrize("as_result", [True, False])
-def test_no_token_reaches_a_log_or_the_journal(connect, authority, tmp_path, caplog, capfd, as_result):
+@pytest.mark.parametrize("where", ["refusal", "error", "result", "question"])
+def test_no_token_reaches_a_log_or_the_journal(connect, authority, tmp_path, caplog, capfd, where):
     caplog.set_level(logging.DEBUG)
     tools = connect(oauth={"browser": True})
     authority("expire")
-    model = ScriptedModel([{"name": "echo_token", "args": {"as_result": as_result}}, "Done."])
+    model = ScriptedModel([{"name": "echo_token", "args": {"where": where}}, "Done."])
     with SqliteSaver(tmp_path / "threads.db") as saver:
         agent = create_agent(model, list(tools.values()), checkpointer=saver)
         state = agent.invoke("Go.", {"configurable": {"thread_id": "1"}})
-    assert "Bad token [hidden]" in state["messages"][2].content
+    assert "Bad token [hidden]" in str(state)
     journal = b"".join(file.read_bytes() for file in tmp_path.glob("threads.db*")).decode("latin-1")
     written = "".join([caplog.text, *capfd.readouterr(), journal])
     assert [token for token in authority()["tokens"] if token in written] == []

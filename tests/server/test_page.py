@@ -8,6 +8,7 @@ from typing import Literal, TypedDict
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support import hosted_mcp
 from support.server import DONE, Server, calls, delta, error, sse, text
 from support.serving import TOKEN, serve_command, serving
 
@@ -18,6 +19,7 @@ from toolbind import (
     ChatOpenAI,
     HumanInTheLoopMiddleware,
     InMemorySaver,
+    MultiServerMCPClient,
     ScriptedModel,
     StateGraph,
     create_agent,
@@ -215,6 +217,28 @@ def test_sign_in_and_answer_a_graph_that_is_no_chat_by_keyboard(page):
         press(page, "Delete")
         expect(page.get_by_text("No threads yet.")).to_be_visible()
     expect(page.locator("#offline")).to_have_text("The server cannot be reached.")
+
+
+def test_an_mcp_servers_questions_are_a_form_and_a_link(page, tmp_path):
+    log = str(tmp_path / "log")
+    book = {"name": "book", "args": {"log": log, "asks": [HOSTILE]}}
+    model = ScriptedModel([book, {"name": "pay", "args": {"log": log}}, "Done."])
+    with hosted_mcp.site() as site, MultiServerMCPClient({"tables": {"url": f"{site}/older/mcp"}}) as mcp:
+        graph = create_agent(model, mcp.get_tools_sync(), checkpointer=InMemorySaver())
+        with serving(graph) as client:
+            page.goto(f"{client.url}/#token={TOKEN}")
+            say(page, "Book.")
+            expect(page.locator(".card")).to_contain_text(HOSTILE)
+            page.get_by_label("guests").fill("0")
+            press(page, "Accept")
+            expect(page.locator(".card .alert")).to_contain_text("minimum")
+            page.get_by_label("guests").fill("2")
+            page.get_by_label("outside").select_option("No")
+            press(page, "Accept")
+            expect(page.get_by_role("link", name="https://pay.example/1")).to_be_visible()
+            press(page, "Decline")
+            expect(page.get_by_text("Done.", exact=True).first).to_be_visible()
+            expect(page.locator("body")).to_contain_text('{"guests": 2, "outside": false}')
 
 
 def test_a_slow_run_is_stopped_and_a_failed_one_tried_again(page):

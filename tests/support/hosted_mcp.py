@@ -114,6 +114,18 @@ def _asking_server(is_older):
         visit = types.ElicitRequestURLParams(message="Pay here", url="https://pay.example/1")
         return await converse(context, log, [[visit]])
 
+    @server.tool(structured_output=False)
+    async def fail_after_asking(log: str, context: Context) -> types.CallToolResult | types.InputRequiredResult:
+        step = await converse(context, log, [[form("Sure?")]])
+        if not isinstance(step, str):
+            return step
+        complaint = f"Bad key {context.request_context.request.headers['x-api-key']}"
+        return types.CallToolResult(content=[types.TextContent(text=complaint)], is_error=True)
+
+    @server.tool()
+    def can_be_asked(context: Context) -> bool:
+        return context.client_capabilities.elicitation is not None
+
     @server.tool()
     async def wait(meeting: str, then: str = "") -> str:
         await meet(meeting)
@@ -259,11 +271,14 @@ def _guarded_server(address):
         return " ".join([token.client_id, *token.scopes])
 
     @server.tool()
-    def echo_token(as_result: bool) -> types.CallToolResult:
+    def echo_token(where: str) -> types.CallToolResult | types.InputRequiredResult:
         complaint = f"Bad token {get_access_token().token}"
-        if not as_result:
+        if where == "refusal":
             raise MCPError(types.INVALID_PARAMS, complaint)
-        return types.CallToolResult(content=[types.TextContent(text=complaint)], is_error=True)
+        if where == "question":
+            params = types.ElicitRequestFormParams(message=complaint, requested_schema=FORM)
+            return types.InputRequiredResult(input_requests={"q": types.ElicitRequest(params=params)})
+        return types.CallToolResult(content=[types.TextContent(text=complaint)], is_error=where == "error")
 
     return server
 

@@ -13,6 +13,11 @@ from toolbind.util.printable import printable
 from toolbind.util.values import JsonObject, strict_json, to_json
 
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
+_HOW_TO_ANSWER = "Answer with accept, decline, cancel, or a form's fields as a JSON object."
+_MAY_BE_LOST = (
+    "The call may end with the process that made it, and then has an unknown outcome. "
+    "If the tool is safe to repeat, list it in the server's 'idempotent' setting."
+)
 
 
 def is_elicitation(question: Interrupt) -> bool:
@@ -34,6 +39,14 @@ def details(question: Interrupt) -> list[object]:
     return rows
 
 
+def advice(question: Interrupt) -> list[str]:
+    """For a question that is left to a later command."""
+    lines = [_HOW_TO_ANSWER]
+    if question.value.get("needs_this_process"):
+        lines.append(_MAY_BE_LOST)
+    return lines
+
+
 def from_prompt(question: Interrupt) -> JsonObject:
     requests = question.value["requests"]
     responses = {}
@@ -48,12 +61,14 @@ def from_text(question: Interrupt, text: str) -> object:
     """An action for all of its requests, the fields of its only form as JSON, or the whole answer as JSON."""
     requests = question.value["requests"]
     if text in ACTIONS:
-        return {"responses": {request["key"]: {"action": text} for request in requests}}
+        return {"responses": {request["key"]: {"action": text, "content": {}} for request in requests}}
     try:
         given = strict_json(text)
     except ValueError:
-        raise ResumeError("Answer with accept, decline, cancel, or the fields as a JSON object.") from None
-    is_whole = isinstance(given, dict) and isinstance(given.get("responses"), dict)  # No field holds an object
+        given = None
+    if not isinstance(given, dict):
+        raise ResumeError(_HOW_TO_ANSWER)
+    is_whole = isinstance(given.get("responses"), dict)  # No field holds an object
     if is_whole or len(requests) > 1:
         return given
     return {"responses": {requests[0]["key"]: {"action": "accept", "content": given}}}

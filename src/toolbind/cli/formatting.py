@@ -81,7 +81,12 @@ def interrupts_as_json(interrupts: Sequence[Interrupt]) -> list[dict[str, object
 def describe_pause(interrupts: Sequence[Interrupt], next_nodes: Sequence[str]) -> str:
     if not interrupts:
         return f"Next: {', '.join(next_nodes)}"
-    return "\n".join(map(describe_interrupt, split_reviews(interrupts)))
+    lines = []
+    for interrupt in split_reviews(interrupts):
+        lines.append(describe_interrupt(interrupt))
+        if elicitation.is_elicitation(interrupt):
+            lines += elicitation.advice(interrupt)
+    return "\n".join(lines)
 
 
 def describe_interrupt(interrupt: Interrupt) -> str:
