@@ -220,17 +220,40 @@ def test_an_approval_is_not_asked_for_again_after_a_question(tools, log):
     assert json.loads(result_of(reply(agent, pending)).content) == [TWO]
 
 
-def test_a_call_with_plain_arguments_is_not_repeated_by_a_later_pause_of_its_node(tools, log):
-    def node(state):
-        booked = named(tools, "book").invoke({"log": log})
-        interrupt("Anything else?")
-        return {"messages": [("ai", booked)]}
+def graph_of(node):
+    return StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(InMemorySaver())
 
-    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(InMemorySaver())
+
+def test_a_nodes_own_calls_are_not_repeated_by_a_question_or_a_later_pause(tools, log):
+    def node(state):
+        book = named(tools, "book")
+        book.invoke({"type": "tool_call", "id": "1", **call("book", log=log, asks=[])})
+        booked = book.invoke({"type": "tool_call", "id": "2", **call("book", log=log)})
+        interrupt("Anything else?")
+        return {"messages": [("ai", booked.content)]}
+
+    graph = graph_of(node)
     (pending,) = graph.invoke({"messages": []}, THREAD)["__interrupt__"]
     reply(graph, pending)
     assert json.loads(graph.invoke(Command(resume="No"), THREAD)["messages"][0].content) == [TWO]
-    assert runs(log) == 1
+    assert runs(log) == 2
+
+
+@pytest.mark.parametrize("tools", ["newer", "older"], indirect=True)
+def test_a_call_with_plain_arguments_does_not_pause_the_tool_around_it(tools, log):
+    def wrapper() -> str:
+        """Its author does not expect it to start again."""
+        return named(tools, "book").invoke({"log": log})
+
+    state = agent_that_calls([wrapper], call("wrapper")).invoke("Go.", THREAD)
+    assert "cancelled without asking" in result_of(state).content
+
+
+@pytest.mark.parametrize("tools", ["newer", "older"], indirect=True)
+def test_a_new_message_in_place_of_an_answer_leaves_the_outcome_unknown(tools, log):
+    agent = agent_that_calls(tools, call("book", log=log))
+    ask(agent)
+    assert result_of(agent.invoke("Again.", THREAD)).response_metadata == {"outcome": "unknown"}
 
 
 def test_the_time_for_an_answer_is_not_part_of_the_timeout(settings, log):
@@ -286,6 +309,12 @@ def test_a_server_that_cannot_be_started_again_leaves_the_outcome_unknown(log, t
         pending = ask(agent)
     folder.rmdir()
     assert result_of(reply(agent, pending)).response_metadata == {"outcome": "unknown"}
+
+
+def test_closing_the_client_at_a_question_logs_no_error(settings, log, caplog):
+    with MultiServerMCPClient({"one": settings["older"]}) as client:
+        ask(agent_that_calls(client.get_tools_sync(), call("book", log=log)))
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 def test_a_misspelt_idempotent_tool_is_an_error(settings):

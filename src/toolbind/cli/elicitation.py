@@ -76,8 +76,8 @@ def from_text(question: Interrupt, text: str) -> object:
 
 def _ask_for_response(request: JsonObject) -> JsonObject:
     menu = "[a]ccept, [d]ecline, [c]ancel"
-    lead = "Once you have been there" if request["mode"] == "url" else "To answer, accept"
-    typed = terminal.ask(f"{lead}: {menu}: ").lower()
+    lead = "Have you been there?" if request["mode"] == "url" else "Fill it in?"
+    typed = terminal.ask(f"{lead} {menu}: ").lower()
     chosen = [action for action in ACTIONS if typed in (action, action[0])]
     if not chosen:
         raise ResumeError(f"Type one of: {menu}.")

@@ -19,7 +19,7 @@ from toolbind.integrations.mcp.elicitation import call_tool
 from toolbind.integrations.mcp.files import read_file
 from toolbind.integrations.mcp.listing import ListedTool, Listing
 from toolbind.integrations.mcp.resources import Blob
-from toolbind.integrations.mcp.results import ContentAndArtifact
+from toolbind.integrations.mcp.results import ContentAndArtifact, read_result
 from toolbind.integrations.mcp.rules import matches
 from toolbind.integrations.mcp.session import Session, close_sessions
 from toolbind.messages.types import AIMessage, HumanMessage
@@ -196,7 +196,8 @@ def _to_tool(session: Session, listed: ListedTool, name: str, approval: bool) ->
         return run(call_with(SYNC, arguments))
 
     async def call_with(driver: Driver, arguments: dict[str, object]) -> ContentAndArtifact:
-        return await call_tool(driver, Call(session, listed.name, name, arguments), idempotent=tool.idempotent)
+        result = await call_tool(driver, Call(session, listed.name, name, arguments), idempotent=tool.idempotent)
+        return read_result(result.body, session.connection, result.remarks)
 
     tool: BaseTool = StructuredTool(
         name=name,

@@ -17,14 +17,11 @@ from typing import NamedTuple, TypedDict, Unpack, cast
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import GraphInterrupt
-from toolbind.errors import ToolException
 from toolbind.integrations.mcp.background import in_background
 from toolbind.integrations.mcp.calls import Call, CallLostError, CallResult, continue_call, start_call
-from toolbind.integrations.mcp.delivery import OutcomeUnknownError
 from toolbind.integrations.mcp.questions import Pause, Question, Responses, to_interrupt, to_wire
-from toolbind.integrations.mcp.results import ContentAndArtifact, read_result
 from toolbind.runtime.ledger import Ledger
-from toolbind.runtime.scope import current_scope
+from toolbind.runtime.scope import Scope, current_scope
 from toolbind.util.values import JsonObject
 
 
@@ -39,22 +36,23 @@ class _Note(TypedDict, total=False):
     pause: Pause
     answered: list[_Answered]  # The questions before this pause
     is_continued: bool  # The answers to this pause may have reached the server
-    # How it ended. The guard keeps no outcome for plain arguments, and a node may pause again after the call
-    result: ContentAndArtifact
-    error: str
-    is_unknown: bool
 
 
-async def call_tool(driver: Driver, call: Call, *, idempotent: bool) -> ContentAndArtifact:
+async def call_tool(driver: Driver, call: Call, *, idempotent: bool) -> CallResult:
     """Raises `GraphInterrupt` if the server asks something that the run can pause for."""
     scope = current_scope.get()
     ledger = scope.task.ledger if scope else None
-    if scope is None or ledger is None or not ledger.durable:
-        result = cast(CallResult, await in_background(driver, start_call(call)))
-        return read_result(result.body, call.session.connection, result.remarks)
+    if scope is None or ledger is None or not _can_pause(scope, ledger):
+        return cast(CallResult, await in_background(driver, start_call(call)))
     call = call._replace(thread=str(scope.task.config["configurable"].get("thread_id")))
     key = scope.key_of(scope.claim("mcp"))
     return await _RecordedCall(driver, call, ledger, key, idempotent).run()
+
+
+def _can_pause(scope: Scope, ledger: Ledger) -> bool:
+    """Not with plain arguments, as for approval: the guard does not record such calls, so a resume repeats them."""
+    is_guarded = ledger.read(scope.key_of(scope.path)) is not None
+    return ledger.durable and is_guarded and not scope.is_in_background
 
 
 class _RecordedCall(NamedTuple):
@@ -64,37 +62,18 @@ class _RecordedCall(NamedTuple):
     key: str
     idempotent: bool
 
-    async def run(self) -> ContentAndArtifact:
+    async def run(self) -> CallResult:
         note = cast(_Note, self.ledger.read(self.key) or {})
-        if "result" in note:
-            content, artifact = note["result"]
-            return content, artifact
-        if "error" in note:
-            error_type = OutcomeUnknownError if note["is_unknown"] else ToolException
-            raise error_type(note["error"])
         if "pause" in note:
             step, answered = await self._go_on(note)
         else:
             step = await in_background(self.driver, start_call(self.call))
             answered = []
-        connection = self.call.session.connection
-        if not isinstance(step, CallResult):
-            step["questions"] = connection.without_tokens(step["questions"])
-            await self._write(pause=step, answered=answered, is_continued=False)
-            raise self._interrupt(step)
-        if note:
-            return await self._record(step)
-        return read_result(step.body, connection, step.remarks)
-
-    async def _record(self, result: CallResult) -> ContentAndArtifact:
-        """As it was read, since the server's own words may quote a key."""
-        try:
-            outcome = read_result(result.body, self.call.session.connection, result.remarks)
-        except ToolException as error:
-            await self._write(error=str(error), is_unknown=error.outcome_unknown)
-            raise
-        await self._write(result=outcome)
-        return outcome
+        if isinstance(step, CallResult):
+            return step
+        step["questions"] = self.call.session.connection.without_tokens(step["questions"])
+        await self._write(pause=step, answered=answered, is_continued=False)
+        raise self._interrupt(step)
 
     async def _go_on(self, note: _Note) -> tuple[CallResult | Pause, list[_Answered]]:
         pause = note["pause"]

@@ -35,10 +35,12 @@ _Work: TypeAlias = Callable[["OpenCall[object]"], Coroutine[object, object, T_co
 HOLD_SECONDS = 24 * 3600  # How long a call stays open for an answer
 PATIENCE_SECONDS = 5  # For other calls to end. A server that takes one call at a time would never end them
 
+_GOODBYE_SECONDS = 2
+
 _KEY = "input"  # Only the newer form names its requests
 _NOBODY_TO_ASK = (
-    "The server asked the user {}. That was cancelled without asking them, since only a tool call in a graph with a "
-    "checkpointer can wait for an answer."
+    "The server asked the user {}. That was cancelled without asking them, since only a whole tool call in a graph "
+    "with a checkpointer can wait for an answer."
 )
 _AMBIGUOUS = (
     "The server's question to the user was cancelled without asking them, since it may have belonged to another call "
@@ -146,6 +148,14 @@ class OpenCalls:
     def add(self, call: OpenCall[object]) -> None:
         self._calls.append(call)
         call.task.add_done_callback(partial(self._on_end, call))
+
+    async def cancel_questions(self) -> None:
+        """Before the session closes, so that the server stops waiting, and can end its calls."""
+        paused = [call for call in self._calls if call.id in paused_calls]
+        for call in paused:
+            call.resume({question_id: {_KEY: {"action": "cancel"}} for question_id in call.waits_for})
+        if paused:
+            await asyncio.wait([call.task for call in paused], timeout=_GOODBYE_SECONDS)
 
     async def on_question(self, context: object, params: ElicitRequestParams) -> ElicitResult:
         """The SDK's callback. It is cancelled if the server withdraws the question, or the session ends."""

@@ -148,7 +148,10 @@ class Session:
                 async with client:
                     clock.lift()
                     ready.set_result(client)
-                    await asyncio.Event().wait()
+                    try:
+                        await asyncio.Event().wait()
+                    finally:
+                        await self.open_calls.cancel_questions()
         except Exception as error:
             return self._explain(error, self._last_status())
         return "it was closed."
