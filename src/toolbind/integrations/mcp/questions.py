@@ -9,7 +9,6 @@ import os
 from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 from toolbind.control import Interrupt
-from toolbind.integrations.mcp.listing import without_faults
 from toolbind.tools.schema import Schema
 from toolbind.util.values import JsonObject
 
@@ -56,6 +55,8 @@ def read_request(key: str, params: ElicitRequestParams) -> JsonObject:
 
 def form_of(request: JsonObject) -> Schema:
     """A copy of the schema that a form asks for, without any keyword that is malformed."""
+    from toolbind.integrations.mcp.listing import without_faults  # Every command imports this module
+
     form = without_faults({**request["requested_schema"], "type": "object"}, faults=set(), is_old_draft=False)
     form.pop("$schema", None)
     return form
