@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from textwrap import indent
 
+from toolbind.cli import elicitation
 from toolbind.cli.terminal import Style
 from toolbind.control import Interrupt
 from toolbind.messages.calls import AnyCall
@@ -80,7 +81,12 @@ def interrupts_as_json(interrupts: Sequence[Interrupt]) -> list[dict[str, object
 def describe_pause(interrupts: Sequence[Interrupt], next_nodes: Sequence[str]) -> str:
     if not interrupts:
         return f"Next: {', '.join(next_nodes)}"
-    return "\n".join(map(describe_interrupt, split_reviews(interrupts)))
+    lines = []
+    for interrupt in split_reviews(interrupts):
+        lines.append(describe_interrupt(interrupt))
+        if elicitation.is_elicitation(interrupt):
+            lines += elicitation.advice(interrupt)
+    return "\n".join(lines)
 
 
 def describe_interrupt(interrupt: Interrupt) -> str:
@@ -97,6 +103,8 @@ def describe_interrupt(interrupt: Interrupt) -> str:
 
 
 def _question_details(question: Interrupt) -> list[object]:
+    if elicitation.is_elicitation(question):
+        return elicitation.details(question)
     details: list[object] = [question.value]
     if question.response_schema:
         details.append({"answer as JSON": question.response_schema})

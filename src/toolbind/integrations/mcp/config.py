@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+import warnings
+from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 from urllib.parse import parse_qsl
 
+from toolbind.integrations.mcp.oauth_settings import OAuthSettings, read_oauth
 from toolbind.integrations.mcp.reading import read_env_file
 from toolbind.integrations.mcp.rules import Action, Rule, action_for, matches
 from toolbind.integrations.mcp.spellings import invalid, is_switched_off, respell
@@ -18,6 +22,8 @@ if TYPE_CHECKING:
     import httpx2
 
     from toolbind.transport.secrets import Secrets
+
+T = TypeVar("T")
 
 
 class _Setting(NamedTuple):
@@ -32,24 +38,28 @@ _STRING = _Setting((str, os.PathLike), "a string", is_text=True)
 _OBJECT = _Setting((Mapping,), "an object", is_text=True)
 _NAMES = _Setting((list, tuple), "a list of tool names", is_text=True)
 _SWITCH = _Setting((bool,), "true or false")
+_WHICH_TOOLS = _Setting((bool, list, tuple, set), "true, false or a list of tool names")
 _ANYTHING = _Setting((object,), "anything")
 _SETTINGS = {
     **dict.fromkeys(("transport", "command", "cwd", "url", "envFile"), _STRING),
     **dict.fromkeys(("env", "headers"), _OBJECT),
     **dict.fromkeys(("includeTools", "excludeTools"), _NAMES),
-    **dict.fromkeys(("disabled", "enabled", "sandboxEnabled"), _SWITCH),
+    **dict.fromkeys(("disabled", "enabled", "sandboxEnabled", "elicitation"), _SWITCH),
     **dict.fromkeys(("auth", "autoApprove", "alwaysAllow", "trust"), _ANYTHING),
     "args": _Setting((list, tuple), "a list", is_text=True),
-    "timeout": _Setting((int, float), "a number of seconds"),
-    "approval": _Setting((bool, list, tuple, set), "true, false or a list of tool names"),
+    **dict.fromkeys(("timeout", "sse_read_timeout"), _Setting((int, float), "a number of seconds")),
+    "oauth": _Setting((bool, Mapping), "true, false or an object"),
+    **dict.fromkeys(("approval", "idempotent"), _WHICH_TOOLS),
 }
-_SAME_AS_FIELDS = ("command", "args", "env", "cwd", "url", "headers", "auth", "timeout", "approval")
+_SAME_AS_FIELDS: tuple[str, ...] = ("command", "args", "env", "cwd", "url", "headers", "auth", "timeout")
+_SAME_AS_FIELDS += ("approval", "idempotent", "elicitation")
 _TRANSPORTS = {
     **dict.fromkeys(("stdio", "local"), "stdio"),
     **dict.fromkeys(("http", "streamablehttp", "httpstream", "streamable", "remote"), "http"),
     "sse": "sse",
 }
 
+_SHORTEST_TOKEN = 12  # A shorter one could be part of the data
 _POSSIBLE_SECRET = re.compile(r"[^\s/?&=:@]{12,}")
 
 
@@ -65,13 +75,19 @@ class Connection:
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     auth: httpx2.Auth | None = None
-    timeout: float = 300
+    oauth: OAuthSettings | None = None
+    timeout: float = 300  # For one call
+    connect_timeout: float | None = None
     approval: bool | Collection[str] | None = None
+    idempotent: bool | Collection[str] = False
+    elicitation: bool = True
     disabled: bool = False
     include_tools: Sequence[str] | None = None
     exclude_tools: Sequence[str] = ()
     rules: Sequence[Rule] = ()  # From the rest of an editor's file
     editor_asks: str | None = None  # A setting by which an editor would ask before some calls
+    # The latest Authorization headers that `auth` has sent, for a server's error may quote them
+    authorizations: deque[str] = field(default_factory=lambda: deque(maxlen=8))
 
     def offers(self, tool_name: str) -> bool:
         if self.include_tools is not None and not any(matches(tool_name, each) for each in self.include_tools):
@@ -86,6 +102,22 @@ class Connection:
         if isinstance(self.approval, Collection):
             return tool_name in self.approval
         return bool(self.approval)
+
+    def is_idempotent(self, tool_name: str) -> bool:
+        if isinstance(self.idempotent, Collection):
+            return tool_name in self.idempotent
+        return self.idempotent
+
+    def without_tokens(self, data: T) -> T:
+        """JSON from the server, without the tokens of a sign-in. Unlike keys, they are hidden in good results too."""
+        if self.oauth is None:
+            return data
+        text = json.dumps(data)
+        for header in self.authorizations.copy():
+            token = header.rpartition(" ")[2]
+            if len(token) >= _SHORTEST_TOKEN:
+                text = text.replace(token, "[hidden]")
+        return cast(T, json.loads(text))
 
     def redact(self, text: str) -> str:
         """A server's error without anything that it may have echoed of our URL, headers or variables."""
@@ -102,6 +134,10 @@ class Connection:
         secrets = Secrets(guesses=False)
         for named in (self.headers, self.env, dict(parse_qsl(self.url.partition("?")[2]))):
             secrets.add_named(named)
+        for header in self.authorizations.copy():
+            secrets.add_named({"authorization": header})
+        if self.oauth is not None and self.oauth.client_secret:
+            secrets.add(self.oauth.client_secret)
         return secrets
 
 
@@ -146,9 +182,28 @@ def to_connection(server: str, settings: Mapping[str, Any]) -> Connection:
             raise invalid(server, "needs a 'command' or a 'url'")
     elif not connection.url.lower().startswith(("http://", "https://")):
         raise invalid(server, "needs a 'url' that starts with http:// or https://")
-    if not connection.timeout > 0:  # Also refuses NaN
-        raise invalid(server, "needs a 'timeout' above zero")
+    for key in ("timeout", "sse_read_timeout"):
+        if key in settings and not settings[key] > 0:  # Also refuses NaN
+            raise invalid(server, f"needs a {key!r} above zero")
+    if "sse_read_timeout" in settings:  # LangChain's name for the wait. Its `timeout` is for connecting
+        connection.connect_timeout = settings.get("timeout")
+        connection.timeout = settings["sse_read_timeout"]
+    connection.oauth = _oauth_of(server, connection, settings.get("oauth"))
     return connection
+
+
+def _oauth_of(server: str, connection: Connection, given: object) -> OAuthSettings | None:
+    oauth = read_oauth(server, given)
+    if oauth is None:
+        return None
+    if connection.transport == "stdio":
+        reason = "it is for a server with a 'url'"
+    elif connection.auth is not None or "authorization" in map(str.lower, connection.headers):
+        reason = "its 'auth' or its Authorization header is used instead"
+    else:
+        return oauth
+    warnings.warn(f"The MCP server {server!r} has 'oauth', which is not applied: {reason}.", stacklevel=2)
+    return None
 
 
 def _read_value(server: str, key: str, value: object) -> object:
