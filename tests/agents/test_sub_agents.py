@@ -62,7 +62,8 @@ def test_sub_agents_that_start_after_a_pause_wait_for_the_resume():
 
 
 def test_the_questions_of_gathered_sub_agents_come_together():
-    sub = clerk([], approval=True)
+    both_in_their_step = threading.Barrier(2, timeout=30)  # One that is a step behind asks after the resume
+    sub = clerk([], approval=lambda who: both_in_their_step.wait() >= 0)
 
     async def work(state):
         await asyncio.gather(sub.ainvoke("ana"), sub.ainvoke("bo"))

@@ -49,7 +49,6 @@ def first_result(protocol, reply, **fields):
         ("responses", "aborted"),
         ("chat", "timeout"),
         ("chat", "repetition"),
-        ("chat", "guardrail_intervened"),
         ("chat", "halted"),
         ("ollama", "error"),
         ("ollama", "halted"),
@@ -86,7 +85,8 @@ def test_text_before_an_unknown_word_is_an_answer():
 def test_a_router_cannot_hide_a_refusal():
     message = {"tool_calls": [{"id": "c1", "function": {"name": "purge", "arguments": "{}"}}]}
     choice = {"message": message, "finish_reason": "tool_calls", "native_finish_reason": "refusal"}
-    assert "not run" in first_result("chat", Reply({"choices": [choice]}))
+    with pytest.raises(EmptyReplyError, match=r"blocked .* \(refusal\)"):
+        first_result("chat", Reply({"choices": [choice]}))
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,9 @@ def test_a_failed_reply_or_one_with_only_steps_is_asked_for_again(protocol, repl
     [
         ("chat", text("", refusal="I will not."), "refused to answer: 'I will not.'"),
         ("chat", text("", "content_filter"), "blocked"),
+        ("chat", call_ending_in("chat", "guardrail_intervened"), "guardrail_intervened"),
         ("anthropic", claude(stop="refusal"), r"blocked .* \(refusal\)"),
+        ("anthropic", claude(uses("purge"), stop="refusal"), "blocked"),
         ("gemini", gemini(finish="RECITATION"), "RECITATION"),
         ("gemini", gemini(finish="ESCALATION"), "ESCALATION"),
         ("gemini", Reply({"promptFeedback": {"blockReason": "OTHER"}}), "blocked"),
@@ -184,3 +186,16 @@ def test_gemini_keeps_what_only_an_earlier_event_says():
         metadata = ask(model_for("gemini", server), "Go", stream=True).response_metadata
     assert metadata["model_name"] == "gemini-x"
     assert metadata["id"] == "r1"
+
+
+def test_a_failed_reply_is_asked_for_again_with_no_tools_too():
+    with Server(gemini(finish="MALFORMED_RESPONSE"), turn("gemini", "Hello")) as server:
+        assert model_for("gemini", server).invoke("Go").content == "Hello"
+
+
+def test_a_call_to_another_tool_than_the_chosen_one_does_not_run():
+    other = {"name": "other", "parameters": {}}
+    with Server(calls(("purge", {}))) as server:
+        reply = server.model().bind_tools([purge, other], tool_choice="other").invoke("Go")
+    assert reply.tool_calls == []
+    assert "only other may" in reply.invalid_tool_calls[0]["error"]

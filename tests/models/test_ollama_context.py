@@ -86,7 +86,9 @@ def test_a_model_that_never_stops_gets_more_room_only_once():
     assert sizes_asked_for(server) == [None, 16384, 16384]
 
 
-@pytest.mark.parametrize("limit", [{"num_ctx": 4096}, {"max_tokens": 100}])
+@pytest.mark.parametrize(
+    "limit", [{"num_ctx": 4096}, {"max_tokens": 100}, {"extra_body": {"options": {"num_predict": 9}}}]
+)
 def test_the_users_limit_is_not_raised(limit):
     with Server(always=thinker(5000)) as server:
         model_for("ollama", server, **limit).invoke("Hi")
@@ -100,10 +102,15 @@ def test_a_larger_context_of_the_servers_own_is_not_made_smaller():
     assert sizes_asked_for(server) == [None, None]
 
 
-def test_room_that_the_server_has_no_memory_for_is_forgotten():
-    with Server(thinker(5000), Reply({"error": "model requires more system memory"}, 500), thinker(1)) as server:
-        model = model_for("ollama", server)
-        with pytest.raises(ModelError, match="memory"):
-            model.invoke("Hi")
-        model.invoke("Hi")
-    assert sizes_asked_for(server) == [None, 16384, None]
+def small_machine(request):
+    if request.json["options"].get("num_ctx", 0) > 4096:
+        return Reply({"error": "model requires more system memory"}, 500)
+    return thinker(5000, text="The answ")(request)
+
+
+@pytest.mark.parametrize("max_empty_retries", [2, None])
+def test_room_that_the_server_has_no_memory_for_is_given_up(max_empty_retries):
+    with Server(always=small_machine) as server:
+        model = model_for("ollama", server, max_empty_retries=max_empty_retries)
+        assert [model.invoke("Hi").content for _ in range(3)] == ["The answ"] * 3
+    assert sizes_asked_for(server).count(16384) == 1

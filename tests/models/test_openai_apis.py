@@ -149,6 +149,9 @@ def test_it_stays_there_whatever_another_object_has_learned(gateway):
     [
         (error(404, "This model is only supported in v1/responses and not in v1/chat/completions."), {}),
         (error(400, "The chatCompletion operation does not work with the specified model, x."), {}),
+        (error(400, "The requested operation is unsupported."), {}),
+        (error(404, "This is not a chat model and thus not supported in the v1/chat/completions endpoint."), {}),
+        (error(400, 'model "x" is not accessible via the /chat/completions endpoint'), {}),
         (error(400, "Unknown parameter: 'reasoning'."), {"reasoning": {"effort": "low"}}),
         (error(400, "Missing required parameter: 'tools[0].function'."), {"tools": [{"type": "web_search"}]}),
     ],
@@ -200,3 +203,26 @@ def test_if_the_server_has_lost_it_the_whole_history_is_sent(server):
 def test_the_previous_response_overrules_no_refusal_of_the_users(server, field):
     with pytest.raises(ValueError, match=f"{field}=False"):
         server.model(use_previous_response_id=True, **{field: False}).invoke("Hi")
+
+
+def test_a_gpt_that_does_not_reason_takes_tools_on_chat(server):
+    azure(server, "gpt-5.6-sol", reasoning_effort="none").bind_tools([add]).invoke("Hi")
+    assert apis(server) == ["chat"]
+
+
+def test_the_move_keeps_the_limits_in_extra_body(gateway):
+    gateway.model(extra_body={"max_completion_tokens": 5, "user": "u"}).bind_tools([add]).invoke("Hi")
+    assert gateway.requests[1].json.items() >= {"max_output_tokens": 5, "user": "u"}.items()
+
+
+def test_the_way_back_to_chat_does_not_lose_the_reasoning_effort():
+    unknown = error(400, "Unknown parameter: 'reasoning'.")
+    with serving(unknown, error(404, "Not found")) as server, pytest.raises(ModelError, match="reasoning"):
+        azure(server, reasoning={"effort": "minimal"}).invoke("Hi")
+
+
+def test_a_profile_that_is_given_back_leaves_the_routing(server):
+    model = azure(server)
+    model.profile = {**model.profile, "max_input_tokens": 5}
+    model.bind_tools([{"type": "web_search"}]).invoke("Hi")
+    assert apis(server) == ["responses"]

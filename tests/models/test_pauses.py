@@ -97,7 +97,7 @@ def test_a_call_after_a_pause_runs():
 
 @pytest.mark.parametrize("way", WAYS)
 def test_at_the_limit_the_reply_says_that_it_is_paused(way, caplog):
-    with Server(always=PAUSED) as server:
+    with Server(always=claude(searches(), found(), says("So far. "), stop="pause_turn")) as server:
         reply = WAYS[way](model_for("anthropic", server, max_continuations=2))
     assert reply.response_metadata["finish_reason"] == "paused"
     assert len(server.requests) == 3
@@ -115,7 +115,7 @@ def test_a_paused_reply_is_no_structured_answer():
 
 
 def test_no_call_of_a_reply_that_stays_paused_may_run():
-    with Server(claude(uses("note"), stop="pause_turn")) as server:
+    with Server(claude(uses("note", words="a"), stop="pause_turn")) as server:
         reply = model_for("anthropic", server, max_continuations=0).bind_tools([note]).invoke("Go")
     assert "pause_turn" in reply.invalid_tool_calls[0]["error"]
 
@@ -203,3 +203,22 @@ def test_a_bad_last_piece_stops_the_calls_of_an_earlier_one():
 def test_thoughts_are_joined(stream):
     with Server(gemini_paused({"text": "Hm, ", "thought": True}), gemini({"text": "so.", "thought": True})) as server:
         assert ask(model_for("gemini", server), "Go", stream).additional_kwargs["reasoning_content"] == "Hm, so."
+
+
+@pytest.mark.parametrize("stop", ["end_turn", "refusal", "max_tokens", "pause_turn"])
+def test_the_promise_to_search_is_no_answer(stop):
+    with Server(PAUSED, claude(found(), stop=stop)) as server, pytest.raises(EmptyReplyError):
+        WAYS["agent"](model_for("anthropic", server, max_continuations=1, max_empty_retries=0))
+
+
+def test_a_structured_answer_is_the_text_after_the_search():
+    schema = {"title": "Weather", "type": "object", "properties": {"rain": {"type": "boolean"}}}
+    with Server(PAUSED, claude(found(), says('{"rain": true}'))) as server:
+        state = create_agent(model_for("anthropic", server), [SEARCH], response_format=schema).invoke("Weather?")
+    assert state["structured_response"] == {"rain": True}
+
+
+def test_a_hosted_tool_is_forced_only_before_the_pause():
+    with Server(PAUSED, RESUMED) as server:
+        model_for("anthropic", server).bind_tools([SEARCH], tool_choice="web_search").invoke("Weather?")
+    assert ["tool_choice" in request.json for request in server.requests] == [True, False]

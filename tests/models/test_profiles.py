@@ -218,6 +218,12 @@ class WithAttribute(ChatOpenAI):
         super().__init__(**fields)
 
 
+def test_a_subclass_keeps_a_dict_of_its_own():
+    model = type("Mine", (ChatOpenAI,), {})("m")
+    model.profile = {"name": "Bob", "api": "v2"}
+    assert model.profile == {"name": "Bob", "api": "v2"}
+
+
 @pytest.mark.parametrize("kind", [WithField, WithConstant, WithCachedProperty, WithAttribute])
 def test_a_subclass_keeps_its_own_meaning_of_the_name(server, kind):
     model = kind(model="mock", base_url=server.base_url, api_key="k")

@@ -57,6 +57,7 @@ def test_a_refused_option_is_left_out_from_then_on(protocol, stream):
         ("chat", "temperature", 0, "temperature", "invalid temperature: only 1 is allowed for this model"),
         ("chat", "presence_penalty", 1, "penalty", "Model x does not support parameter presencePenalty."),
         ("chat", "reasoning_effort", "low", "effort", "Unrecognized request argument supplied: reasoning_effort"),
+        ("chat", "top_p", 0.5, "top_p", "top_p must be 1 when using greedy sampling."),
         ("chat", "seed", 1, "seed", '[{"loc": ["body", "seed"], "msg": "Extra inputs are not permitted"}]'),
         ("responses", "reasoning_effort", "low", "effort", "Unsupported parameter: 'reasoning.effort'"),
         ("responses", "reasoning", {"effort": "low"}, "effort", "Unsupported parameter: 'reasoning.effort'"),
@@ -288,3 +289,38 @@ def test_a_server_that_refuses_an_empty_reply_is_not_sent_one():
     with Server(refusal, text("ok")) as server:
         server.model().invoke([HumanMessage("One"), AIMessage(""), HumanMessage("Two")])
     assert [each["content"] for each in server.requests[1].json["messages"]] == ["One", "Two"]
+
+
+@pytest.mark.parametrize("words", ["Thinking level MINIMAL is not supported", "THINKING_LEVEL_MINIMAL is unsupported"])
+def test_a_refused_level_of_thinking_is_not_traded_for_the_default(words):
+    with refusing("thinkingLevel", words, turn("gemini", "ok")) as server, pytest.raises(ModelError):
+        model_for("gemini", server, thinking_level="minimal").invoke("Hi")
+
+
+@pytest.mark.parametrize("name", ["mock", "gpt-5.6-sol"])
+def test_a_warning_that_is_made_an_error_is_one_each_time(name):
+    with refusing("temperature", NO_TEMPERATURE) as server, warnings.catch_warnings(action="error"):
+        for _ in range(2):
+            with pytest.raises(UserWarning, match="does not take temperature"):
+                server.model(model=name, temperature=0).invoke("Hi")
+
+
+def test_the_fields_that_a_refusal_lists_as_taken_stay():
+    with refusing("verbosity", "unknown field `verbosity`, expected one of `seed`, `temperature`") as server:
+        model = server.model(temperature=0, seed=1, verbosity="low")
+        model.invoke("Hi")
+    assert model.profile["refused_options"] == ["verbosity"]
+
+
+def test_what_is_refused_beside_tools_is_still_sent_without_them():
+    with Server(error(400, "logprobs is not supported with tools + stream"), always=text("ok")) as server:
+        server.model(logprobs=True).bind_tools([add]).invoke("Hi")
+        server.model(logprobs=True).invoke("Hi")
+    assert sent(server, "logprobs") == [True, None, True]
+
+
+@pytest.mark.parametrize("choice", ["add", "auto"])
+def test_a_router_with_no_provider_for_tool_choice(choice):
+    words = "No endpoints found that support the provided 'tool_choice' value."
+    with refusing("tool_choice", words, status=404) as server:
+        assert server.model().bind_tools([add], tool_choice=choice).invoke("Hi").content == "ok"

@@ -1,7 +1,7 @@
 """A reply with neither an answer nor a call would end a run silently. So the model is asked again, and then we say why.
 
 This holds wherever a reply decides whether a loop goes on: with tools bound, and in an agent. A plain `invoke` may
-well want no text, as when it asks for one token's odds.
+well want no text, as when it asks for one token's odds, so there it holds only for a reply that failed.
 """
 
 from __future__ import annotations
@@ -97,7 +97,8 @@ class EmptyReplies:
     def _why_empty(self, reply: AIMessage) -> Cause | None:
         turn = self._turn
         in_agent = _in_agent.get()
-        if not (turn.tools or in_agent):
+        has_failed = reply.response_metadata.get("finish_reason") == "error" and not reply.content
+        if not (turn.tools or in_agent or has_failed):
             return None
         cause = why_empty(reply, reasons_in_text=turn.text_may_call)
         if cause is None or self._backend.may_mean_empty(reply, in_agent):

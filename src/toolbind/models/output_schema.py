@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_origin
 
 from toolbind.errors import StructuredOutputError, ToolArgumentsError
 from toolbind.messages.types import AIMessage, all_calls
+from toolbind.replies.emptiness import final_text
 from toolbind.replies.repair import read_json
 from toolbind.tools.coerce import fit_arguments
 from toolbind.tools.dialects import standardised
@@ -90,7 +91,7 @@ class OutputSchema:
 
     def _arguments_in_text(self, message: AIMessage) -> dict[str, Any]:
         self._check_is_whole(message)
-        text = _without_thoughts(str(message.text).strip())
+        text = _without_thoughts((final_text(message) or str(message.text)).strip())
         fenced = _FENCED.fullmatch(text)
         try:
             value = read_json(fenced[1] if fenced else text)

@@ -57,7 +57,9 @@ class ProfileAttribute:
         return _LiveProfile(model, profile)
 
     def __set__(self, model: _Model, value: Overrides | None) -> None:
-        is_profile = isinstance(value, Mapping) and any(key in _KEYS for key in value)
+        is_profile = isinstance(value, Mapping) and not value.keys().isdisjoint(
+            ("refused_options", *_LIMITS, *_SWITCHES)
+        )
         if is_profile or type(model).__module__.startswith("toolbind."):
             set_overrides(model, value)
         else:
@@ -108,9 +110,9 @@ def with_overrides(profile: Profile, overrides: Overrides) -> Profile:
     if overrides.get("max_output_tokens"):
         habits["max_output_tokens"] = overrides["max_output_tokens"]
     if overrides.get("api") == "chat":
-        habits |= Habits(prefers_responses=False, has_responses=False, needs_responses="never")
+        habits |= Habits(prefers_responses=False, needs_responses="never")
     elif overrides.get("api") == "responses" and profile.needs_responses == "never":
-        habits |= Habits(has_responses=True, needs_responses="for_tools")
+        habits |= Habits(has_responses=True, prefers_responses=True)
     # A profile that was read and given back must not claim more than the table does
     has_schemas = overrides.get("structured_output")
     if has_schemas not in (None, profile.response_schema):
@@ -123,6 +125,8 @@ def with_overrides(profile: Profile, overrides: Overrides) -> Profile:
         elif overrides.get(name):
             refused.discard(name)
     habits["refused_options"] = frozenset(refused)
+    if overrides.get("temperature") is False or "refused_options" in overrides:  # The user's word has no exceptions
+        habits["samples_without_reasoning"] = False
     for name in refused & _ADDED_OPTIONS.keys():
         habits |= _ADDED_OPTIONS[name]
     return profile._replace(**habits)

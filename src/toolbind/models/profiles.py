@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict
 Api: TypeAlias = Literal["openai", "anthropic", "gemini", "ollama"]
 Need: TypeAlias = Literal["never", "for_tools", "always"]
 
+OPENAI = ("openai", "azure_openai")  # The providers that serve OpenAI's own models
 SAMPLING = frozenset(("temperature", "top_p"))
 
 _BEFORE_GEMINI_3 = re.compile(r"(models/)?gemini-[12]\b")
@@ -143,24 +144,23 @@ def _limits(api: Api, names: str, input_tokens: int, output_tokens: int) -> _Rul
 
 
 _SCHEMA_WITH_TOOLS = Habits(response_schema=True, response_schema_with_tools=True)
-_OPENAI = ("openai", "azure_openai")
 _SINCE_GPT_5_5 = r"gpt-(5\.[5-9]|6)(?!.*chat)"  # The first to reason unless they are told not to
 _CLAUDE_5 = r"claude-[a-z]+-5(?!\d)"
 
 # Every rule that applies counts, and a later one wins
 _RULES = (
     # Which of OpenAI's APIs
-    _Rule("openai", Habits(has_responses=True), providers=(*_OPENAI, "xai")),
+    _Rule("openai", Habits(has_responses=True), providers=(*OPENAI, "xai")),
     _Rule("openai", Habits(prefers_responses=True), providers=("openai",)),
-    _Rule("openai", Habits(needs_responses="for_tools"), providers=_OPENAI, models=_named(r"gpt-(5\.[6-9]|[6-9])")),
-    _Rule("openai", Habits(needs_responses="always"), providers=_OPENAI, models=_named(r"(gpt-|o\d).*-(pro|codex)\b")),
+    _Rule("openai", Habits(needs_responses="for_tools"), providers=OPENAI, models=_named(r"gpt-(5\.[6-9]|[6-9])")),
+    _Rule("openai", Habits(needs_responses="always"), providers=OPENAI, models=_named(r"(gpt-|o\d).*-(pro|codex)\b")),
     # Refused options
     _Rule("openai", Habits(refused_options=SAMPLING, samples_without_reasoning=True), models=_named(_SINCE_GPT_5_5)),
     _Rule("openai", Habits(refused_options=SAMPLING | {"stop"}), models=_named(r"gpt-6(\.3-astra|-luna)")),
     _Rule("anthropic", Habits(refused_options=SAMPLING | {"top_k"}), models=_named(f"{_CLAUDE_5}|claude-opus-4-[78]")),
     # Structured output
     _Rule("openai", Habits(json_mode={"response_format": {"type": "json_object"}})),
-    _Rule("openai", _SCHEMA_WITH_TOOLS, providers=(*_OPENAI, "xai"), models=_is_after_gpt_4),
+    _Rule("openai", _SCHEMA_WITH_TOOLS, providers=(*OPENAI, "xai"), models=_is_after_gpt_4),
     _Rule("openai", Habits(response_schema=True), providers=("mistralai",)),
     _Rule("openai", Habits(response_schema=True), software=("llamacpp", "vllm", "ollama")),
     _Rule("openai", Habits(strict_schemas=False), providers=("llamacpp", "vllm", "ollama")),
@@ -169,7 +169,7 @@ _RULES = (
     _Rule("gemini", _SCHEMA_WITH_TOOLS, models=_is_recent_gemini),
     _Rule("ollama", Habits(response_schema=True, json_mode={"format": "json"}, logprobs=True)),
     # How a request is written
-    _Rule("openai", Habits(max_completion_tokens=True, call_id_pattern=re.compile(".{1,40}")), providers=_OPENAI),
+    _Rule("openai", Habits(max_completion_tokens=True, call_id_pattern=re.compile(".{1,40}")), providers=OPENAI),
     _Rule("openai", Habits(max_completion_tokens=True), models=_is_reasoning_gpt),
     _Rule("openai", Habits(encrypted_reasoning=False), models=_named("(ft:)?(gpt-[34]|chatgpt)")),
     _Rule("openai", Habits(audio_in_results=True), models=_named(".*(audio|omni|voxtral|gemini)")),

@@ -25,7 +25,7 @@ TUNING_OPTIONS = {
     "top_logprobs": "(top.?)?logprobs",
     "logprobs": "logprobs",
     "seed": "(random.?)?seed",
-    "temperature": "temperature",
+    "temperature": "temperature|greedy sampling",
     "verbosity": "verbosity",
     "stop": "stop(.?sequences)?",
     "parallel_tool_calls": "parallel.?tool.?calls",
@@ -45,16 +45,18 @@ _NO_TOOLS = ToolSchemas()
 
 def refused_by(profile: Profile, options: Options) -> frozenset[str]:
     """The options that the model is known to refuse in a request with these."""
-    if profile.samples_without_reasoning and _effort_in(options) == "none":
+    if profile.samples_without_reasoning and has_no_reasoning(options):
         return profile.refused_options - SAMPLING
     return profile.refused_options
 
 
-def _effort_in(options: Options) -> object:
-    reasoning = options.get("reasoning")
+def has_no_reasoning(options: Options) -> bool:
+    """Whether the request turns a GPT's reasoning off."""
+    settings = {**options, **options.get("extra_body", {})}
+    reasoning = settings.get("reasoning")
     if isinstance(reasoning, Mapping) and "effort" in reasoning:
-        return reasoning["effort"]
-    return options.get("reasoning_effort")
+        return bool(reasoning["effort"] == "none")
+    return settings.get("reasoning_effort") == "none"
 
 
 def can_do_without(name: str, options: Options) -> bool:
@@ -65,7 +67,7 @@ def can_do_without(name: str, options: Options) -> bool:
     if name == "parallel_tool_calls":
         return value is True
     if name == "tool_choice":
-        return value == "required" or value in options.get("tools", _NO_TOOLS).by_name
+        return value in ("auto", "required") or value in options.get("tools", _NO_TOOLS).by_name
     if name == "reasoning" and isinstance(value, dict):
         return "max_tokens" not in value  # OpenRouter's thinking budget
     return True
@@ -81,7 +83,7 @@ def has_effect(name: str, value: object) -> bool:
 def without(name: str, options: Options) -> Options:
     """To name a tool is also to rule out the others, so those go with the choice."""
     rest = {key: value for key, value in options.items() if key != name}
-    if name == "tool_choice" and options[name] != "required":
+    if name == "tool_choice" and options[name] not in ("auto", "required"):
         chosen = options["tools"].by_name[options[name]]
         rest["tools"] = ToolSchemas(tool for tool in options["tools"] if tool.get("function") is chosen)
     return rest

@@ -14,8 +14,13 @@ Cause: TypeAlias = Literal[
 ]
 
 _REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
+_STEP_ENDINGS = ("_tool_use", "_tool_result", "_call")  # Of the types of Anthropic's and OpenAI's blocks
 _MEDIA_KEYS = ("inlineData", "fileData")
-_ACTS_OUTSIDE = ("mcp_call", "mcp_tool_use", "mcp_tool_result", "shell_call")  # The provider's tools that have effects
+# The steps of a provider's own tools that can have effects
+_ACTS_OUTSIDE = (
+    *("mcp_call", "mcp_tool_use", "mcp_tool_result", "shell_call"),
+    *("bash_code_execution_tool_result", "text_editor_code_execution_tool_result"),
+)
 
 
 def why_empty(reply: AIMessage, *, reasons_in_text: bool) -> Cause | None:
@@ -23,12 +28,14 @@ def why_empty(reply: AIMessage, *, reasons_in_text: bool) -> Cause | None:
     metadata = reply.response_metadata
     if "unsupported_call" in metadata:
         return "unsupported_call"
+    finish_reason = metadata.get("finish_reason")
+    if reply.invalid_tool_calls and finish_reason == "content_filter":
+        return "refusal"
     if reply.tool_calls or reply.invalid_tool_calls:
         return None
-    finish_reason = metadata.get("finish_reason")
     if finish_reason == "error":
         return "provider"
-    text = text_of(reply.content)
+    text = final_text(reply) if "continuations" in metadata else text_of(reply.content)
     answer = without_reasoning(text) if reasons_in_text else text
     if answer.strip() or metadata.get("provider_finish_reason") == "stop_sequence":
         return None
@@ -48,6 +55,17 @@ def why_empty(reply: AIMessage, *, reasons_in_text: bool) -> Cause | None:
     if has_reasoning(reply):
         return "only_reasoning"
     return "blank"
+
+
+def final_text(reply: AIMessage) -> str:
+    """The text after the last step of a provider's own tool. What comes before it is such as "Let me search."."""
+    start = 0
+    length = 0
+    for slot in reply.additional_kwargs.get("replay", {}).get("layout", ()):
+        length += slot.get("text", 0)
+        if slot.get("raw", {}).get("type", "").endswith(_STEP_ENDINGS):
+            start = length
+    return text_of(reply.content)[start:]
 
 
 def may_ask_again(reply: AIMessage, cause: Cause) -> bool:

@@ -23,8 +23,8 @@ from toolbind.util.values import canonical_json, new_call_id
 TEXT_CALL_NOTE = "read a call written as text"
 
 # Finish reasons
-_FAILED = ("error", "content_filter", "paused", "unknown")  # After these, no call of the reply runs
-_CUT_SHORT = (*_FAILED, "length", "incomplete")
+_FAILED = ("error", "content_filter", "incomplete", "paused", "unknown")  # After these, no call of the reply runs
+_CUT_SHORT = (*_FAILED, "length")
 
 _ANSWERED_CALL: Key[str | None] = Key("answered call")
 
@@ -164,11 +164,10 @@ def _store_calls(checker: CallChecker, reply: AIMessage, request: Request) -> AI
         _make_ids_distinct(checker, request.messages)
     whole: list[ToolCall] = []
     invalid: list[InvalidToolCall] = []
-    metadata = reply.response_metadata
     for index, call in enumerate(checker.calls):
-        if is_whole(call) and metadata.get("finish_reason") in _FAILED:
-            word = metadata.get("provider_finish_reason") or metadata["finish_reason"]
-            call = invalid_call(call["name"], call["args"], f"the provider stopped the reply ({word})", call["id"])
+        objection = is_whole(call) and _why_not(call, reply, request)
+        if objection:
+            call = invalid_call(call["name"], call["args"], objection, call["id"])
         if is_whole(call):
             whole.append(call)
         else:
@@ -181,6 +180,17 @@ def _store_calls(checker: CallChecker, reply: AIMessage, request: Request) -> AI
         earlier_repairs = reply.response_metadata.get("repairs", ())
         reply.response_metadata["repairs"] = [*earlier_repairs, *checker.repairs]
     return reply
+
+
+def _why_not(call: AnyCall, reply: AIMessage, request: Request) -> str | None:
+    """Why a whole call must not run. Some servers ignore a `tool_choice` that names a tool, and some refuse it."""
+    metadata = reply.response_metadata
+    if metadata.get("finish_reason") in _FAILED:
+        return f"the provider stopped the reply ({metadata.get('provider_finish_reason') or metadata['finish_reason']})"
+    choice = request.tool_choice
+    if choice in request.tools.by_name and call["name"] != choice:
+        return f"only {choice} may be called now"
+    return None
 
 
 def _make_ids_distinct(checker: CallChecker, history: list[BaseMessage]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import warnings
 from typing import TYPE_CHECKING
 
@@ -33,24 +34,25 @@ def main(args: argparse.Namespace) -> int:
     terminal.note(f"Checking {name} with five small tasks. This spends tokens: usually a few thousand in all.")
 
     all_work = True
-    never_sent = set(model.profile["refused_options"]) - {"temperature"}
-    with capture() as exchanges, warnings.catch_warnings(record=True, action="always") as amendments:
+    with capture() as exchanges, warnings.catch_warnings(record=True, action="always") as caught:
         for finding in Checkup(model).findings():
             all_work &= finding.works
             terminal.write("ok  " if finding.works else "FAIL", "green" if finding.works else "red", end="  ")
             terminal.write(f"{finding.name:<18} {finding.detail}")
     terminal.write("")
-    for label, value in _summary(model, exchanges, never_sent).items():
+    notes = [str(warning.message) for warning in caught if warning.category is UserWarning]
+    for label, value in _summary(model, exchanges, notes).items():
         terminal.write(f"{label + ':':<17}{value}")
-    for amendment in amendments:
-        if amendment.category is UserWarning:
-            terminal.write(f"Note: {amendment.message}")
+    for note in notes:
+        terminal.write(f"Note: {note}")
     return 0 if all_work else terminal.FAILED
 
 
-def _summary(model: BaseChatModel, exchanges: list[Exchange], never_sent: set[str]) -> dict[str, str]:
+def _summary(model: BaseChatModel, exchanges: list[Exchange], notes: list[str]) -> dict[str, str]:
     profile = model.profile
-    dropped = [name for name in profile["refused_options"] if name not in never_sent]
+    # The profile also lists options that the check never set
+    warned_of = re.findall(r"\w+", " ".join(note.partition("The server said")[0] for note in notes))
+    dropped = [name for name in profile["refused_options"] if name in warned_of]
     usages = [exchange.usage for exchange in exchanges if exchange.usage]
     tokens_in = sum(usage["input_tokens"] for usage in usages)
     tokens_out = sum(usage["output_tokens"] for usage in usages)

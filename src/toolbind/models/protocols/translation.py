@@ -25,9 +25,8 @@ from toolbind.util.values import JsonObject, to_json
 # Text stays a `Text` until the end, since some protocols join it into one string
 Translated: TypeAlias = Text | JsonObject
 
-OPENAI_PROVIDERS = ("openai", "azure_openai")
-
 _LANGCHAIN_KEYS = frozenset(("id", "index", "extras", "metadata", "source_type", "mime_type"))
+_LONGEST_LINK = 2000
 _NOUNS = {"image": "an image", "audio": "audio", "video": "a video", "file": "a file"}
 
 
@@ -198,7 +197,7 @@ def _intact(media: Media) -> Media:
 def _note(media: Media) -> Text:
     """The link is kept, since the model can still pass it on."""
     description = _describe(media)
-    if media.url:
+    if media.url and "://" in media.url[:16] and len(media.url) <= _LONGEST_LINK:
         description += f" at {media.url}"
     return Text(f"[Not shown: {description}]", media.fields)
 

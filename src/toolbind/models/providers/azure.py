@@ -13,6 +13,7 @@ from toolbind.models.protocols import chat
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import PROVIDERS, from_environment
 from toolbind.models.providers.keys import KeySource
+from toolbind.models.providers.lessons import Memory, memory_of
 from toolbind.models.providers.openai import ChatOpenAI, OpenAIBackend
 
 
@@ -70,6 +71,9 @@ class AzureBackend(OpenAIBackend[AzureChatOpenAI]):
 
     def wire_name(self, model: str) -> str:
         return self.model.azure_deployment or model
+
+    def memory(self, model: str) -> Memory:
+        return memory_of(f"{self.url} {self.model.api_version}", self.wire_name(model))
 
     def key_source(self) -> KeySource:
         if not self.url:

@@ -21,7 +21,7 @@ from toolbind.models.providers.attempts import Attempts
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.hosts import PROVIDERS, from_environment, owner_of
 from toolbind.models.providers.keys import Key, KeySource, Secret, hide, reveal
-from toolbind.models.providers.lessons import memory_of
+from toolbind.models.providers.lessons import Memory, memory_of
 from toolbind.models.providers.planning import Planner
 from toolbind.models.providers.stop import cut_at_stop, until_stop
 from toolbind.models.tuning import refused_by
@@ -128,7 +128,7 @@ class HttpBackend(BuiltInBackend[Model]):
         options = self.options(options)
         name = options.pop("model", self.model.model)  # A call may name another model than the field does
         wanted = Request(name, messages, options, stream, self.profile_for(name), source="")
-        planner = Planner(self, wanted, memory_of(self.url, self.wire_name(name)), endpoint.host)
+        planner = Planner(self, wanted, self.memory(name), endpoint.host)
         learner = planner.learner
         plan = planner.plan()
         await self.check(driver, plan.request, None)
@@ -212,8 +212,12 @@ class HttpBackend(BuiltInBackend[Model]):
     def listed_profile(self, model: str) -> Profile:
         return profile_of(self.api, self.model.__provider__, model)
 
+    def memory(self, model: str) -> Memory:
+        """What the model's refusals have shown."""
+        return memory_of(self.url, model)
+
     def describe_model(self) -> dict[str, object]:
-        memory = memory_of(self.url, self.wire_name(self.model.model))
+        memory = self.memory(self.model.model)
         profile = with_habits(self.profile, memory.habits)
         options = self.options({})
         described = {

@@ -24,10 +24,6 @@ MOST_MODELS = 256
 MOST_OMISSIONS = 64  # For one model
 
 _OF_REASONING = "think|reason|effort|output_config"  # As an option's name
-_CONSEQUENCES = {
-    "stop": " toolbind cuts the text itself, so the tokens after the cut are still paid for.",
-    "tool_choice": " The model is now free to answer without a call.",
-}
 
 
 class Omission(NamedTuple):
@@ -64,8 +60,13 @@ class Memory:
 
     def warn_once(self, subject: str, text: str) -> None:
         mine = object()
-        if self._warned.setdefault(subject, mine) is mine:
+        if self._warned.setdefault(subject, mine) is not mine:
+            return
+        try:
             warnings.warn(text, stacklevel=2)
+        except Warning:  # A filter has made it an error, and so it must be one the next time too
+            del self._warned[subject]
+            raise
 
 
 @lru_cache(MOST_MODELS)
@@ -98,7 +99,7 @@ class Learner:
         for name in refused:
             if can_do_without(name, options):
                 if has_effect(name, options[name]):
-                    self._memory.warn_once(name, f"{self._model} {left_out(name)}")
+                    self._memory.warn_once(name, f"{self._model} {left_out(name, options[name])}")
                 options = without(name, options)
         return options
 
@@ -109,7 +110,9 @@ class Learner:
                 if has_effect(name, options[name]):
                     self._memory.dropped.add(name)
                     api = f"the {protocol.title()} API"
-                    self._memory.warn_once(name, f"{self._model} is asked through {api}, which {left_out(name)}")
+                    self._memory.warn_once(
+                        name, f"{self._model} is asked through {api}, which {left_out(name, options[name])}"
+                    )
                 options = without(name, options)
         return options
 
@@ -124,6 +127,9 @@ class Learner:
             circumstances = self.circumstances()
             for omission in omissions:
                 if omission.option in options and omission.applies_to(self._wanted, circumstances):
+                    if omission in self._memory.omissions:
+                        warning = left_out(omission.option, options[omission.option])
+                        self._memory.warn_once(omission.option, f"{self._model} {warning}")
                     options = without(omission.option, options)
         self.sent = options
         return options
@@ -157,11 +163,15 @@ class Learner:
 
 def value_of(name: str, options: Options) -> str:
     """Some servers can force a call but not a named one. None cares which name it is."""
-    if name == "tool_choice" and options[name] != "required":
+    if name == "tool_choice" and options[name] not in ("auto", "required"):
         return "a name"
     return repr(options[name])
 
 
-def left_out(name: str) -> str:
-    what = "a forced tool_choice" if name == "tool_choice" else name
-    return f"does not take {what}, so it is left out.{_CONSEQUENCES.get(name, '')}"
+def left_out(name: str, value: object) -> str:
+    """A warning, to follow the model's name."""
+    if name == "tool_choice" and value != "auto":
+        return "does not take a forced tool_choice, so it is left out. The model is now free to answer without a call."
+    if name == "stop":
+        return "does not take stop, so toolbind cuts the text itself. The tokens after the cut are still paid for."
+    return f"does not take {name}, so it is left out."

@@ -33,7 +33,9 @@ class _Learned(NamedTuple):
     """What a model's requests have shown so far."""
 
     context: int = 0  # The size to ask for. Once it has worked it stays, since a change reloads the model
+    accepted_context: int = 0  # The latest size that has worked
     room: int = _SMALLEST_ROOM_FOR_REPLY  # What to keep free for a reply
+    has_tried_more_room: bool = False
     family: str | None = None
 
 
@@ -105,8 +107,9 @@ class OllamaBackend(HttpBackend[ChatOllama]):
 
     output_limit = "max_tokens or num_ctx"
 
-    _before_growing: _Learned | None = None  # Until the server has accepted the larger context
-    _has_users_limit = False  # Of the latest request
+    # Of the latest request
+    _own_context: int | None = None  # The size that we asked for, unless the user has set one
+    _has_users_limit = False
 
     @property
     def url(self) -> str:
@@ -129,19 +132,20 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         needed = prompt_tokens + max(request.options.get("max_tokens", 0), self.model.__learned__.room)
         if needed > self._context_size():
             self._grow_context(_next_power_of_two(needed))
-        if not self.model.__learned__.context:
+        self._own_context = self.model.__learned__.context
+        if not self._own_context:
             return body
         return protocol.encode(self._with_grown_context(request))
 
     async def check(self, driver: Driver, request: Request, response: Response | None) -> None:
-        self._has_users_limit = _sets_context(request) or request.options.get("max_tokens", -1) > 0
-        if response is not None:
-            self._before_growing = None
+        self._has_users_limit = _sets_context(request) or _sets_output_limit(request)
+        if response is not None and self._own_context is not None:
+            self.model.__learned__ = self.model.__learned__._replace(accepted_context=self._own_context)
 
     def make_room(self, cut_reply: AIMessage) -> bool:
         """Thinking easily fills the smallest context. The room grows once, so a model that never ends is bounded."""
         usage = cut_reply.usage_metadata
-        if self._has_users_limit or usage is None or self.model.__learned__.room >= _ROOM_FOR_THINKING:
+        if self._has_users_limit or usage is None or self.model.__learned__.has_tried_more_room:
             return False
         if usage["total_tokens"] < _SMALLEST_ROOM_FOR_REPLY:  # No context is so small, so another limit has cut it
             return False
@@ -149,7 +153,7 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         if size <= max(usage["total_tokens"], self._context_size()):  # The server's own context is as large
             return False
         self._grow_context(size)
-        self.model.__learned__ = self.model.__learned__._replace(room=_ROOM_FOR_THINKING)
+        self.model.__learned__ = self.model.__learned__._replace(room=_ROOM_FOR_THINKING, has_tried_more_room=True)
         return True
 
     def amend(self, request: Request, error: ModelError) -> Request | None:
@@ -158,10 +162,15 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         if isinstance(error, ContextOverflowError) and can_grow:
             # Digits and some scripts take up to a token a byte, and the estimate was a third of that
             self._grow_context(4 * self._context_size())
+            self._own_context = self.model.__learned__.context
             return self._with_grown_context(request)
         # A size that did not help is not kept, or each refused prompt would multiply the memory that later ones ask for
-        if self._before_growing is not None:
-            self.model.__learned__ = self._before_growing
+        learned = self.model.__learned__
+        self.model.__learned__ = learned._replace(context=learned.accepted_context)
+        lacks_memory = error.status == 500 and learned.context > learned.accepted_context
+        if lacks_memory and learned.room > _SMALLEST_ROOM_FOR_REPLY:  # Better a reply that may be cut off than none
+            self.model.__learned__ = self.model.__learned__._replace(room=_SMALLEST_ROOM_FOR_REPLY)
+            return request
         return None
 
     def advice(self, kind: type[ModelError], reason: str) -> str:
@@ -188,8 +197,6 @@ class OllamaBackend(HttpBackend[ChatOllama]):
         return max(self.model.__learned__.context, SMALLEST_CONTEXT)
 
     def _grow_context(self, size: int) -> None:
-        if self._before_growing is None:
-            self._before_growing = self.model.__learned__
         self.model.__learned__ = self.model.__learned__._replace(context=min(size, LARGEST_CONTEXT))
 
     def _with_grown_context(self, request: Request) -> Request:
@@ -212,7 +219,16 @@ def _complete_address(short: str) -> str:
 
 
 def _sets_context(request: Request) -> bool:
+    return "num_ctx" in _model_options(request)
+
+
+def _sets_output_limit(request: Request) -> bool:
+    options = _model_options(request)
+    limit: int = options.get("num_predict") or options.get("max_tokens") or -1
+    return limit > 0
+
+
+def _model_options(request: Request) -> Options:
+    """Programs give Ollama's options in three places."""
     options = request.options
-    if "num_ctx" in options or "num_ctx" in options.get("options", ()):
-        return True
-    return "num_ctx" in options.get("extra_body", {}).get("options", ())
+    return {**options.get("options", {}), **options, **options.get("extra_body", {}).get("options", {})}

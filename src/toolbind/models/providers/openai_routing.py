@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolbind.models.backend import Options
 from toolbind.models.profiles import Profile
-from toolbind.models.tuning import has_effect
+from toolbind.models.tuning import has_effect, has_no_reasoning
 
 CHAT_ONLY = frozenset(("stop", "seed", "n", "frequency_penalty", "presence_penalty", "logit_bias", "modalities"))
 RESPONSES_ONLY = frozenset(("reasoning", "include", "truncation", "context_management", "previous_response_id"))
@@ -14,7 +14,7 @@ def goes_to_responses(profile: Profile, options: Options, has_tools: bool) -> bo
     """What the model needs comes first, then what only one of the APIs has, then the server's preference."""
     if profile.needs_responses == "always" or options.get("use_previous_response_id"):
         return True
-    if profile.needs_responses == "for_tools" and has_tools:
+    if profile.needs_responses == "for_tools" and has_tools and not has_no_reasoning(options):
         return True
     if profile.has_responses and (has_hosted_tools(options) or not RESPONSES_ONLY.isdisjoint(options)):
         return True

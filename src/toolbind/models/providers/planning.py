@@ -60,7 +60,7 @@ class Planner:
         options = learner.without_learned(options, protocol.LABEL)
         self.own_stops = () if "stop" in options else wanted.options.get("stop", ())
 
-        wanted.source = f"{protocol.LABEL} {profile.provider} {self._host}"  # Stored with replies, so it never changes
+        wanted.source = f"{protocol.LABEL} {profile.provider} {self._host}"  # Threads store it, so its form is fixed
         name = provider.wire_name(wanted.model)
         request = Request(name, wanted.messages, options, wanted.stream, profile, wanted.source, wanted.replay)
         return Plan(request, protocol, path)

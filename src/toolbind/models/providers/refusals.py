@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from toolbind.errors import ModelError, ModelNotFoundError
 from toolbind.models.backend import Options
@@ -16,17 +17,19 @@ _NOT_TAKEN = (
     r"unsupported|(not|n't) (currently |be )?(support|enabled|allowed|permitted|available|compatible|accept)"
     r"|(unknown|unrecognized|unexpected|extra) (request |keyword )?(param|argument|field|name|key|input)|deprecated"
     r"|incompatible|(cannot|can't|may not|must not) (both )?be (specified|set|used|enabled)|mutually exclusive"
-    r"|may only be|only \S+ is allowed|(be|or) unset"
+    r"|may only be|only \S+ is allowed|(be|or) unset|must be 1 when|no endpoints found that support"
 )
 _OUT_OF_RANGE = r"\brange\b|\bbetween\b|(below|above) (the )?(minimum|maximum)"  # The caller's mistake
 _OF_THE_VALUE = (
     r"unsupported.value|supported (values|levels)|not support [-\d]|only the default|may only be|only \S+ is"
 )
+_WHAT_IS_TAKEN = r"(?i)expected one of|\b(supported|allowed|valid) (param|field|argument)\w*( are|:)"  # A list follows
 _OF_THE_CONTENT = r"(tools|messages|input|response_format|text\.format)\b"  # As a `param`
 
 _NAMES_RESPONSES = (
     r"(use|using|only (supported|available) (in|on|with|via|through)) (the )?\W?(/?(v1)?/responses|responses api)"
-    r"|chatCompletion operation does not work"
+    r"|chatCompletion operation does not work|requested operation is unsupported"
+    r"|not (supported in|accessible via) the /?(v1/)?chat/completions endpoint"
 )
 _NAMES_CHAT = (
     r"(use|only (supported|available) (in|on|with|via|through)) (the )?\W?/?(v1/)?chat.completions"
@@ -89,8 +92,7 @@ def lesson_in(refusal: Failure, learner: Learner, may_change_api: bool) -> Lesso
     """What to try after the learner's latest attempt was refused."""
     lesson = _other_api(refusal, learner) if may_change_api else None
     # A model that needs another API names an option too, but to drop that would change the reply
-    is_about_the_request = refusal.status in (400, 422) and refusal.kind is ModelError
-    if lesson is None and is_about_the_request and not names_responses(refusal.reason):
+    if lesson is None and _is_about_the_request(refusal) and not names_responses(refusal.reason):
         lesson = _rewrite(refusal, learner) or _omission(refusal, learner)
     if lesson is None:
         return None
@@ -100,6 +102,12 @@ def lesson_in(refusal: Failure, learner: Learner, may_change_api: bool) -> Lesso
 def names_responses(reason: str) -> bool:
     """Whether a refusal says to use OpenAI's Responses API."""
     return _mentions(_NAMES_RESPONSES, reason)
+
+
+def _is_about_the_request(refusal: Failure) -> bool:
+    if refusal.status == 404:  # OpenRouter's, if none of its providers takes an option
+        return _mentions("no endpoints found that support", refusal.reason)
+    return refusal.status in (400, 422) and refusal.kind is ModelError
 
 
 def _other_api(refusal: Failure, learner: Learner) -> Lesson | None:
@@ -153,19 +161,32 @@ def _omission(refusal: Failure, learner: Learner) -> Lesson | None:
     if re.match(_OF_THE_CONTENT, refusal.param):  # A schema, say, can have a property called "temperature"
         return None
     sent = learner.sent
-    in_words = _options_named_in(refusal.reason, sent)
+    complaint = re.split(_WHAT_IS_TAKEN, refusal.reason)[0]
+    in_words = _options_named_in(complaint, sent)
     named = _options_named_in(refusal.param, sent) or in_words
     if not named:
         return None
     name = named[0]
-    quotes_value = isinstance(sent[name], str) and _mentions(rf"['\"`]{re.escape(sent[name])}['\"`]", words)
+    if name == "reasoning" and learner.protocol == "chat":  # It is the API that lacks it, and the model may well think
+        return None
     value = None
-    if name == "tool_choice" or quotes_value or _mentions(_OF_THE_VALUE, words):
+    if name == "tool_choice" or _names_the_value(words, sent[name]):
         if name in EFFORT_OPTIONS:
             return None
         value = value_of(name, sent)
-    omission = Omission(name, learner.circumstances(), value, frozenset(in_words) - {name})
-    return Lesson(name, left_out(name), omission=omission, drops_option=True)
+    beside = set(in_words) - {name}
+    if "tools" in sent and _mentions(r"\btools\b", complaint):
+        beside.add("tools")
+    omission = Omission(name, learner.circumstances(), value, frozenset(beside))
+    return Lesson(name, left_out(name, sent[name]), omission=omission, drops_option=True)
+
+
+def _names_the_value(words: str, value: object) -> bool:
+    if isinstance(value, Mapping):  # `reasoning`
+        value = value.get("effort")
+    if isinstance(value, str) and _mentions(rf"(?<![a-z]){re.escape(value)}(?![a-z])", words):
+        return True
+    return _mentions(_OF_THE_VALUE, words)
 
 
 def _options_named_in(words: str, sent: Options) -> list[str]:

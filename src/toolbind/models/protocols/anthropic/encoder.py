@@ -91,6 +91,8 @@ def _default_max_tokens(request: Request) -> int:
 
 def _take_tool_choice(settings: JsonObject, request: Request) -> JsonObject | None:
     choice = settings.pop("tool_choice", None)
+    if choice in request.tools.hosted and request.messages and "resume" in request.replay_of(request.messages[-1]):
+        choice = None  # It was used before the pause, and would else be forced again and again
     one_call_only = settings.pop("parallel_tool_calls", None) is False
     tool_choice: JsonObject
     if choice in request.tools.by_name:

@@ -154,6 +154,8 @@ class Decoder(BaseDecoder):
         native = choice.get("native_finish_reason")
         if is_bad_ending(native):  # A router may say "tool_calls" though the model was cut off
             self.finish_reason = self.meaning_of(str(native))
+            if self.finish_reason != "length":  # Errors quote the word
+                self.provider_finish_reason = native
 
 
 def _keep_signature(call: PartialCall, entry: JsonObject) -> None:

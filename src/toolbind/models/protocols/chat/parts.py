@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from toolbind.messages.types import Content
-from toolbind.models.profiles import Profile
+from toolbind.models.profiles import OPENAI, Profile
 from toolbind.models.protocols.content import Media, Text
 from toolbind.models.protocols.media_types import PDF
 from toolbind.models.protocols.translation import (
-    OPENAI_PROVIDERS,
     Translated,
     Translator,
     Unsupported,
@@ -42,7 +41,7 @@ def result_parts(content: Content, profile: Profile) -> tuple[str, list[JsonObje
 
 
 def _translator(profile: Profile) -> Translator:
-    if profile.provider in OPENAI_PROVIDERS:
+    if profile.provider in OPENAI:
         return _OpenAI(profile)
     if profile.provider == "mistralai":
         return _Mistral(profile)

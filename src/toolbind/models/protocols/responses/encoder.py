@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -24,10 +25,20 @@ _ALLOWED_ID = re.compile(".{1,64}")
 
 
 def encode(request: Request) -> bytes:
+    if "extra_body" in request.options:
+        request = _without_chat_names_in_extra_body(request)
     custom_calls = _custom_calls(request)
     variant = (request.profile.audio_in_results, *custom_calls)
     items = request.encoded_messages(partial(_items, custom_calls), variant)
     return request.body(_settings(request), input=json_array(items), tools=request.encoded_tools(_tools))
+
+
+def _without_chat_names_in_extra_body(request: Request) -> Request:
+    """The program may have been written for Chat Completions, and a lenient gateway would ignore its limits."""
+    extra_body = dict(request.options["extra_body"])
+    limits = take(extra_body, "max_tokens", "max_completion_tokens", "reasoning_effort", "response_format")
+    rename(limits, "max_completion_tokens", "max_tokens")
+    return replace(request, options={**request.options, **limits, "extra_body": extra_body})
 
 
 def _custom_calls(request: Request) -> CallIds:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from toolbind.messages.types import Content
-from toolbind.models.profiles import Profile
+from toolbind.models.profiles import OPENAI, Profile
 from toolbind.models.protocols.content import Media, Text
 from toolbind.models.protocols.translation import (
-    OPENAI_PROVIDERS,
     Translated,
     Translator,
     Unsupported,
@@ -47,7 +46,7 @@ class _Responses(Translator):
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
-        self._is_openai = profile.provider in OPENAI_PROVIDERS
+        self._is_openai = profile.provider in OPENAI
 
     def text(self, part: Text) -> JsonObject:
         return {"type": "input_text", "text": part.text, **pick(part.fields, "prompt_cache_breakpoint")}
