@@ -18,13 +18,14 @@ from toolbind.agents.model_node import ModelLike, ModelNode
 from toolbind.agents.routing import Route, round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
 from toolbind.control import END, START
-from toolbind.engine.program import Checkpointer, NodeNames
+from toolbind.engine.program import UNNAMED, Checkpointer, NodeNames
 from toolbind.engine.state import hints_of, record_type
 from toolbind.errors import GraphDefinitionError
 from toolbind.graph.builder import StateGraph
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.messages.pairing import last_round
 from toolbind.messages.types import SystemMessage
+from toolbind.runtime.adapter import adapter, is_langchains
 from toolbind.runtime.context import Context, Store
 from toolbind.tools.convert import ToolOrSchema, check_tool_list
 
@@ -49,6 +50,7 @@ def create_agent(
 
     No prompt is added. `system_prompt` is sent exactly as given.
     """
+    middleware = [_adopted(each) for each in middleware]
     for each in middleware:
         if not isinstance(each, AgentMiddleware):
             raise GraphDefinitionError(f"{each!r} is not middleware. Pass an instance, or use a hook's decorator.")
@@ -75,8 +77,15 @@ def create_agent(
         debug=debug,
         name=name or "agent",
     )
+    agent.program.run_name = name or UNNAMED
     agent.program.instructions = instructions_in(system_prompt)
     return agent
+
+
+def _adopted(middleware: object) -> Any:
+    if isinstance(middleware, AgentMiddleware) or not is_langchains(middleware):
+        return middleware
+    return adapter("middleware").WithTheirMessages(middleware)
 
 
 def instructions_in(prompt: object) -> str:

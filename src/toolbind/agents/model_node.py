@@ -14,6 +14,7 @@ from toolbind.messages.cache import Latest
 from toolbind.messages.types import AIMessage, SystemMessage
 from toolbind.models.empty_replies import expecting_an_answer
 from toolbind.models.ways import Way, Ways
+from toolbind.runtime.adapter import adapter, is_langchains
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Runtime
 from toolbind.runtime.runnable import Invocable, Runnable
@@ -34,6 +35,8 @@ def to_model(model: ModelLike) -> BaseChatModel:
         from toolbind.models.providers.presets import init_chat_model
 
         return init_chat_model(model)
+    if is_langchains(model):
+        model = adapter("adoption").from_langchain(model)
     if not hasattr(model, "invoke"):
         raise TypeError(f'The model must be a chat model or a name such as "ollama:llama3.2", not {model!r:.80}.')
     return cast("BaseChatModel", model)  # A wrapper has the methods that an agent needs

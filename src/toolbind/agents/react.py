@@ -13,7 +13,7 @@ from toolbind.agents.routing import Route, round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START
-from toolbind.engine.program import Action, Checkpointer, NodeNames
+from toolbind.engine.program import UNNAMED, Action, Checkpointer, NodeNames
 from toolbind.engine.state import hints_of, record_type
 from toolbind.engine.task import current_task
 from toolbind.errors import GraphDefinitionError
@@ -98,6 +98,7 @@ def create_react_agent(
         debug=debug,
         name=name or "agent",
     )
+    compiled.program.run_name = name or UNNAMED
     compiled.program.instructions = instructions_in(prompt)
     return compiled
 
@@ -170,7 +171,7 @@ class _AgentNode(Runnable[object, object]):
 
     async def model_for(self, driver: Driver, state: object, *, with_tools: bool) -> Any:
         if self.is_model_chosen_each_turn:
-            return await driver.call(self.model, state, get_runtime())
+            return to_model(await driver.call(self.model, state, get_runtime()))
         return self.model_with_tools if with_tools else self.model
 
     async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> object:

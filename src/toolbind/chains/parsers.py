@@ -7,6 +7,8 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from toolbind.concurrency.drivers import Driver
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.config import Config
+from toolbind.runtime.invocations import observable, step_of
+from toolbind.runtime.observe import is_watched
 from toolbind.runtime.runnable import Runnable
 
 
@@ -16,12 +18,16 @@ class StrOutputParser(Runnable[str | BaseMessage, str]):
     def parse(self, text: str) -> str:
         return text
 
+    @observable("parser")
     async def __invoke__(self, driver: Driver, input: str | BaseMessage, config: Config, **kwargs: object) -> str:
         return self.parse(_text_of(input))
 
-    async def __transform__(
-        self, driver: Driver, chunks: AsyncIterator[object], config: Config
-    ) -> AsyncGenerator[str, None]:
+    def __transform__(self, driver: Driver, chunks: AsyncIterator[object], config: Config) -> AsyncGenerator[str, None]:
+        if not is_watched(config):
+            return self.__texts(chunks)
+        return step_of(self, driver, None, config, "parser").over(lambda: self.__texts(chunks))
+
+    async def __texts(self, chunks: AsyncIterator[object]) -> AsyncGenerator[str, None]:
         async for chunk in chunks:
             text = self.parse(_text_of(chunk))
             if text:

@@ -13,6 +13,7 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.messages.convert import MessageLike, convert_to_messages, to_message
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.config import Config
+from toolbind.runtime.invocations import observable
 from toolbind.runtime.runnable import Runnable
 
 
@@ -88,6 +89,7 @@ class BasePromptTemplate(Runnable[Any, Value]):
     def format(self, /, **values: object) -> str:
         return self.format_prompt(**values).to_string()
 
+    @observable("prompt")
     async def __invoke__(self, driver: Driver, input: object, config: Config, **kwargs: object) -> Value:
         if isinstance(input, Mapping):
             return self.format_prompt(**input)

@@ -13,8 +13,8 @@ from toolbind.journal.thread import Checkpoint
 from toolbind.journal.writer import Writer
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.context import Runtime, Store, discard
+from toolbind.runtime.invocations import GraphRun
 from toolbind.runtime.ledger import Ledger
-from toolbind.runtime.observe import GraphRun
 from toolbind.runtime.scope import Scope
 from toolbind.util.values import new_id
 

@@ -19,6 +19,8 @@ from toolbind.runtime.context import Store
 from toolbind.runtime.runnable import unbound
 from toolbind.tools.toolset import ToolRunner, ToolSet
 
+UNNAMED = "LangGraph"  # Programs and dashboards look for this name among events and spans
+
 Target: TypeAlias = str | Send
 Action: TypeAlias = Callable[[Driver, Any], Work[Any]]
 NodeNames: TypeAlias = Sequence[str] | str | None
@@ -34,6 +36,7 @@ class Branch:
     shape: Shape
     paths: dict[Any, str] | None
     is_strict: bool  # False where the paths serve only the drawing
+    name: str | None = None  # For observers. The routers of toolbind's own agents have none
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -108,6 +111,8 @@ class Program:
     output: Shape
     context_schema: type | None
     breakpoints: Breakpoints
+    run_name: str = UNNAMED  # What callbacks and events call it
+    involves_langchain: bool = False  # Whether LangChain's code runs in its nodes, and needs the config
     instructions: str = ""  # An agent's system prompt, which may be all that tells it from another
     _knows_types: bool = False
 

@@ -22,7 +22,10 @@ from toolbind.engine.tracebacks import without_plumbing
 from toolbind.journal.journal import check_thread_id
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.writer import Writer
-from toolbind.runtime.observe import GraphRun, observed
+from toolbind.runtime.adapter import is_langchain_loaded
+from toolbind.runtime.config import merge_configs
+from toolbind.runtime.invocations import GraphRun
+from toolbind.runtime.observe import is_watched
 
 
 class Run:
@@ -37,6 +40,7 @@ class Run:
             )
         self.interrupts: list[Interrupt] = []
         self.was_stopped = False
+        self.activity: GraphRun | None = None  # Set while anybody observes the run
         self._values: Values = {}
         self._graph = graph
         self._options = options
@@ -71,15 +75,47 @@ class Run:
                     release()
                 raise
 
-    async def _execute(
+    def _execute(
         self, driver: Driver, context: RunContext, input: object, start: Start | None = None
     ) -> AsyncGenerator[Event, None]:
         """A subgraph comes with its `start`, and writes through its caller's writer."""
+        if _involves_langchain(context) or is_watched(context.config):
+            return self._watched_steps(driver, context, input, start)
+        return self._steps(driver, context, input, start)
+
+    async def _watched_steps(
+        self, driver: Driver, context: RunContext, input: object, start: Start | None
+    ) -> AsyncGenerator[Event, None]:
+        program = context.program
+        thread_id = context.config["configurable"].get("thread_id")
+        activity = GraphRun(
+            name=program.name,
+            thread_id=thread_id and str(thread_id),
+            plain_metadata={key: context.metadata[key] for key in context.metadata.keys() & context.config["metadata"]},
+            input=input,
+            config=merge_configs({"run_name": program.run_name, "metadata": context.metadata}, context.config),
+            is_async=driver.is_async,
+            involves_langchain=_involves_langchain(context),
+        )
+        await activity.begin()
+        self.activity = activity
+        context.activity = activity
+        context.config = {**activity.config, "metadata": context.config["metadata"]}
+        try:
+            async with aclosing(self._steps(driver, context, input, start)) as step_events:
+                async for event in step_events:
+                    yield event
+        except BaseException as error:
+            await activity.end(error)
+            raise
+        activity.output = self.output
+        await activity.end()
+
+    async def _steps(
+        self, driver: Driver, context: RunContext, input: object, start: Start | None
+    ) -> AsyncGenerator[Event, None]:
         writer = None
         failure = None
-        if observed():
-            thread_id = context.config["configurable"].get("thread_id")
-            context.activity = GraphRun(name=context.program.name, thread_id=thread_id and str(thread_id)).start()
         try:
             if start is None and self._graph.checkpointer:
                 writer = await self._open_writer(driver)
@@ -98,8 +134,6 @@ class Run:
             context.is_over = True
             if writer:
                 await writer.close(driver)
-            if context.activity:
-                context.activity.finish(failure)
         # The thread is free before the last events, so that whoever sees a pause can resume at once
         while context.sink and context.sink.items:
             yield context.sink.items.popleft()
@@ -143,3 +177,8 @@ class Run:
             if values is not None:
                 self._values = values
                 events.show_values(progress.run, values)
+
+
+def _involves_langchain(context: RunContext) -> bool:
+    """A node may call a model of LangChain's, whose tokens belong in the stream."""
+    return context.program.involves_langchain or ("messages" in context.broadcast.modes and is_langchain_loaded())

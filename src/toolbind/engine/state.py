@@ -121,7 +121,7 @@ class Channels:
         reducers = [marker for marker in markers if callable(marker) and not isinstance(marker, type)]
         if not reducers:
             return
-        reducer = reducers[-1]
+        reducer = getattr(reducers[-1], "__reducer__", reducers[-1])  # `toolbind.langchain.add_messages` names ours
         # A postponed hint makes a new lambda each time it is read
         if self.reducers.setdefault(key, reducer) is not reducer and "<lambda>" not in repr(reducer):
             raise GraphDefinitionError(f"The state key {key!r} is declared with two different reducers.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from toolbind.concurrency.drivers import Driver
+from toolbind.concurrency.drivers import Driver, Work
 from toolbind.control import END, START, Command, GraphInterrupt, Interrupt, ParentCommand, Send
 from toolbind.engine.context import RunContext, Step
 from toolbind.engine.handoffs import joint_output
@@ -16,11 +16,13 @@ from toolbind.engine.state import Values, Writes
 from toolbind.engine.task_ids import first_name_of, slot_of, task_id, task_ns, task_path
 from toolbind.errors import InvalidUpdateError, did_you_mean
 from toolbind.messages.types import BaseMessage
-from toolbind.runtime.config import RunnableConfig
+from toolbind.runtime.config import RunnableConfig, merge_configs
 from toolbind.runtime.context import Runtime
+from toolbind.runtime.invocations import FIRST_STEP, Invocation, NodeRun
 from toolbind.runtime.ledger import Ledger, RunLedger
-from toolbind.runtime.observe import NodeRun
-from toolbind.runtime.scope import Scope, current_scope, require_scope
+from toolbind.runtime.scope import Scope, current_scope, ensure_config, require_scope
+
+_HIDDEN = "langsmith:hidden"  # The tag by which tracers fold a span away
 
 
 class SeparateUpdates(list[object]):
@@ -130,16 +132,18 @@ class Task:
             scope = Scope(self, outer=self.run.caller)
             token = current_scope.set(scope)
             try:
-                if self.run.activity is None or self.node.name == START:
-                    return await self._attempt(driver, scope)
-                with NodeRun(name=self.node.name, step=self.step.number, parent=self.run.activity):
-                    return await self._attempt(driver, scope)
+                self.state = self.read_input()
+                if self.run.activity is None:
+                    await self._attempt(driver, scope)
+                else:
+                    await self._watched_attempt(driver, scope, self.run.activity)
+                return
             except GraphInterrupt as pause:
                 if self.must_restart:
                     self.must_restart = False
                     continue
                 self.interrupts = pause.interrupts
-                return None
+                return
             except Exception as error:
                 self.failures += 1
                 self.was_paused = False
@@ -150,14 +154,39 @@ class Task:
                 current_scope.reset(token)
             await driver.sleep(policy.delay(self.failures))
 
-    async def _attempt(self, driver: Driver, scope: Scope) -> None:
-        self.state = self.read_input()
+    async def _watched_attempt(self, driver: Driver, scope: Scope, graph: Invocation) -> None:
+        tags = [f"graph:step:{self.step.number}"]
+        if self.node.name == START:
+            if not any(branch.name for branch in self.node.branches):
+                with graph.as_parent():
+                    await self._attempt(driver, scope)
+                return
+            self._config = merge_configs(self.config, {"tags": [_HIDDEN]})
+        name = self.node.name
+        run = NodeRun(
+            name=name,
+            step=self.step.number,
+            input=self.state,
+            config=self.config,
+            is_async=driver.is_async,
+            own_tags=tags,
+            parent=graph,
+        )
+
+        def attempt() -> Work[object]:
+            scope.hand_on(run.config)
+            return self._attempt(driver, scope)
+
+        await run.around(attempt, FIRST_STEP)
+
+    async def _attempt(self, driver: Driver, scope: Scope) -> object:
         try:
             output = await scope.as_parent(driver, self.node.action(driver, self.state))
         except ParentCommand as signal:
             output = joint_output(self.run.program.channels, self.node.name, signal.commands)
         await self.finish_with(driver, output)
         scope.has_returned = True
+        return output
 
     async def finish_with(self, driver: Driver, output: object) -> None:
         """Take `output` as what the node returned, and ask its routers where to go."""
@@ -166,9 +195,22 @@ class Task:
             self.values_after = self.run.program.channels.apply(self.step.values, writes)
             for branch in self.node.branches:
                 view = branch.shape.view(self.values_after, self.step.remaining)
-                targets += self._follow(branch, await branch.router(driver, view))
+                if self.run.activity and branch.name:
+                    chosen = await self._watched_route(driver, branch, view)
+                else:
+                    chosen = await branch.router(driver, view)
+                targets += self._follow(branch, chosen)
         self.writes = writes
         self.targets = targets
+
+    def _watched_route(self, driver: Driver, branch: Branch, view: object) -> Work[object]:
+        # LangGraph numbers a node's routers after its function and its writes
+        number = self.node.branches.index(branch) + (2 if self.node.name == START else 3)
+        tags = [f"seq:step:{number}"]
+        run = Invocation(
+            name=str(branch.name), input=view, config=ensure_config(), is_async=driver.is_async, own_tags=tags
+        )
+        return run.around(lambda: branch.router(driver, view))
 
     def finish_as_recorded(self, writes: Writes, targets: list[Target]) -> None:
         self.writes = writes

@@ -106,3 +106,11 @@ def declared_destinations(source: object) -> list[str]:
     commands = [each for each in (returned, *get_args(returned)) if get_origin(each) is Command]
     literals = [arg for command in commands for arg in get_args(command) if get_origin(arg) is Literal]
     return [name for literal in literals for name in get_args(literal)]
+
+
+def router_name(router: object) -> str | None:
+    """What observers call a router. A runnable speaks for itself."""
+    if hasattr(router, "invoke"):
+        return None
+    name = getattr(router, "__name__", "<lambda>")
+    return "Unnamed" if name == "<lambda>" else name

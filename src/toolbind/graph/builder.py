@@ -9,12 +9,20 @@ from typing import Any, Generic, Self, TypeAlias
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import END, START, RetryPolicy
-from toolbind.engine.program import Branch, Breakpoints, Checkpointer, Join, Node, NodeNames, Program
+from toolbind.engine.program import UNNAMED, Branch, Breakpoints, Checkpointer, Join, Node, NodeNames, Program
 from toolbind.engine.state import Channels, Shape
 from toolbind.errors import GraphDefinitionError, did_you_mean
-from toolbind.graph.actions import NodeLike, declared_destinations, declared_input, declared_routes, to_action
+from toolbind.graph.actions import (
+    NodeLike,
+    declared_destinations,
+    declared_input,
+    declared_routes,
+    router_name,
+    to_action,
+)
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.graph.signatures import Input, Output, State
+from toolbind.runtime.adapter import is_langchains
 from toolbind.runtime.context import Context, Store
 
 PathMap: TypeAlias = Mapping[Any, str] | Sequence[str]
@@ -140,7 +148,8 @@ class StateGraph(Generic[State, Context, Input, Output]):
         elif path_map is not None:
             paths = {name: name for name in path_map}
         router = to_action(path, f"The router after {source!r}")
-        self.__branches.append((source, Branch(router, self.shapes.read_by(path), paths, is_strict)))
+        name = None if isinstance(path_map, DrawnPaths) else router_name(path)
+        self.__branches.append((source, Branch(router, self.shapes.read_by(path), paths, is_strict, name)))
         return self
 
     def add_sequence(self, nodes: Sequence[NodeLike | tuple[str, NodeLike]]) -> Self:
@@ -189,6 +198,8 @@ class StateGraph(Generic[State, Context, Input, Output]):
             nodes[start].branches.append(branch)
         program = Program(
             name=name or "graph",
+            run_name=name or UNNAMED,
+            involves_langchain=any(is_langchains(node.source) for node in nodes.values()),
             nodes=nodes,
             joins={f"{'+'.join(sorted(join.sources))}:{join.target}": join for join in self.__joins},
             channels=Channels(self.shapes.by_schema.values()),

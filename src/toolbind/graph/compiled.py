@@ -19,6 +19,7 @@ from toolbind.graph.signatures import GraphSignatures, Input, Output, State
 from toolbind.graph.subgraphs import subgraph_in
 from toolbind.graph.threads import HistoryOptions, Threads
 from toolbind.journal.saver import BaseCheckpointSaver
+from toolbind.runtime.adapter import is_langchains
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
 from toolbind.runtime.context import Context, Store
 from toolbind.runtime.runnable import Stream
@@ -38,7 +39,7 @@ class CompiledStateGraph(GraphSignatures[State, Context, Input, Output], Compile
         self, builder: Any, program: Program, checkpointer: Checkpointer, store: Store | None, debug: bool
     ) -> None:
         if not isinstance(checkpointer, BaseCheckpointSaver | bool | None):
-            raise GraphDefinitionError(f"checkpointer must be a saver, such as InMemorySaver(), not {checkpointer!r}.")
+            raise GraphDefinitionError(_not_a_saver(checkpointer))
         super().__init__(program, checkpointer, store)
         self.builder = builder
         self.name = program.name
@@ -93,7 +94,10 @@ class CompiledStateGraph(GraphSignatures[State, Context, Input, Output], Compile
             async for event in events:
                 if debug:
                     _print_event(event)
-                yield wanted.show(event)
+                chunk = wanted.show(event)
+                if this_run.activity:
+                    await this_run.activity.chunk(chunk)
+                yield chunk
 
     def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         """The thread's latest snapshot, or the one that the config's `checkpoint_id` names."""
@@ -130,11 +134,24 @@ class CompiledStateGraph(GraphSignatures[State, Context, Input, Output], Compile
 
         return outline(self.program, xray)
 
+    def __plain__(self) -> CompiledStateGraph[Any]:
+        """The same graph, taking and giving toolbind's messages. One from `toolbind.langchain` gives LangChain's."""
+        return self
+
     def _repr_svg_(self) -> str:
         return self.get_graph().draw_svg()
 
     def __repr__(self) -> str:
         return f"<CompiledStateGraph {self.name!r}: {', '.join(list(self.program.nodes)[1:])}>"
+
+
+def _not_a_saver(given: object) -> str:
+    if is_langchains(given):
+        return (
+            f"{type(given).__name__} is LangGraph's, and threads are kept in toolbind's own format. Use toolbind's "
+            "InMemorySaver, SqliteSaver or PostgresSaver. `toolbind threads import` brings stored threads over."
+        )
+    return f"checkpointer must be a saver, such as InMemorySaver(), not {given!r}."
 
 
 def _run_options(

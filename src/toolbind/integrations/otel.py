@@ -9,11 +9,12 @@ from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from toolbind import __version__
-from toolbind.control import GraphSignal
+from toolbind.control import START, GraphSignal
 from toolbind.errors import require
 from toolbind.integrations.otel_messages import input_messages, output_messages, system_instructions
 from toolbind.messages.types import AIMessage, ToolMessage, UsageMetadata
-from toolbind.runtime.observe import Activity, Exchange, GraphRun, NodeRun, Observer, ToolRun, process_observers
+from toolbind.runtime.invocations import GraphRun, NodeRun, ToolRun
+from toolbind.runtime.observe import Activity, Exchange, Observer, process_observers
 from toolbind.util.values import to_json
 
 if TYPE_CHECKING:
@@ -88,6 +89,8 @@ class Tracing(Observer):
         self.disable()
 
     def started(self, activity: Activity) -> None:
+        if not isinstance(activity, GraphRun | NodeRun | ToolRun | Exchange) or _is_start(activity):
+            return
         name, attributes = _name_and_attributes(activity)
         kind = self._trace.SpanKind.INTERNAL
         if isinstance(activity, Exchange) and activity.url:
@@ -102,9 +105,10 @@ class Tracing(Observer):
 
     def _parent_context(self, activity: Activity) -> Context | None:
         """`None` stands for the current context."""
-        if activity.parent is None:
-            return None
-        parent = self._spans.get(activity.parent)
+        above = activity.parent
+        while above is not None and above not in self._spans:  # A turn or a chain's step has no span
+            above = above.parent
+        parent = self._spans[above] if above else None
         # A parent that was made current needs no help, and the program may have opened a span of its own inside it
         if parent is None or parent.token is not None:
             return None
@@ -112,6 +116,8 @@ class Tracing(Observer):
         return context
 
     def finished(self, activity: Activity) -> None:
+        if activity not in self._spans:
+            return
         span, token = self._spans[activity]
         if token is not None:
             self._context.detach(token)
@@ -135,13 +141,19 @@ class Tracing(Observer):
         span.set_status(self._trace.StatusCode.ERROR, description)
 
 
-def _name_and_attributes(activity: Activity) -> tuple[str, dict[str, Value]]:
+def _is_start(activity: Activity) -> bool:
+    return isinstance(activity, NodeRun) and activity.name == START
+
+
+def _name_and_attributes(activity: GraphRun | NodeRun | ToolRun | Exchange) -> tuple[str, dict[str, Value]]:
     """A span's name, and what is known when it starts."""
     if isinstance(activity, GraphRun):
         return f"invoke_agent {activity.name}", {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": activity.name,
             "gen_ai.conversation.id": activity.thread_id,
+            "toolbind.tags": activity.tags or None,
+            **_metadata_attributes(activity),
         }
     if isinstance(activity, ToolRun):
         return f"execute_tool {activity.name}", {
@@ -157,9 +169,15 @@ def _name_and_attributes(activity: Activity) -> tuple[str, dict[str, Value]]:
             "gen_ai.request.model": activity.model,
             "server.address": urlsplit(activity.url or "").hostname,
         }
-    if isinstance(activity, NodeRun):
-        return f"node {activity.name}", {"toolbind.node.name": activity.name, "toolbind.node.step": activity.step}
-    return type(activity).__name__, {}
+    return f"node {activity.name}", {"toolbind.node.name": activity.name, "toolbind.node.step": activity.step}
+
+
+def _metadata_attributes(run: GraphRun) -> dict[str, Value]:
+    """`user_id` and `session_id` also go under the conventions' names, by which back ends group traces."""
+    attributes: dict[str, Value] = {f"toolbind.metadata.{key}": value for key, value in run.plain_metadata.items()}
+    for key in run.plain_metadata.keys() & {"user_id", "session_id"}:
+        attributes[key.replace("_", ".")] = str(run.plain_metadata[key])
+    return attributes
 
 
 def _outcome_attributes(activity: Activity, with_content: bool) -> Iterator[Attribute]:
@@ -170,7 +188,7 @@ def _outcome_attributes(activity: Activity, with_content: bool) -> Iterator[Attr
 
 
 def _tool_content(run: ToolRun) -> Iterator[Attribute]:
-    yield "gen_ai.tool.call.arguments", to_json(run.args)
+    yield "gen_ai.tool.call.arguments", to_json(run.input)
     if run.error is not None:
         return
     result = run.result

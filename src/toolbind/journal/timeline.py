@@ -22,7 +22,8 @@ from toolbind.journal.records import Record
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.writer import Writer
 from toolbind.messages.types import AIMessage, ToolMessage, UsageMetadata, all_calls
-from toolbind.runtime.observe import Activity, Exchange, Observer, ToolRun
+from toolbind.runtime.invocations import ToolRun
+from toolbind.runtime.observe import Activity, Exchange, Observer
 from toolbind.runtime.scope import current_scope, node_names_in
 from toolbind.util.values import to_json
 
@@ -73,7 +74,7 @@ class Timeline(Observer):
         self._entries[activity] = entry
 
     def finished(self, activity: Activity) -> None:
-        # A reply is read and repaired after its exchange has finished, so look again when its node or tool ends
+        # A reply is read and repaired after its exchange has finished, so look again when its turn ends
         for exchange in self._unread.pop(activity, ()):
             self._end(exchange)
         if isinstance(activity, Exchange | ToolRun) and activity in self._entries:
@@ -147,7 +148,7 @@ def _groups(positions: list[int]) -> Iterator[list[int]]:
 
 def _beginning(activity: Exchange | ToolRun, codec: Codec) -> dict[str, object]:
     if isinstance(activity, ToolRun):
-        return {"kind": "tool", "name": activity.name, "call_id": activity.call_id, "args": _summary(activity.args)}
+        return {"kind": "tool", "name": activity.name, "call_id": activity.call_id, "args": _summary(activity.input)}
     return {
         "kind": "model",
         "name": activity.model,

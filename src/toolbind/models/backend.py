@@ -80,6 +80,12 @@ class Backend(ABC):
         return None
 
 
+class RateLimiter(Protocol):
+    """Such as LangChain's. An async run awaits its `aacquire`, if it has one."""
+
+    def acquire(self, *, blocking: bool = True) -> object: ...
+
+
 class ChatModel(Protocol):
     """`BaseChatModel`, as the turn loop sees it."""
 
@@ -93,7 +99,12 @@ class ChatModel(Protocol):
     disable_streaming: bool | Literal["tool_calling"]
     tags: list[str] | None
     metadata: dict[str, Any] | None
+    callbacks: Any
+    rate_limiter: RateLimiter | None
+    __is_adopted__: bool
     __lacks_native_tools__: bool
     __profile__: Mapping[str, object]
 
     def __backend__(self) -> Backend: ...
+
+    def get_name(self) -> str: ...

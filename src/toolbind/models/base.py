@@ -10,7 +10,7 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.messages.chunks import AIMessageChunk
 from toolbind.messages.convert import ModelInput
 from toolbind.messages.types import AIMessage
-from toolbind.models.backend import Backend, Options, ToolModeName
+from toolbind.models.backend import Backend, Options, RateLimiter, ToolModeName
 from toolbind.models.custom import CustomBackend
 from toolbind.models.profile_attribute import NO_OVERRIDES, ProfileAttribute, set_overrides
 from toolbind.models.tool_choice import ToolChoice, read_tool_choice
@@ -44,11 +44,14 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
     name: str | None = None
     tags: list[str] | None = None
     metadata: dict[str, Any] | None = None
+    callbacks: Any = None  # LangChain's handlers
+    rate_limiter: RateLimiter | None = None
     if TYPE_CHECKING:
         profile: dict[str, Any] = {}
     else:
         profile = ProfileAttribute()
 
+    __is_adopted__ = False  # Whether it stands for one of LangChain's
     __profile__ = NO_OVERRIDES
     __lacks_native_tools__ = False  # Once it is known, `tool_mode="auto"` prompts
 

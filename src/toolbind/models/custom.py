@@ -68,7 +68,7 @@ class CustomBackend(Backend):
         return not (in_agent or is_from_a_real_model)
 
     async def request(self, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool) -> Parts:
-        exchange = self._start_exchange(messages, options) if observed() else None
+        exchange = start_exchange(type(self.model).__name__, self.model_name, messages, options)
         try:
             hook, yields_chunks = self._choose_hook(driver, stream)
             call = _with_arguments(self.model, hook, messages, options)
@@ -113,10 +113,14 @@ class CustomBackend(Backend):
             return async_hook or sync_hook
         return sync_hook or async_hook
 
-    def _start_exchange(self, messages: list[BaseMessage], options: Options) -> Exchange:
-        request = {"model": self.model_name, "messages": [to_role_dict(message) for message in messages], **options}
-        body = to_json(request).encode("utf-8", "backslashreplace")
-        return Exchange(provider=type(self.model).__name__, model=self.model_name, body=body).start()
+
+def start_exchange(provider: str, model: str, messages: list[BaseMessage], options: Options) -> Exchange | None:
+    """For a model whose requests are out of sight: what it was given, in the form of Chat Completions."""
+    if not observed():
+        return None
+    request = {"model": model, "messages": [to_role_dict(message) for message in messages], **options}
+    body = to_json(request).encode("utf-8", "backslashreplace")
+    return Exchange(provider=provider, model=model, body=body).start()
 
 
 async def ask_replaced_generate(
@@ -156,14 +160,20 @@ def _reply_in(result: object) -> AIMessage:
 async def _chunks_from(
     driver: Driver, source: Iterator[object] | AsyncIterator[object]
 ) -> AsyncIterator[AIMessageChunk]:
-    """What a stream hook yields, as chunks. The driver takes each step, so any hook serves sync and async callers."""
-    advance = _stepper(source)
-    while (item := await driver.call(advance)) is not _END:
+    """What a stream hook yields, as chunks."""
+    async for item in items_of(driver, source):
         message = to_message(getattr(item, "message", item))
         if isinstance(message, AIMessageChunk):
             yield message
         else:
             yield AIMessageChunk(**vars(message))
+
+
+async def items_of(driver: Driver, source: Iterator[object] | AsyncIterator[object]) -> AsyncIterator[Any]:
+    """The driver takes each step, so any source serves sync and async callers."""
+    advance = _stepper(source)
+    while (item := await driver.call(advance)) is not _END:
+        yield item
 
 
 def _stepper(source: Iterator[object] | AsyncIterator[object]) -> Callable[[], object]:

@@ -16,10 +16,10 @@ from contextlib import aclosing
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ToolsUnsupportedError
 from toolbind.messages.chunks import AIMessageChunk, SentSoFar, add_usage, live_chunk, restart_chunk
-from toolbind.messages.convert import ModelInput
+from toolbind.messages.convert import ModelInput, convert_to_messages
 from toolbind.messages.pairing import to_history
 from toolbind.messages.types import AIMessage, BaseMessage
-from toolbind.models.backend import Backend, ChatModel, Options, Parts
+from toolbind.models.backend import Backend, ChatModel, Options, Parts, RateLimiter
 from toolbind.models.custom import ask_replaced_generate
 from toolbind.models.empty_replies import EmptyReplies
 from toolbind.models.loops import why_stuck, without_calls
@@ -27,6 +27,8 @@ from toolbind.models.pauses import Pauses
 from toolbind.models.profiles import has_reliable_calls
 from toolbind.models.tool_choice import read_tool_choice
 from toolbind.runtime.config import Config, merge_configs
+from toolbind.runtime.invocations import ModelRun
+from toolbind.runtime.observe import is_watched
 from toolbind.runtime.scope import ensure_config, find_scope
 from toolbind.tool_modes import native
 from toolbind.tool_modes.turn import ToolMode, Turn
@@ -36,16 +38,58 @@ from toolbind.util.values import new_id
 _NO_TOOLS = ToolSchemas()
 
 
-async def run_turn(
+def run_turn(
     model: ChatModel, driver: Driver, input: ModelInput, config: Config, options: Options, *, as_chunks: bool
 ) -> AsyncGenerator[AIMessage, None]:
     """Yields the reply once, or else `as_chunks` whose sum is the reply."""
+    if model.callbacks or model.__is_adopted__ or is_watched(config):
+        return _watched_turn(model, driver, input, config, options, as_chunks)
+    return _turn(model, driver, input, config, options, as_chunks, None)
+
+
+async def _watched_turn(
+    model: ChatModel, driver: Driver, input: ModelInput, config: Config, options: Options, as_chunks: bool
+) -> AsyncGenerator[AIMessage, None]:
+    messages = convert_to_messages(input)
+    run = ModelRun(
+        name=model.get_name(),
+        input=messages,
+        config=merge_configs({"metadata": model.metadata}, ensure_config(config)),
+        own_callbacks=model.callbacks,
+        involves_langchain=model.__is_adopted__,
+        is_async=driver.is_async,
+        subject=model,
+        options=dict(options),
+    )
+    run.own_tags += model.tags or ()
+    await run.begin()
+    try:
+        async with aclosing(
+            run.as_parent_of(_turn(model, driver, messages, config, options, as_chunks, run))
+        ) as replies:
+            async for reply in replies:
+                yield reply
+    except BaseException as error:
+        await run.end(error)
+        raise
+    await run.end()
+
+
+async def _turn(
+    model: ChatModel,
+    driver: Driver,
+    input: ModelInput,
+    config: Config,
+    options: Options,
+    as_chunks: bool,
+    run: ModelRun | None,
+) -> AsyncGenerator[AIMessage, None]:
     messages = to_history(input)
     stuck = why_stuck(messages, model.max_repeats)
     if stuck and options.get("tools"):
         options["tool_choice"] = "none"
     send_to_graph = _graph_stream(model, config)
-    wants_stream = options.pop("stream", model.streaming) or as_chunks or send_to_graph
+    wants_stream = options.pop("stream", model.streaming) or as_chunks or send_to_graph or (run and run.wants_chunks)
     stream = bool(wants_stream) and not _is_streaming_disabled(model, options)
 
     reply_id = new_id()
@@ -63,6 +107,8 @@ async def run_turn(
                 continue
             if send_to_graph:
                 send_to_graph(part)
+            if run:
+                await run.chunk(part)
             if as_chunks:
                 yield part
 
@@ -75,6 +121,10 @@ async def run_turn(
         last = streamed.last_chunk(reply)
     if send_to_graph:
         send_to_graph(last)
+    if run:
+        run.output = reply
+        if stream:
+            await run.chunk(last if isinstance(last, AIMessageChunk) else streamed.last_chunk(reply))
     yield last if as_chunks else reply
 
 
@@ -123,6 +173,8 @@ async def ask_in_tool_mode(
     was_shown = False
     while True:
         gate = ask.gate
+        if model.rate_limiter is not None:
+            await _wait_for_limiter(driver, model.rate_limiter)
         try:
             history = pauses.with_reply_so_far(empty_replies.with_reminder(ask.messages))
             request = backend.request(driver, history, ask.options, stream and gate is not None)
@@ -166,6 +218,10 @@ async def ask_in_tool_mode(
     # In place, so that whoever holds the last exchange's message sees what the program got
     raw.__dict__ = empty_replies.conclude(reply).__dict__.copy()
     yield raw
+
+
+async def _wait_for_limiter(driver: Driver, limiter: RateLimiter) -> None:
+    await driver.call(driver.choose(limiter.acquire, getattr(limiter, "aacquire", None)), blocking=True)
 
 
 def _new_turn(model: ChatModel, messages: list[BaseMessage], options: Options) -> Turn:

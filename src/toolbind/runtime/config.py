@@ -31,6 +31,8 @@ def merge_configs(base: Mapping[str, Any] | None, extra: Mapping[str, Any] | Non
                 merged[key] = list(dict.fromkeys([*merged[key], *value]))
             elif key in ("metadata", "configurable"):
                 merged[key].update(value)
+            elif key == "callbacks" and value and isinstance(value, list) and isinstance(merged.get(key), list):
+                merged[key] = [*merged[key], *(handler for handler in value if handler not in merged[key])]
             elif key in RunnableConfig.__optional_keys__:
                 merged[key] = value
             else:

@@ -7,30 +7,56 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeAlias, cast
 
 from toolbind.messages.types import AIMessage, UsageMetadata
+from toolbind.runtime.config import Config
 
-_local: ContextVar[tuple[Observer, ...]] = ContextVar("toolbind_observers", default=())
-_enclosing: ContextVar[Activity | None] = ContextVar("toolbind_activity", default=None)
+Pending: TypeAlias = Awaitable[None] | None
+
+
+class Place(NamedTuple):
+    """Where in the tree of activities the current code stands."""
+
+    activity: Activity | None = None
+    tag: str | None = None  # For the activities that start here
+
+
+enclosing: ContextVar[Place] = ContextVar("toolbind_place", default=Place())  # noqa: B039
 process_observers: list[Observer] = []
+_local: ContextVar[tuple[Observer, ...]] = ContextVar("toolbind_observers", default=())
 
 
 class Observer:
-    """Is told when an activity starts and finishes, on the thread that performs it."""
+    """Is told of an activity on the thread that performs it. For an `Invocation`, it may return work to await."""
 
-    def started(self, activity: Activity) -> None: ...
+    hears_langchain = False  # Whether it wants to be told of what LangChain's objects do inside a run
 
-    def finished(self, activity: Activity) -> None: ...
+    def started(self, activity: Activity) -> Pending: ...
+
+    def streamed(self, activity: Activity, chunk: object) -> Pending: ...
+
+    def dispatched(self, activity: Activity, name: str, data: object, is_async: bool) -> Pending:
+        """Code inside the activity has sent an event of its own."""
+
+    def finished(self, activity: Activity) -> Pending: ...
+
+    def entered(self, activity: Activity, tag: str | None) -> Callable[[], None] | None:
+        """The activity's own code is about to run. What this returns is called when it stops, in the same context."""
 
 
 def observed() -> bool:
-    """Whether it is worth building an `Activity`."""
+    """Whether it is worth building an `Exchange`."""
     return bool(_local.get() or process_observers)
+
+
+def is_watched(config: Config) -> bool:
+    """Whether it is worth building an `Invocation`."""
+    return bool(_local.get() or process_observers or enclosing.get().activity or (config and config.get("callbacks")))
 
 
 @contextmanager
@@ -45,56 +71,39 @@ def observing(observer: Observer) -> Iterator[None]:
 
 @dataclass(kw_only=True, eq=False)
 class Activity:
-    """Something that takes time. `with` suits a plain block; code that yields calls `start` and `finish`."""
+    """Something that takes time. `invocations.py` has all kinds but the `Exchange`."""
 
-    parent: Activity | None = field(default_factory=_enclosing.get, repr=False)
+    parent: Activity | None = field(default_factory=lambda: enclosing.get().activity, repr=False)
     started_at: float = field(default=0.0, repr=False)
     duration: float = 0.0
     error: BaseException | None = None
 
-    def start(self) -> Self:
-        self.__observers = (*process_observers, *_local.get())
+    observers = cast("tuple[Observer, ...]", ())
+
+    def outer_observers(self) -> tuple[Observer, ...]:
+        inherited = self.parent.observers if self.parent else ()
+        return (*process_observers, *_local.get(), *inherited)
+
+    def take_observers(self) -> tuple[Observer, ...]:
+        """Start the clock, and settle who is told."""
+        self.observers = tuple(dict.fromkeys([*self.outer_observers(), *self.observers]))
         self.started_at = time.time()
         self.__clock = time.perf_counter()
-        for observer in self.__observers:
+        return self.observers
+
+    def note_end(self, error: BaseException | None) -> None:
+        self.duration = time.perf_counter() - self.__clock
+        self.error = error
+
+    def start(self) -> Self:
+        for observer in self.take_observers():
             observer.started(self)
         return self
 
     def finish(self, error: BaseException | None = None) -> None:
-        self.duration = time.perf_counter() - self.__clock
-        self.error = error
-        for observer in reversed(self.__observers):
+        self.note_end(error)
+        for observer in reversed(self.observers):
             observer.finished(self)
-
-    def __enter__(self) -> Self:
-        self.__token = _enclosing.set(self)
-        return self.start()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _enclosing.reset(self.__token)
-        self.finish(error)
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class GraphRun(Activity):
-    name: str
-    thread_id: str | None
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class NodeRun(Activity):
-    name: str
-    step: int
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class ToolRun(Activity):
-    """A tool's body at work. `result` is what it returned, or the `ToolMessage` made from that."""
-
-    name: str
-    args: dict[str, Any]
-    call_id: str | None
-    result: Any = None
 
 
 @dataclass(kw_only=True, eq=False)

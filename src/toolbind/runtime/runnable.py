@@ -9,18 +9,23 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, cast, overload
 
 from typing_extensions import TypeVar
 
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, iterate, run
 from toolbind.control import GraphSignal, RetryPolicy
+from toolbind.runtime.adapter import adapter, is_langchains
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
+from toolbind.runtime.invocations import Invocation, as_step, gathered, observable, step_of
+from toolbind.runtime.observe import is_watched
 from toolbind.runtime.scope import current_scope, ensure_config, scope_for
 from toolbind.util.functions import parameters_of
 
 if TYPE_CHECKING:
     from pydantic_core import CoreSchema
+
+    from toolbind.runtime.events import StreamEvent
 
 Input = TypeVar("Input", default=Any)
 Output = TypeVar("Output", default=Any)
@@ -56,12 +61,7 @@ class Runnable(Generic[Input, Output]):
 
     async def __transform__(self, driver: Driver, chunks: AsyncIterator[Any], config: Config) -> Stream:
         """Stream as a later step of a sequence. Most steps need their whole input first."""
-        whole: Any = None
-        async for chunk in chunks:
-            if hasattr(whole, "__add__"):
-                whole = whole + chunk
-            else:
-                whole = chunk
+        whole: Any = await gathered(chunks)
         async with aclosing(self.__stream__(driver, whole, config)) as stream:
             async for item in stream:
                 yield item
@@ -77,6 +77,21 @@ class Runnable(Generic[Input, Output]):
 
     def astream(self, input: Input, config: Config = None, **kwargs: Any) -> AsyncGenerator[Output, None]:
         return self.__stream__(ASYNC, input, config, **kwargs)
+
+    def astream_events(
+        self, input: Input, config: Config = None, *, version: Literal["v2"] = "v2", **kwargs: Any
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """The start, chunks and end of this and of all that it calls. `include_…` and `exclude_…` filter them."""
+        from toolbind.runtime.events import Filters, stream_events
+
+        filters = cast("Filters", {name: kwargs.pop(name) for name in Filters.__optional_keys__ & kwargs.keys()})
+        return stream_events(lambda: self.astream(input, config, **kwargs), version, filters)
+
+    def __call__(self, input: object, config: RunnableConfig | None = None) -> object:
+        """For LangChain and LangGraph, which take a callable as a step or a node, and run what it returns."""
+        if config is None:
+            raise TypeError(f"{type(self).__name__} is not a function. Use its .invoke(…).")
+        return adapter("wrappers").to_langchain(self)
 
     def batch(self, inputs: Sequence[Input], config: Configs = None, **kwargs: Any) -> list[Output]:
         """Invoke on all inputs at once, up to `max_concurrency`. `return_exceptions=True` lists errors as results."""
@@ -127,9 +142,15 @@ class Runnable(Generic[Input, Output]):
         return RunnableAttempts([self] * stop_after_attempt, policy)
 
     def with_fallbacks(
-        self, fallbacks: Sequence[Runnable], *, exceptions_to_handle: Sequence[type[Exception]] = (Exception,)
+        self,
+        fallbacks: Sequence[RunnableLike],
+        *,
+        exceptions_to_handle: Sequence[type[Exception]] = (Exception,),
+        exception_key: str | None = None,
     ) -> Runnable[Input, Output]:
-        return RunnableAttempts([self, *fallbacks], RetryPolicy(0.0, retry_on=exceptions_to_handle))
+        """With `exception_key`, the input is a dict, and a fallback finds the latest error in it under that key."""
+        attempts = [self, *map(to_runnable, fallbacks)]
+        return RunnableAttempts(attempts, RetryPolicy(0.0, retry_on=exceptions_to_handle), exception_key)
 
 
 def to_runnable(value: object) -> Runnable:
@@ -137,6 +158,9 @@ def to_runnable(value: object) -> Runnable:
         return value
     if isinstance(value, Mapping):
         return RunnableParallel(value)
+    if hasattr(value, "invoke") and is_langchains(value):
+        adopted: Runnable = adapter("adoption").from_langchain(value)
+        return adopted
     if hasattr(value, "invoke"):
         return RunnableLambda(value.invoke, getattr(value, "ainvoke", None))
     if callable(value):
@@ -200,6 +224,12 @@ class RunnableLambda(Runnable[Input, Output]):
         self.afunc = afunc
         self.name = name or getattr(func, "__name__", None)
 
+    def get_name(self) -> str:
+        if self.name == "<lambda>":
+            return type(self).__name__
+        return super().get_name()
+
+    @observable("chain")
     async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: Any) -> Output:
         function = driver.choose(self.func, self.afunc)
         scope = scope_for(config)
@@ -218,6 +248,7 @@ class RunnableLambda(Runnable[Input, Output]):
 class RunnablePassthrough(Runnable[Input, Input]):
     """Gives its input back, as one entry of a dict of steps."""
 
+    @observable("chain")
     async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Input:
         return input
 
@@ -239,16 +270,33 @@ class RunnableSequence(Runnable[Input, Output]):
             else:
                 self.steps.append(step)
 
+    @observable("chain")
     async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Output:
-        value: Output = await driver.invoke(self.steps[0], input, config, **kwargs)
-        for step in self.steps[1:]:
-            value = await driver.invoke(step, value, config)
-        return value
+        value: Any = input
+        for number, step in enumerate(self.steps, 1):
+            with as_step(number):
+                value = await driver.invoke(step, value, config, **kwargs)
+            kwargs = {}  # They are for the first step
+        return cast(Output, value)
 
-    async def __stream__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Stream:
-        streams = [self.steps[0].__stream__(driver, input, config, **kwargs)]
-        for step in self.steps[1:]:
-            streams.append(step.__transform__(driver, streams[-1], config))
+    def __stream__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Stream:
+        if not is_watched(config):
+            return self.__piped(driver, input, config, kwargs, None)
+        whole = step_of(self, driver, input, config)
+        return whole.over(lambda: self.__piped(driver, input, whole.config, kwargs, whole))
+
+    async def __piped(
+        self, driver: Driver, input: Input, config: Config, kwargs: dict[str, object], whole: Invocation | None
+    ) -> Stream:
+        streams: list[Stream] = []
+        for number, step in enumerate(self.steps, 1):
+            with as_step(number):
+                if streams:
+                    stream = step.__transform__(driver, streams[-1], config)
+                else:
+                    stream = step.__stream__(driver, input, config, **kwargs)
+            # Each step pulls on the one before, and is not its parent for that
+            streams.append(whole.as_parent_of(stream, f"seq:step:{number}") if whole else stream)
         try:
             async for item in streams[-1]:
                 yield item
@@ -263,6 +311,7 @@ class RunnableParallel(Runnable[Input, dict[str, Any]]):
     def __init__(self, steps: Mapping[str, object] | None = None, **named: RunnableLike) -> None:
         self.steps = {key: to_runnable(step) for key, step in {**(steps or {}), **named}.items()}
 
+    @observable("chain")
     async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> dict[str, Any]:
         results = await driver.map(lambda step: driver.invoke(step, input, config), list(self.steps.values()))
         return dict(zip(self.steps, results, strict=True))
@@ -318,11 +367,21 @@ class RunnableBinding(Runnable[Input, Output]):
 class RunnableAttempts(Runnable[Input, Output]):
     """Tries runnables in turn until one succeeds. A stream is retried only before its first chunk."""
 
-    def __init__(self, attempts: Sequence[Runnable], policy: RetryPolicy) -> None:
+    def __init__(self, attempts: Sequence[Runnable], policy: RetryPolicy, exception_key: str | None = None) -> None:
         if not attempts:
             raise ValueError("stop_after_attempt must be at least 1.")
         self.attempts = attempts
         self.policy = policy
+        self.exception_key = exception_key
+
+    def _input_after(self, errors: list[Exception], input: object) -> object:
+        if self.exception_key is None:
+            return input
+        if not isinstance(input, Mapping):
+            raise ValueError(f"With exception_key, the input must be a dict, not {type(input).__name__}.")
+        if not errors:
+            return input
+        return {**input, self.exception_key: errors[-1]}
 
     async def _wait_or_give_up(self, driver: Driver, errors: list[Exception]) -> None:
         if not self.policy.covers(errors[-1]):
@@ -337,8 +396,9 @@ class RunnableAttempts(Runnable[Input, Output]):
     async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Output:
         errors: list[Exception] = []
         while True:
+            given = self._input_after(errors, input)
             try:
-                return cast(Output, await driver.invoke(self.attempts[len(errors)], input, config, **kwargs))
+                return cast(Output, await driver.invoke(self.attempts[len(errors)], given, config, **kwargs))
             except Exception as error:
                 errors.append(error)
             await self._wait_or_give_up(driver, errors)
@@ -346,9 +406,10 @@ class RunnableAttempts(Runnable[Input, Output]):
     async def __stream__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Stream:
         errors: list[Exception] = []
         for attempt in self.attempts:
+            given = self._input_after(errors, input)
             started = False
             try:
-                async with aclosing(attempt.__stream__(driver, input, config, **kwargs)) as stream:
+                async with aclosing(attempt.__stream__(driver, given, config, **kwargs)) as stream:
                     async for item in stream:
                         started = True
                         yield item
@@ -361,4 +422,4 @@ class RunnableAttempts(Runnable[Input, Output]):
 
     def bind_tools(self, tools: Sequence[object], **options: object) -> Runnable[Input, Output]:
         bound = {each: each.bind_tools(tools, **options) for each in set(self.attempts)}  # type: ignore[attr-defined]
-        return RunnableAttempts([bound[each] for each in self.attempts], self.policy)
+        return RunnableAttempts([bound[each] for each in self.attempts], self.policy, self.exception_key)

@@ -61,7 +61,7 @@ class Scope:
     Each call has a scope of its own, so calls that run side by side cannot swap numbers.
     """
 
-    __slots__ = ("_children", "config", "counts", "has_returned", "jump", "outer", "path", "task")
+    __slots__ = ("_children", "_has_own_config", "config", "counts", "has_returned", "jump", "outer", "path", "task")
 
     def __init__(self, task: RunningTask, path: str = "", config: Config = None, outer: Scope | None = None) -> None:
         self.task = task
@@ -72,6 +72,7 @@ class Scope:
         self.counts: dict[str, int] = {}
         self.jump: str | None = None  # From a middleware hook to the router after it
         self._children: Children | None = None
+        self._has_own_config = False
 
     @property
     def children(self) -> Children:
@@ -151,14 +152,23 @@ class Scope:
 
     def config_for_program(self) -> RunnableConfig:
         """The config as a node or a tool gets it."""
-        if _scope_in(self.config) is not self:
+        if not self._has_own_config:
             self.config = self.tie(self.config or self.task.config)
+            self._has_own_config = True
         return cast(RunnableConfig, self.config)
+
+    def hand_on(self, watched: RunnableConfig) -> None:
+        """Give the config of a watched invocation to the code in this scope, which may hold its config already."""
+        config = self.config_for_program()
+        config.pop("run_name", None)
+        config.pop("run_id", None)
+        if "callbacks" in watched:
+            config["callbacks"] = watched["callbacks"]
 
     def tie(self, config: RunnableConfig) -> RunnableConfig:
         """A copy of the config that leads back to this scope, also on a thread that did not inherit `current_scope`."""
         if not self.task.ns:
-            return config
+            return config.copy()
         namespace = _TiedNamespace(self.task.ns)
         namespace.scope = self
         return {**config, "configurable": {**config["configurable"], "checkpoint_ns": namespace}}

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from functools import partial
 
 from toolbind.concurrency.drivers import Driver
-from toolbind.control import GraphSignal
+from toolbind.control import Command, GraphSignal
 from toolbind.errors import (
     ApprovalRequiredError,
     ResumeError,
@@ -29,8 +29,10 @@ from toolbind.errors import (
 from toolbind.messages.calls import AnyCall, ToolCall, is_whole
 from toolbind.messages.tool_results import error_result, mark_unknown, refusal, unknown_outcome
 from toolbind.messages.types import ToolMessage
-from toolbind.runtime.config import Config
-from toolbind.runtime.observe import ToolRun, observed
+from toolbind.runtime.adapter import adapter, is_langchain_loaded
+from toolbind.runtime.config import Config, merge_configs
+from toolbind.runtime.invocations import ToolRun
+from toolbind.runtime.observe import is_watched
 from toolbind.runtime.runnable import overrides_invoke
 from toolbind.runtime.scope import Scope, current_scope, ensure_config, scope_for
 from toolbind.tools.approval import declined, needs_approval, seek_approval
@@ -301,24 +303,50 @@ async def _run_body(driver: Driver, tool: ToolDefinition, call: ToolCall, argume
     body = signature_of(tool).bind(tool.__body__(driver.is_async), arguments)
     token = current_scope.set(scope)
     try:
-        if not observed():
+        if not (tool.__is_adopted__ or is_watched(scope.config)):
             return await _call_in_time(driver, tool, body)
-        with ToolRun(name=tool.name, args=call["args"], call_id=call["id"]) as activity:
-            activity.result = await _call_in_time(driver, tool, body)
-        return activity.result
+        return await _run_watched(driver, tool, call, body, scope)
     finally:
         current_scope.reset(token)
 
 
+async def _run_watched(
+    driver: Driver, tool: ToolDefinition, call: ToolCall, body: Callable[[], object], scope: Scope
+) -> object:
+    config = merge_configs(scope.config, {"metadata": tool.metadata})
+    run = ToolRun(
+        name=tool.name, input=call["args"], call_id=call["id"], config=config, is_async=driver.is_async, subject=tool
+    )
+    run.involves_langchain = tool.__is_adopted__
+    run.own_tags += tool.tags or ()
+
+    async def work() -> object:
+        scope.hand_on(run.config)
+        run.result = await _call_in_time(driver, tool, body)
+        if call["id"] is not None and not isinstance(run.result, Command):
+            has_artifact = tool.response_format != "content"
+            run.output = to_outcome(run.result, call, has_artifact=has_artifact, limit=tool.max_result_chars)
+        return run.result
+
+    return await run.around(work)
+
+
 async def _call_in_time(driver: Driver, tool: ToolDefinition, body: Callable[[], object]) -> object:
     if tool.timeout is None:
-        return await driver.call(body)
+        return _as_ours(await driver.call(body))
     finished, value = await driver.within(tool.timeout, body)
     if not finished:
         raise ToolTimeoutError(
             f"Error: {tool.name} timed out after {tool.timeout:g} s. Its outcome is unknown: it may still finish."
         )
-    return value
+    return _as_ours(value)
+
+
+def _as_ours(value: object) -> object:
+    """A tool may return LangChain's messages and LangGraph's commands."""
+    if type(value) is str or not is_langchain_loaded():
+        return value
+    return adapter("messages").inward(value)
 
 
 async def _record(driver: Driver, guard: Guard, outcome: Outcome) -> Outcome:

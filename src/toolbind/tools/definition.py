@@ -64,6 +64,8 @@ class ToolDefinition(Fields, Runnable[Any, Any]):
     extras: dict[str, Any] | None = None
 
     __repr_fields__ = ("name", "description")
+    __is_adopted__ = False  # Whether it stands for one of LangChain's
+    __reports_itself__ = False  # Whether that one tells the callbacks of its runs
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(**fields)

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import wraps
 from typing import Any
 
 from toolbind.errors import ToolException
+from toolbind.runtime.adapter import adapter, is_langchains
 from toolbind.tools.function import Function, StructuredTool
 from toolbind.tools.schema import Schema, tidy
 from toolbind.tools.signature import Arguments
 from toolbind.util.functions import is_async_callable, parameters_of
 from toolbind.util.values import new_call_id
 
-_SHARED_OPTIONS = ("return_direct", "response_format", "handle_tool_error", "handle_validation_error")
+_SHARED_OPTIONS = (
+    "return_direct",
+    "response_format",
+    "handle_tool_error",
+    "handle_validation_error",
+    "tags",
+    "metadata",
+    "extras",
+)
 
 
 def is_foreign_tool(value: object) -> bool:
@@ -26,18 +35,28 @@ def adopt(foreign: Any) -> StructuredTool:
     schema = getattr(foreign, "args_schema", None)
     func = getattr(foreign, "func", None)
     coroutine = getattr(foreign, "coroutine", None)
+    if hasattr(func, "__toolbind__"):  # `to_langchain` has wrapped one of ours, with its approval and its guard
+        own: StructuredTool = func.__toolbind__  # type: ignore[union-attr]
+        return own
     body = func or coroutine
-    if not (body and hasattr(schema, "model_fields")) or "callbacks" in parameters_of(body):
+    is_invoked = not (body and hasattr(schema, "model_fields")) or "callbacks" in parameters_of(body)
+    is_of_langchain = is_langchains(foreign)
+    if is_invoked:
         schema = _schema_of(foreign)
-        func, coroutine = _invokers_of(foreign)
-    return StructuredTool(
+        func, coroutine = adapter("tools").invokers_of(foreign) if is_of_langchain else _invokers_of(foreign)
+        if getattr(foreign, "func", True) is None:
+            func = None
+    tool = StructuredTool(
         name=foreign.name,
         description=foreign.description,
         args_schema=schema,
-        func=_with_our_exception(func),
-        coroutine=_with_our_exception(coroutine),
+        func=_with_our_exceptions(func, is_of_langchain),
+        coroutine=_with_our_exceptions(coroutine, is_of_langchain),
         **{name: getattr(foreign, name) for name in _SHARED_OPTIONS if hasattr(foreign, name)},
     )
+    tool.__is_adopted__ = is_of_langchain
+    tool.__reports_itself__ = is_of_langchain and is_invoked
+    return tool
 
 
 def _schema_of(foreign: object) -> Schema:
@@ -74,21 +93,20 @@ def _invokers_of(foreign: Any) -> tuple[Function | None, Function | None]:
 
     if not hasattr(foreign, "ainvoke"):
         return call, None
-    if getattr(foreign, "func", True) is None:
-        return None, call_async
     return call, call_async
 
 
-def _with_our_exception(function: Function | None) -> Function | None:
+def _with_our_exceptions(function: Function | None, is_of_langchain: bool) -> Function | None:
     if function is None:
         return None
+    with_our_signals = adapter("context").with_our_signals if is_of_langchain else nullcontext
 
     def call(*args: object, **kwargs: object) -> object:
-        with _translating_tool_exception():
+        with _translating_tool_exception(), with_our_signals():
             return function(*args, **kwargs)
 
     async def call_async(*args: object, **kwargs: object) -> object:
-        with _translating_tool_exception():
+        with _translating_tool_exception(), with_our_signals():
             return await function(*args, **kwargs)
 
     return wraps(function)(call_async if is_async_callable(function) else call)

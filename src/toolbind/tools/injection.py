@@ -137,11 +137,16 @@ def injector_for(hint: object) -> InjectedToolArg | None:
     origin = get_origin(hint) or hint
     if origin is Annotated:
         inner, *markers = get_args(hint)
-        return next(filter(None, map(_as_injector, markers)), None) or injector_for(inner)
+        marked = next(filter(None, map(_as_injector, markers)), None)
+        if (
+            marked is None or type(marked) is InjectedToolArg
+        ):  # The bare marker only hides it, and the type may say more
+            return injector_for(inner) or marked
+        return marked
     if origin in (Union, UnionType):
         return next(filter(None, map(injector_for, get_args(hint))), None)
     origin = _our_counterpart(origin) or origin
-    if origin is ToolRuntime:
+    if isinstance(origin, type) and ToolRuntime in origin.__mro__:
         return _InjectedToolRuntime()
     if origin is Runtime:
         return _InjectedRuntime()

@@ -12,8 +12,10 @@ from toolbind.agents.tool_hooks import ToolCallRequest
 from toolbind.agents.wrapping import Wrapper
 from toolbind.concurrency.drivers import Driver, Work
 from toolbind.errors import GraphDefinitionError, did_you_mean
+from toolbind.messages.convert import to_message
 from toolbind.messages.reducer import add_messages
 from toolbind.messages.types import AIMessage, AnyMessage, BaseMessage, SystemMessage
+from toolbind.runtime.adapter import is_langchains
 from toolbind.runtime.context import Context, Runtime
 from toolbind.tools.convert import ToolLike
 from toolbind.tools.toolset import Review, ToolSet
@@ -125,6 +127,8 @@ class AgentMiddleware(Generic[State, Context, Response]):
 def to_system_message(prompt: object) -> SystemMessage | None:
     if isinstance(prompt, str):
         return SystemMessage(prompt)
+    if is_langchains(prompt) and hasattr(prompt, "content"):
+        prompt = to_message(prompt)
     if not isinstance(prompt, SystemMessage | None):
         raise TypeError(f"A system prompt is text or a SystemMessage, not {type(prompt).__name__}.")
     return prompt

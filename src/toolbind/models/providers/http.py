@@ -54,7 +54,7 @@ class HttpModel(BuiltInModel):
         max_output_tokens: InitVar[int | None] = None
     else:
         model: str
-        model_name = property(lambda self: self.model)
+        model_name = property(lambda self: self.model, lambda self, name: setattr(self, "model", name))
     base_url: str | None = None
     api_key: KeySource = None
     temperature: float | None = None
