@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import time
+import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -54,6 +55,8 @@ class Database:
     `place` names the database in errors, and never holds the password.
     """
 
+    cli_argument = "URL"  # The real one may hold a password
+
     def __init__(self, given: Connectable, pool_size: int = POOL_SIZE, retry_seconds: float = RETRY_SECONDS) -> None:
         self.retry_seconds = retry_seconds
         self._pool_size = pool_size
@@ -65,6 +68,8 @@ class Database:
         self.place = "PostgreSQL"
         if isinstance(given, psycopg_pool.ConnectionPool):
             self._borrowed_pool = given
+            if pool_size != POOL_SIZE:
+                warnings.warn("pool_size= has no effect on a pool that you pass in. Set its max_size.", stacklevel=3)
         else:
             self._settings = _settings_of(given)
             self.place = _place_of(self._settings)
@@ -98,6 +103,10 @@ class Database:
         """Run the script unless its table exists: as one transaction, and one process at a time."""
         if self.query("SELECT to_regclass(%s)", (last_table,)) == [(None,)]:
             self.query(_TAKE_SETUP_LOCK + script)
+
+    def columns_of(self, table: str) -> set[str]:
+        rows = self.query("SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s)", (table,))
+        return {name for (name,) in rows}
 
     def query(self, statement: str, parameters: Parameters = None, *, patience: float | None = None) -> list[TupleRow]:
         """The statement's rows. While the server is away it is sent again, so it may take effect more than once.
@@ -158,6 +167,11 @@ class Database:
         pool = self._own_pools.setdefault(os.getpid(), new_pool)  # Another thread may have been first
         pool.open()
         return pool
+
+
+def warn_of_pipeline(pipeline: bool) -> None:
+    if pipeline:
+        warnings.warn("pipeline=True has no effect: each operation is already a single statement.", stacklevel=3)
 
 
 def _is_behind_pooler(connection: Connection) -> bool:

@@ -8,20 +8,25 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 from weakref import WeakSet
 
 from toolbind.control import RetryPolicy
 from toolbind.errors import StorageError
 
+if TYPE_CHECKING:
+    import aiosqlite
+
 BUSY_SECONDS = 30
 
 Path: TypeAlias = str | os.PathLike[str]
+Connectable: TypeAlias = "sqlite3.Connection | aiosqlite.Connection | Path"
 Parameters: TypeAlias = Sequence[object] | Mapping[str, object]
 Statement: TypeAlias = tuple[str, Parameters]
 
@@ -31,7 +36,7 @@ _POLLING = RetryPolicy(initial_interval=0.001, backoff_factor=1.5, max_interval=
 class Database:
     """`what` names it in errors, as in "The database". Every method works from any thread."""
 
-    def __init__(self, given: sqlite3.Connection | Path, what: str) -> None:
+    def __init__(self, given: Connectable, what: str) -> None:
         self.lock = threading.RLock()  # Of the connection that writes
         self.read_lock = self.lock
         self._what = what
@@ -41,9 +46,9 @@ class Database:
         self._is_lent = False  # The program has our writing connection, as `saver.conn`
         self._is_flushing = False
         self._is_given = False  # The connection is the program's own, to a database in memory
-        self.place = "the connection" if isinstance(given, sqlite3.Connection) else os.path.expanduser(given)
+        self.place = "the connection"
         try:
-            self._open(given)
+            self._open(_resolve(given, what))
         except (sqlite3.Error, OSError) as error:
             raise self.failure(error) from None
 
@@ -54,6 +59,8 @@ class Database:
             if self.place == ":memory:":  # It cannot be opened a second time
                 self._writer = given
                 self._is_given = True
+        else:
+            self.place = os.path.expanduser(given)
         is_uri = self.place.startswith("file:")
         if not is_uri and os.path.dirname(self.place):
             os.makedirs(os.path.dirname(self.place), exist_ok=True)
@@ -66,6 +73,12 @@ class Database:
                 self.read_lock = threading.RLock()
             with _forking:
                 _open_files.add(self)
+
+    @property
+    def cli_argument(self) -> str:
+        import shlex
+
+        return shlex.quote(self.place)
 
     def failure(self, error: Exception) -> StorageError:
         message = f"{self._what} {self.place} cannot be used: {error}."
@@ -142,6 +155,15 @@ class Database:
                 return self._reading_connection().execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             raise self.failure(error) from None
+
+    def columns_of(self, table: str) -> set[str]:
+        with self.read_lock:
+            try:
+                cursor = self._reading_connection().cursor()
+                cursor.row_factory = None  # The program's own factory may make dicts
+                return {column[1] for column in cursor.execute(f"PRAGMA table_info({table})")}
+            except sqlite3.Error as error:
+                raise self.failure(error) from None
 
     def set_pragma(self, setting: str) -> None:
         for delay in self.delays():
@@ -220,6 +242,21 @@ class Database:
             raise error
         if not getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             raise self.failure(error) from None
+
+
+def is_aiosqlite(given: object) -> TypeGuard[aiosqlite.Connection]:
+    module = sys.modules.get("aiosqlite")  # Whoever has such a connection has imported it
+    return module is not None and isinstance(given, module.Connection)
+
+
+def _resolve(given: Connectable, what: str) -> sqlite3.Connection | Path:
+    if isinstance(given, sqlite3.Connection | str | os.PathLike):
+        return given
+    if not is_aiosqlite(given):
+        raise TypeError(f"Expected a path or a sqlite3 connection, or an aiosqlite one, not {type(given).__name__}.")
+    from toolbind.databases.aiosqlite import database_behind
+
+    return database_behind(given, what)
 
 
 def _file_of(connection: sqlite3.Connection) -> str:

@@ -61,6 +61,13 @@ class Backend(ABC):
         """The threads that have records, the most recently used first."""
 
     @abstractmethod
+    def find_threads(self, metadata: tuple[str, str] | None) -> Iterable[tuple[str, float]]:
+        """Each thread's id, with a Unix time after which it was not written to. The latest time comes first.
+
+        Given a key and its value, it may leave out the threads whose records never hold that pair.
+        """
+
+    @abstractmethod
     def close(self) -> None: ...
 
     # For a database with one writer at a time

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Generator, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Self, TypedDict
 
 from toolbind.concurrency.drivers import ASYNC, SYNC, run
 from toolbind.journal.backend import Backend, ThreadInfo
 from toolbind.journal.journal import Journal, check_thread_id
-from toolbind.journal.views import CheckpointTuple, ThreadView, checkpoint_tuples, view_of
+from toolbind.journal.views import CheckpointTuple, ThreadView, view_of
 from toolbind.runtime.config import Config
 
 LOCK_TIMEOUT = 60.0
@@ -55,16 +55,41 @@ class BaseCheckpointSaver:
     async def adelete_thread(self, thread_id: object) -> None:
         await self.journal.delete(ASYNC, check_thread_id(thread_id), self.lock_timeout)
 
-    def list(self, config: Config, *, limit: int | None = None) -> Iterator[CheckpointTuple]:
-        """Checkpoints in LangGraph's outline, newest first: a thread's, or with `None` those of all threads."""
-        return islice(_checkpoints(self.journal, config["configurable"] if config else {}), limit)
+    def list(
+        self,
+        config: Config,
+        *,
+        filter: Mapping[str, object] | None = None,
+        before: Config = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        """Checkpoints in LangGraph's outline, newest first: a thread's, or with `None` those of all threads.
 
-    async def alist(self, config: Config, *, limit: int | None = None) -> AsyncIterator[CheckpointTuple]:
-        found = self.list(config, limit=limit)
+        `filter` keeps those with this metadata, and `before` those older than the one that its config names.
+        """
+        from toolbind.journal.listing import check_filter, list_checkpoints
+
+        if limit is not None and limit < 0:
+            raise ValueError("limit cannot be negative.")
+        wanted = filter or {}
+        check_filter(wanted)
+        return islice(list_checkpoints(self.journal, _configurable_in(config), wanted, _configurable_in(before)), limit)
+
+    async def alist(
+        self,
+        config: Config,
+        *,
+        filter: Mapping[str, object] | None = None,
+        before: Config = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, filter=filter, before=before, limit=limit)
         while checkpoint := await self.journal.backend.perform(ASYNC, lambda: next(found, None)):
             yield checkpoint
 
     def get_tuple(self, config: Config) -> CheckpointTuple | None:
+        """The checkpoint that the config names, or else the newest of its thread."""
+        check_thread_id(_configurable_in(config).get("thread_id"))  # Without one, `list` gives anybody's thread
         return next(self.list(config), None)
 
     async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
@@ -101,10 +126,9 @@ class BaseCheckpointSaver:
         return self  # A copy of a graph keeps the same threads
 
 
-def _checkpoints(journal: Journal, configurable: dict[str, Any]) -> Iterator[CheckpointTuple]:
-    if configurable:
-        thread_ids = [configurable.get("thread_id")]
-    else:
-        thread_ids = [each.thread_id for each in journal.backend.list_threads(None)]
-    for thread_id in thread_ids:
-        yield from checkpoint_tuples(journal.load(check_thread_id(thread_id)), configurable)
+def _configurable_in(config: Config) -> Mapping[str, object]:
+    if not config:
+        return {}
+    if "configurable" not in config:
+        raise ValueError('Expected a config such as {"configurable": {"thread_id": "…"}}, or None.')
+    return config["configurable"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -57,8 +57,9 @@ def view_of(thread: Thread) -> ThreadView | None:
         return ThreadView(values, waiting, tuple(thread.unanswered(head, lenient=True)))
 
 
-def checkpoint_tuples(thread: Thread, configurable: Mapping[str, object]) -> Iterator[CheckpointTuple]:
-    for each in checkpoints_in(thread, configurable):
-        values = thread.values(each.versions, lenient=True)
-        fields = {"id": each.id, "ts": thread.time_of(each), "channel_values": values}
-        yield CheckpointTuple(config_of(thread, each), fields, metadata_of(each), parent_config_of(thread, each))
+def checkpoint_tuple(thread: Thread, checkpoint: Checkpoint) -> CheckpointTuple:
+    with thread.lock:
+        values = thread.values(checkpoint.versions, lenient=True)
+    fields = {"id": checkpoint.id, "ts": thread.time_of(checkpoint), "channel_values": values}
+    parent_config = parent_config_of(thread, checkpoint)
+    return CheckpointTuple(config_of(thread, checkpoint), fields, metadata_of(checkpoint), parent_config)

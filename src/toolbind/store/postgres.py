@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Connectable, Database
+from toolbind.databases.langgraph import STORE_ITEMS, warn_if_not_imported
+from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Connectable, Database, warn_of_pipeline
 from toolbind.store.sql import SCHEMA, SqlStore, SqlStoreBackend
 
 
@@ -23,7 +24,8 @@ class PostgresStore(SqlStore):
 
     @classmethod
     def from_conn_string(cls, conn_string: str, *, pipeline: bool = False, **options: Any) -> Self:
-        """A store on this database, for use with or without `with`. `pipeline` has no effect."""
+        """A store on this database, for use with or without `with`."""
+        warn_of_pipeline(pipeline)
         return cls(conn_string, **options)
 
 
@@ -41,6 +43,7 @@ class PostgresStoreBackend(SqlStoreBackend):
         try:
             database.create("toolbind_store_format", script)
             self.check_format(database.place)
+            warn_if_not_imported(database, STORE_ITEMS)
         except BaseException:
             database.close()
             raise

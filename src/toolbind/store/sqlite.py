@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import sqlite3
 from typing import Any, Self
 
-from toolbind.databases.sqlite import Database
+from toolbind.databases.langgraph import STORE_ITEMS, warn_if_not_imported
+from toolbind.databases.sqlite import Connectable, Database, Path
 from toolbind.store.sql import SCHEMA, SqlStore, SqlStoreBackend
 
 _FIND_TABLES = "SELECT name FROM sqlite_master WHERE name IN ('toolbind_store', 'toolbind_store_format')"
 
 
 class SqliteStore(SqlStore):
-    """Takes a path or a `sqlite3` connection. For a connection to a file it opens another, safe for any thread."""
+    """Takes a path, or a `sqlite3` or `aiosqlite` connection. It opens a file for itself, safely for any thread."""
 
-    def __init__(self, conn: sqlite3.Connection | str | os.PathLike[str], **options: object) -> None:
+    def __init__(self, conn: Connectable, **options: object) -> None:
         super().__init__(**options)
         self.__backend = SqliteStoreBackend(conn)
 
@@ -24,7 +23,7 @@ class SqliteStore(SqlStore):
         return self.__backend
 
     @classmethod
-    def from_conn_string(cls, conn_string: str | os.PathLike[str], **options: object) -> Self:
+    def from_conn_string(cls, conn_string: Path, **options: object) -> Self:
         return cls(conn_string, **options)
 
 
@@ -36,14 +35,11 @@ class AsyncSqliteStore(SqliteStore):
 
 
 class SqliteStoreBackend(SqlStoreBackend):
-    def __init__(self, conn: sqlite3.Connection | str | os.PathLike[str]) -> None:
-        if not isinstance(conn, sqlite3.Connection | str | os.PathLike):
-            raise TypeError(
-                f"Expected a path or a sqlite3 connection, not {type(conn).__module__}.{type(conn).__name__}."
-            )
+    def __init__(self, conn: Connectable) -> None:
         self._database = Database(conn, "The store in")
         try:
             self._prepare()
+            warn_if_not_imported(self._database, STORE_ITEMS)
         except BaseException:
             self.close()
             raise

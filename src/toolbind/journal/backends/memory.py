@@ -66,5 +66,8 @@ class MemoryBackend(Backend):
         newest_first = sorted(self._used.copy().items(), key=lambda entry: -entry[1])
         return [ThreadInfo(name, used, name in self._owners) for name, used in newest_first[:limit]]
 
+    def find_threads(self, metadata: tuple[str, str] | None) -> Iterable[tuple[str, float]]:
+        return [(each.thread_id, each.updated_at) for each in self.list_threads(None)]
+
     def close(self) -> None:
         """There is no connection, and the threads stay."""

@@ -10,10 +10,11 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, Unpack
 
-from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Connectable, Database
+from toolbind.databases.langgraph import THREADS, warn_if_not_imported
+from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Connectable, Database, warn_of_pipeline
 from toolbind.errors import StorageError
 from toolbind.journal.backend import LEASE_SECONDS, Backend, ThreadInfo
-from toolbind.journal.backends.rows import from_rows, to_row
+from toolbind.journal.backends.rows import from_rows, text_of_pair, to_row
 from toolbind.journal.records import FORMAT, Record
 from toolbind.journal.saver import BaseCheckpointSaver, SaverOptions
 
@@ -58,6 +59,11 @@ WHERE t.owner = excluded.owner OR NOT {_HELD} RETURNING id
 _RENEW = f"UPDATE toolbind_threads SET expires = {_EXPIRY} WHERE name = ANY(%s) AND owner = ANY(%s)"
 _RELEASE = "UPDATE toolbind_threads SET owner = NULL, used = now() WHERE name = %s AND owner = %s"
 _LIST = f"SELECT name, used, {_HELD} FROM toolbind_threads t WHERE last_seq > 0 ORDER BY used DESC LIMIT %s"
+# A writer that was killed never set `used`, but each of its appends set `expires`
+_FIND = """
+SELECT name, greatest(used, expires) AS written_by FROM toolbind_threads
+WHERE EXISTS (SELECT FROM toolbind_records WHERE thread = id AND strpos(body, %s) > 0) ORDER BY written_by DESC
+"""
 
 
 class PostgresSaver(BaseCheckpointSaver):
@@ -79,7 +85,8 @@ class PostgresSaver(BaseCheckpointSaver):
 
     @classmethod
     def from_conn_string(cls, conn_string: str, *, pipeline: bool = False, **options: Any) -> Self:
-        """A saver on this database, for use with or without `with`. `pipeline` has no effect."""
+        """A saver on this database, for use with or without `with`."""
+        warn_of_pipeline(pipeline)
         return cls(conn_string, **options)
 
     def close(self) -> None:
@@ -97,6 +104,7 @@ class PostgresBackend(Backend):
         try:
             database.create("toolbind_meta", _TABLES)
             self._check_format()
+            warn_if_not_imported(database, THREADS)
         except BaseException:
             database.close()
             raise
@@ -148,3 +156,7 @@ class PostgresBackend(Backend):
 
     def list_threads(self, limit: int | None) -> Iterable[ThreadInfo]:
         return [ThreadInfo(name, used.timestamp(), held) for name, used, held in self.database.query(_LIST, (limit,))]
+
+    def find_threads(self, metadata: tuple[str, str] | None) -> Iterable[tuple[str, float]]:
+        rows = self.database.query(_FIND, (text_of_pair(metadata),))
+        return [(name, written_by.timestamp()) for name, written_by in rows]

@@ -22,6 +22,14 @@ def to_row(record: Record) -> tuple[int, str]:
         return crc32(body.encode()), body
 
 
+def text_of_pair(pair: tuple[str, str] | None) -> str:
+    """A key and its value as they stand in a body. Every body contains the text for `None`."""
+    if pair is None:
+        return ""
+    key, value = pair
+    return f"{_compact(key)}:{_compact(value)}"
+
+
 def from_rows(thread_id: str, after: int, rows: Iterable[tuple[int, int, str]]) -> list[Record]:
     """Records from `(seq, checksum, body)` rows: the first of the thread, then those above `after`, with no gap."""
     records: list[Record] = []

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self, Unpack
 
-from toolbind.databases.sqlite import Database, Path
+from toolbind.databases.langgraph import THREADS, warn_if_not_imported
+from toolbind.databases.sqlite import Connectable, Database, Path, is_aiosqlite
 from toolbind.errors import StorageError
 from toolbind.journal.backend import LEASE_SECONDS, Backend, ThreadInfo
-from toolbind.journal.backends.rows import from_rows, to_row
+from toolbind.journal.backends.rows import from_rows, text_of_pair, to_row
 from toolbind.journal.records import FORMAT, Record
 from toolbind.journal.saver import BaseCheckpointSaver, SaverOptions
 
@@ -37,21 +37,26 @@ _LIST = """
 SELECT name, used, owner IS NOT NULL AND expires >= ? FROM toolbind_threads
 WHERE EXISTS (SELECT 1 FROM toolbind_records WHERE thread = id) ORDER BY used DESC LIMIT ?
 """
+# A writer that was killed never set `used`, but it kept `expires` ahead of its last record
+_FIND = """
+SELECT name, max(used, coalesce(expires, used)) AS written_by FROM toolbind_threads
+WHERE EXISTS (SELECT 1 FROM toolbind_records WHERE thread = id AND instr(body, ?)) ORDER BY written_by DESC
+"""
 
 
 class SqliteSaver(BaseCheckpointSaver):
-    """Give it a path, or a `sqlite3` connection. It serves sync and async runs alike."""
+    """Give it a path, or a `sqlite3` or `aiosqlite` connection. It serves sync and async runs alike."""
 
-    def __init__(self, conn: sqlite3.Connection | Path, **options: Unpack[SaverOptions]) -> None:
-        if not isinstance(conn, sqlite3.Connection | str | os.PathLike):
-            raise TypeError(f"SqliteSaver takes a path or a sqlite3 connection, not {type(conn).__name__}.")
+    def __init__(self, conn: Connectable, **options: Unpack[SaverOptions]) -> None:
         self.__database = Database(conn, "The database")
         self.__backend__ = SqliteBackend(self.__database)
+        if is_aiosqlite(conn):
+            vars(self)["conn"] = conn  # Such programs go on to `await saver.conn.close()`
         super().__init__(**options)
 
     @property
     def conn(self) -> sqlite3.Connection:
-        """The connection that the saver writes with."""
+        """The connection that the saver writes with, or the `aiosqlite` one that it was given."""
         own: sqlite3.Connection | None = vars(self).get("conn")
         return own or self.__database.lend_connection()
 
@@ -80,6 +85,7 @@ class SqliteBackend(Backend):
         self._database = database
         try:
             self._prepare()
+            warn_if_not_imported(database, THREADS)
         except BaseException:
             database.close()
             raise
@@ -143,3 +149,6 @@ class SqliteBackend(Backend):
     def list_threads(self, limit: int | None) -> Iterable[ThreadInfo]:
         rows = self._database.query(_LIST, (time.time(), -1 if limit is None else limit))
         return [ThreadInfo(name, used, bool(running)) for name, used, running in rows]
+
+    def find_threads(self, metadata: tuple[str, str] | None) -> Iterable[tuple[str, float]]:
+        return self._database.query(_FIND, (text_of_pair(metadata),))
