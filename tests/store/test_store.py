@@ -129,7 +129,7 @@ def test_search_finds_what_langgraph_finds(store, filter):
 
     ours, theirs = filled(store), filled(Oracle())
     for prefix in [(), ("users",), ("users", "ann"), ("user",)]:
-        found, expected = (keys(each.search(prefix, filter=filter, query="ignored")) for each in (ours, theirs))
+        found, expected = (keys(each.search(prefix, filter=filter)) for each in (ours, theirs))
         assert sorted(found) == sorted(expected)
         assert found == expected or not isinstance(store, InMemoryStore)
 
@@ -195,13 +195,6 @@ def test_threads_lose_no_write(store):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: (store.put(("a", str(n % 7)), str(n), {}), store.search(())), range(40)))
     assert len(store.search((), limit=100)) == 40
-
-
-def test_an_embedding_index_is_refused(tmp_path):
-    with pytest.raises(NotImplementedError, match="no embeddings"):
-        InMemoryStore(index={"dims": 3})
-    with pytest.raises(NotImplementedError, match="no embeddings"):
-        SqliteStore.from_conn_string(tmp_path / "a.db", index={"dims": 3})
 
 
 def test_sqlite_keeps_items_and_leaves_a_given_connection_open(tmp_path):

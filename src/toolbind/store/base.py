@@ -4,29 +4,44 @@ from __future__ import annotations
 
 import json
 import time
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Required, TypeAlias, TypedDict, TypeVar, Unpack
 
-from toolbind.concurrency.workers import Job
 from toolbind.errors import StorageError
-from toolbind.store.backend import Row, StoreBackend
+from toolbind.store.backend import Row, StoreBackend, Write
+from toolbind.store.calling_loop import on_another_thread
 from toolbind.store.filters import check_filter, ends_with, matches, starts_with
+from toolbind.store.operations import (
+    GetOp,
+    ItemIndex,
+    ListNamespacesOp,
+    Namespace,
+    Op,
+    PutOp,
+    SearchOp,
+    as_operation,
+    patterns_of,
+)
 
 if TYPE_CHECKING:
     from pydantic_core import CoreSchema
 
+    from toolbind.store.index import Index
+
 T = TypeVar("T")
-Namespace: TypeAlias = tuple[str, ...]
+
+_NO_INDEX = "This store has no index: create it with index={'embed': …, 'dims': …}."
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A stored value. `score` is always `None`, since nothing is ranked."""
+    """A stored value. `score` is its cosine with the query, if a search ranked it."""
 
     namespace: Namespace
     key: str
@@ -42,6 +57,23 @@ class Item:
         fields["created_at"] = self.created_at.isoformat()
         fields["updated_at"] = self.updated_at.isoformat()
         return fields
+
+
+SearchItem = Item
+Result: TypeAlias = Item | list[Item] | list[Namespace] | None
+
+
+class IndexConfig(TypedDict, total=False):
+    """How a store searches by meaning."""
+
+    embed: Required[object]  # A function from texts to vectors, sync or async, or an object with `embed_documents`
+    dims: int
+    fields: Sequence[str] | None  # The paths to embed. By default, the whole value
+
+
+class StoreOptions(TypedDict, total=False):
+    index: IndexConfig | None
+    ttl: object
 
 
 class SearchOptions(TypedDict, total=False):
@@ -63,12 +95,16 @@ class ListOptions(TypedDict, total=False):
 class BaseStore(ABC):
     """JSON objects, each under a namespace (a tuple of labels, like a folder) and a key."""
 
-    def __init__(self, *, index: object = None, ttl: object = None) -> None:
-        if index:
-            raise NotImplementedError(
-                "toolbind's stores have no embeddings, so index= is not supported. Remove it and search with filter=."
-            )
+    index_config: IndexConfig | None = None
+    __index: Index | None = None
+
+    def __init__(self, *, index: IndexConfig | None = None, ttl: object = None) -> None:
         _refuse_ttl(ttl)
+        if index:
+            from toolbind.store.index import Index
+
+            self.__index = Index(index)
+            self.index_config = index
 
     @property
     @abstractmethod
@@ -80,16 +116,13 @@ class BaseStore(ABC):
         namespace: Namespace,
         key: str,
         value: Mapping[str, object] | None,
-        index: object = None,
+        index: ItemIndex = None,
         *,
         ttl: object = None,
     ) -> None:
-        """Store a copy of the value. `None` deletes the item."""
+        """Store a copy of the value. `None` deletes the item. `index` names the paths to embed, or is `False`."""
         _refuse_ttl(ttl)
-        path = _to_path(namespace)
-        if not path or "" in namespace:
-            raise ValueError(f"A namespace needs at least one label, and none may be empty, but got {namespace!r}.")
-        self.__backend__.write(path, _encode_key(key), _encode_value(key, value), time.time())
+        self.__write([PutOp(namespace, key, value, index)])
 
     def get(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
         row = self.__backend__.read(_to_path(namespace), _encode_key(key))
@@ -111,10 +144,18 @@ class BaseStore(ABC):
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[Item]:
-        """The items at or below a namespace whose values match `filter`. `query` is accepted and has no effect."""
+        """The items at or below a namespace whose values match `filter`. Those closest to `query` come first."""
         check_filter(filter)
-        rows = self.__backend__.scan(_to_path(namespace_prefix))
-        items: Iterable[Item] = map(_to_item, rows)
+        _check_page(limit, offset)
+        prefix = _to_path(namespace_prefix)
+        if query and self.__index is not None:
+            if not isinstance(query, str):
+                raise TypeError(f"query= takes a string, not {type(query).__name__}.")
+            ranked = self.__index.rank(self.__backend__, prefix, query, partial(_fits, filter), offset + limit)
+            return [_to_item(row, score) for row, score in ranked[offset:]]
+        if query:
+            warnings.warn(f"query= has no effect, so the items may be unrelated to it. {_NO_INDEX}", stacklevel=2)
+        items: Iterable[Item] = map(_to_item, self.__backend__.scan(prefix))
         if filter:
             items = (item for item in items if matches(item.value, filter))
         return _page(items, limit, offset)
@@ -129,6 +170,7 @@ class BaseStore(ABC):
         offset: int = 0,
     ) -> list[Namespace]:
         """The namespaces that hold items, sorted. In `prefix` and `suffix`, "*" stands for any one label."""
+        _check_page(limit, offset)
         prefix = _check_namespace(prefix or ())
         suffix = _check_namespace(suffix or ())
         found = set()
@@ -138,6 +180,41 @@ class BaseStore(ABC):
                 found.add(namespace[:max_depth])
         return _page(sorted(found), limit, offset)
 
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """A result for each operation. Reads come before all the writes, whose texts are embedded together."""
+        operations = [as_operation(each) for each in ops]
+        results = [self.__result_of(each) for each in operations]
+        self.__write([each for each in operations if isinstance(each, PutOp)])
+        return results
+
+    def reindex(self, namespace_prefix: Namespace = (), /, *, force: bool = False) -> int:
+        """Embed the items that were stored without this index, or with `force` all. Returns how many there were."""
+        if self.__index is None:
+            raise ValueError(f"There is nothing to embed with. {_NO_INDEX}")
+        return self.__index.reindex(self.__backend__, _to_path(namespace_prefix), force)
+
+    def __result_of(self, operation: Op) -> Result:
+        match operation:
+            case GetOp(namespace, key):
+                return self.get(namespace, key)
+            case SearchOp(prefix, filter, limit, offset, query):
+                return self.search(prefix, query=query, filter=filter, limit=limit, offset=offset)
+            case ListNamespacesOp(_, max_depth, limit, offset):
+                start, end = patterns_of(operation)
+                return self.list_namespaces(prefix=start, suffix=end, max_depth=max_depth, limit=limit, offset=offset)
+        return None
+
+    def __write(self, puts: Sequence[PutOp]) -> None:
+        """All are checked and embedded before the first is written, so a bad one changes nothing."""
+        writes = [_to_write(put) for put in puts]
+        if self.__index is not None:
+            self.__index.write(self.__backend__, writes)
+            return
+        if any(put.index for put in puts):
+            warnings.warn(f"index= has no effect on this item. {_NO_INDEX}", stacklevel=3)
+        for write in writes:
+            self.__backend__.write(write.path, write.key, write.value, time.time())
+
     # The async forms call the sync ones, which a subclass may have replaced
 
     async def aput(
@@ -145,7 +222,7 @@ class BaseStore(ABC):
         namespace: Namespace,
         key: str,
         value: Mapping[str, object] | None,
-        index: object = None,
+        index: ItemIndex = None,
         *,
         ttl: object = None,
     ) -> None:
@@ -163,6 +240,12 @@ class BaseStore(ABC):
     async def alist_namespaces(self, **options: Unpack[ListOptions]) -> list[Namespace]:
         return await _offload(self, partial(self.list_namespaces, **options))
 
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await _offload(self, partial(self.batch, list(ops)))
+
+    async def areindex(self, namespace_prefix: Namespace = (), /, *, force: bool = False) -> int:
+        return await _offload(self, partial(self.reindex, namespace_prefix, force=force))
+
     @classmethod
     def __get_pydantic_core_schema__(cls, source: object, handler: object) -> CoreSchema:
         """Lets a store be an injected field of a tool's `args_schema`."""
@@ -173,8 +256,8 @@ class BaseStore(ABC):
 
 async def _offload(store: BaseStore, work: Callable[[], T]) -> T:
     """Do the work without blocking the event loop."""
-    if store.__backend__.is_blocking:
-        return await Job.awaited(work)
+    if store.__backend__.is_blocking or store.index_config is not None:
+        return await on_another_thread(work)
     return work()
 
 
@@ -215,16 +298,32 @@ def _encode_value(key: str, value: object) -> str | None:
         ) from None
 
 
-def _to_item(row: Row) -> Item:
+def _to_write(put: PutOp) -> Write:
+    _refuse_ttl(put.ttl)
+    path = _to_path(put.namespace)
+    if not path or "" in put.namespace:
+        raise ValueError(f"A namespace needs at least one label, and none may be empty, but got {put.namespace!r}.")
+    return Write(path, _encode_key(put.key), _encode_value(put.key, put.value), put.index)
+
+
+def _fits(filter: Mapping[str, object] | None, row: Row) -> bool:
+    return not filter or matches(_to_item(row).value, filter)
+
+
+def _to_item(row: Row, score: float | None = None) -> Item:
     try:
         created_at = datetime.fromtimestamp(row.created_at, UTC)
         updated_at = datetime.fromtimestamp(row.updated_at, UTC)
-        return Item(_to_namespace(row.path), json.loads(row.key), json.loads(row.value), created_at, updated_at)
+        value = json.loads(row.value)
+        return Item(_to_namespace(row.path), json.loads(row.key), value, created_at, updated_at, score)
     except (TypeError, ValueError) as error:
         raise StorageError(f"The stored item {row.path}{row.key} is damaged: {error}") from None
 
 
-def _page(items: Iterable[T], limit: int, offset: int) -> list[T]:
+def _check_page(limit: int, offset: int) -> None:
     if limit < 0 or offset < 0:
         raise ValueError("limit and offset cannot be negative.")
+
+
+def _page(items: Iterable[T], limit: int, offset: int) -> list[T]:
     return list(islice(items, offset, offset + limit))

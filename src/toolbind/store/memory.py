@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
+from typing import Unpack
 
-from toolbind.store.backend import Row, StoreBackend
-from toolbind.store.base import BaseStore
+from toolbind.store.backend import Embedding, Row, StoreBackend
+from toolbind.store.base import BaseStore, StoreOptions
 
 
 class InMemoryStore(BaseStore):
     """`search` lists namespaces, and the items in each, in the order they were first stored."""
 
-    def __init__(self, **options: object) -> None:
+    def __init__(self, **options: Unpack[StoreOptions]) -> None:
         super().__init__(**options)
         self.__backend = MemoryStoreBackend()
 
@@ -25,13 +27,15 @@ class MemoryStoreBackend(StoreBackend):
 
     def __init__(self) -> None:
         self._rows: dict[str, dict[str, Row]] = {}  # By path, then by key
-        self._lock = threading.Lock()
+        self._embeddings: dict[tuple[str, str], Embedding] = {}
+        self._lock = threading.RLock()
 
     def read(self, path: str, key: str) -> Row | None:
         return self._rows.get(path, {}).get(key)
 
     def write(self, path: str, key: str, value: str | None, now: float) -> None:
         with self._lock:
+            self._embeddings.pop((path, key), None)
             rows = self._rows.setdefault(path, {})
             if value is None:
                 rows.pop(key, None)
@@ -53,3 +57,18 @@ class MemoryStoreBackend(StoreBackend):
     def paths(self) -> list[str]:
         with self._lock:
             return list(self._rows)
+
+    def write_embedded(self, path: str, key: str, value: str, now: float, embedding: Embedding) -> None:
+        with self._lock:
+            self.write(path, key, value, now)
+            self._embeddings[path, key] = embedding
+
+    def set_embeddings(self, embedded: Sequence[tuple[Row, Embedding]]) -> None:
+        with self._lock:
+            for row, embedding in embedded:
+                if self.read(row.path, row.key) is row:
+                    self._embeddings[row.path, row.key] = embedding
+
+    def scan_embedded(self, prefix: str) -> list[tuple[Row, Embedding | None]]:
+        with self._lock:
+            return [(row, self._embeddings.get((row.path, row.key))) for row in self.scan(prefix)]
