@@ -62,6 +62,14 @@ class Interrupt:
     parts: tuple[Interrupt, ...] = field(default=(), repr=False, compare=False)
 
 
+@dataclass(frozen=True)
+class NodeError:
+    """What a node's `error_handler` gets in a parameter that has this type, or the name `error`."""
+
+    node: str
+    error: BaseException
+
+
 class GraphSignal(Exception):
     """Unwinds a node on its way to the engine. Code that catches exceptions must let it pass."""
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import toolbind
 import toolbind.cli
+import toolbind.langchain
 from toolbind.tools.function import ToolOptions
 
 PINNED = Path(__file__).parents[1] / "data/public_surface.txt"
@@ -60,7 +61,8 @@ def flags(command, parser):
 
 def surface():
     lines = {*library(), *(f"tool({option}=)" for option in ToolOptions.__annotations__)}
-    for name in ("run", "chat", "tools", "threads", "eval", "serve", "worker", "mcp", "migrate"):
+    lines.update(f"toolbind.langchain.{name}" for name in toolbind.langchain._HOMES)
+    for name in ("run", "chat", "tools", "threads", "eval", "serve", "worker", "mcp", "migrate", "check"):
         importlib.import_module(f"toolbind.cli.commands.{name}").configure(parser := argparse.ArgumentParser())
         lines.update([f"toolbind {name}", *flags(f"toolbind {name}", parser)])
     lines.update(

@@ -33,7 +33,7 @@ def open_graph(args: argparse.Namespace) -> Iterator[CompiledStateGraph]:
             graph = _create_agent(found + load_mcp_tools(args.mcp, stack), args)
         else:
             _refuse_agent_options(args)
-            graph = found.copy()
+            graph = found.__plain__().copy()
         if args.db or not _has_durable_saver(graph):
             args.db = resolve_db(args.db)
             graph.checkpointer = stack.enter_context(open_saver(args.db))

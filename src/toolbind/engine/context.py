@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from dataclasses import is_dataclass
 from typing import NamedTuple
 
 from toolbind.engine.program import Program
@@ -10,6 +10,7 @@ from toolbind.engine.state import Values
 from toolbind.engine.stream import Broadcast, Sink
 from toolbind.journal.records import Metadata
 from toolbind.journal.thread import Checkpoint
+from toolbind.journal.views import NOT_METADATA
 from toolbind.journal.writer import Writer
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.context import Runtime, Store, discard
@@ -17,8 +18,6 @@ from toolbind.runtime.invocations import GraphRun
 from toolbind.runtime.ledger import Ledger
 from toolbind.runtime.scope import Scope
 from toolbind.util.values import new_id
-
-_NOT_METADATA = re.compile(r"^__|^checkpoint_|^langgraph_|key|token|secret|password|auth|credential", re.IGNORECASE)
 
 
 class RunContext:
@@ -55,6 +54,9 @@ class RunContext:
             sinks += [above for above in parent.broadcast.sinks if above.subgraphs]
         self.broadcast: Broadcast = Broadcast(sinks, ns)
         stream_writer = self.broadcast.custom if "custom" in self.broadcast.modes else discard
+        self.given_context = context
+        if context is None and program.context_schema:
+            context = _default_of(program.context_schema)
         self.runtime = Runtime(context=context, store=store, stream_writer=stream_writer)
 
         self.activity: GraphRun | None = None  # Set while anybody observes the run
@@ -88,11 +90,21 @@ class Step(NamedTuple):
     writer: Writer | None
 
 
+def _default_of(schema: type) -> object:
+    """A context whose fields all have defaults need not be given."""
+    if not (is_dataclass(schema) or hasattr(schema, "model_fields")):
+        return None
+    try:
+        return schema()
+    except (TypeError, ValueError):
+        return None
+
+
 def _metadata_in(config: RunnableConfig) -> Metadata:
     """What of a config is kept with checkpoints and shown in streams: plain values not named like a secret."""
     entries = {**config["configurable"], **config["metadata"]}
     return {
         key: value
         for key, value in entries.items()
-        if type(value) in (str, int, float, bool) and not _NOT_METADATA.search(key)
+        if type(value) in (str, int, float, bool) and not NOT_METADATA.search(key)
     }

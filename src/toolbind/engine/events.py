@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from toolbind.control import INTERRUPT, START, Interrupt
 from toolbind.engine.context import RunContext
+from toolbind.engine.program import HANDLED
 from toolbind.engine.progress import Progress
 from toolbind.engine.snapshots import snapshot_of
 from toolbind.engine.state import ROOT, Values, Writes
@@ -81,6 +82,8 @@ def show_task_end(task: Task, error: BaseException | None = None, cached: bool =
     if name == START:
         return
     if "updates" in broadcast.modes and task.writes is not None:
+        if HANDLED in task.targets:
+            name = f"__error_handler__{name}"
         for writes in task.separate_writes or [task.writes]:
             update = {name: _as_update(writes)}
             if cached:

@@ -71,7 +71,7 @@ def context_in_caller(
         ns = task.ns
     else:
         ns = f"{task.ns}|{identity[:8]}"
-    context = task.runtime.context if options.context is None else options.context
+    context = task.run.given_context if options.context is None else options.context
     return RunContext(
         graph.program,
         config,

@@ -61,7 +61,7 @@ async def _take_answers_back(driver: Driver, writer: Writer, checkpoint: Checkpo
 
 
 def _check_context(run: RunContext, thread: Thread, checkpoint: Checkpoint, schemas: list[type | None]) -> None:
-    context = run.runtime.context
+    context = run.given_context
     if context is not None and not isinstance(context, Mapping):
         return
     for schema in filter(None, schemas):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from toolbind.concurrency.drivers import Driver, Work
-from toolbind.control import END, START, RetryPolicy, Send
-from toolbind.engine.state import Channels, Shape
+from toolbind.control import END, START, Command, NodeError, RetryPolicy, Send
+from toolbind.engine.state import ROOT, Channels, Shape
 from toolbind.errors import GraphDefinitionError, InvalidUpdateError, did_you_mean
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.types import remember_types
@@ -19,6 +19,7 @@ from toolbind.runtime.context import Store
 from toolbind.runtime.runnable import unbound
 from toolbind.tools.toolset import ToolRunner, ToolSet
 
+HANDLED = "__handled__"  # Stored among the targets of a task that has failed, whose own edges are not followed
 UNNAMED = "LangGraph"  # Programs and dashboards look for this name among events and spans
 
 Target: TypeAlias = str | Send
@@ -49,6 +50,7 @@ class Node:
     branches: list[Branch] = field(default_factory=list)
     destinations: dict[str, str | None] = field(default_factory=dict)  # Of its Commands, for checks and drawings
     retry: Sequence[RetryPolicy] = ()
+    error_handler: Callable[[Driver, Any, NodeError], Work[Any]] | None = None
     defer: bool = False
     metadata: dict[str, object] = field(default_factory=dict)
     is_subgraph: bool = False
@@ -113,6 +115,7 @@ class Program:
     breakpoints: Breakpoints
     run_name: str = UNNAMED  # What callbacks and events call it
     involves_langchain: bool = False  # Whether LangChain's code runs in its nodes, and needs the config
+    is_function: bool = False  # Made by `@entrypoint`
     instructions: str = ""  # An agent's system prompt, which may be all that tells it from another
     _knows_types: bool = False
 
@@ -125,6 +128,8 @@ class Program:
 
     def as_update(self, input: object) -> object:
         """A graph that holds a conversation also takes a text, a message or a list of them as its input."""
+        if self.is_function and input is not None and not isinstance(input, Command):
+            return {"input": input, ROOT: None}
         if self.channels.reducers.get("messages") is not add_messages:
             return input
         if isinstance(input, list):
@@ -150,8 +155,9 @@ class Program:
         names: set[str] = set()
         sends: list[Target] = []
         for source, targets in finished:
-            sources.add(source)
-            names.update(self.nodes[source].edges)
+            if not (targets and targets[0] == HANDLED):
+                sources.add(source)
+                names.update(self.nodes[source].edges)
             for target in targets:
                 if isinstance(target, Send):
                     sends.append(target)
@@ -164,6 +170,7 @@ class Program:
             arrived = self._arrivals(before, sources, done)
             names.update(join.target for key, join in self.joins.items() if join.sources == set(arrived.get(key, ())))
         names.discard(END)
+        names.discard(HANDLED)
 
         deferred = {name for name in names if self.nodes[name].defer}.union(set(before.deferred) - done)
         due = names - deferred

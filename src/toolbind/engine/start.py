@@ -28,11 +28,9 @@ async def start_on_thread(driver: Driver, run: RunContext, writer: Writer, input
     thread = writer.thread
     ns = run.config["configurable"].get("checkpoint_ns") or ""
     checkpoint_id = run.config["configurable"].get("checkpoint_id")
-    if ns:  # The config is a paused subgraph's. The top graph goes on, and takes the run down to that subgraph
-        if thread.find(ns, checkpoint_id) is not thread.heads.get(ns):
-            raise ValueError(
-                "A subgraph goes on only from its latest checkpoint. Replay from one of its parent's instead."
-            )
+    if ns:  # The config is a subgraph's. The top graph goes on, and takes the run down to that subgraph
+        if checkpoint_id:
+            await _prepare_subgraph(driver, writer, thread.find(ns, checkpoint_id), input)
         checkpoint_id = None
     checkpoint = thread.find("", checkpoint_id)
     progress = Progress(run, writer, checkpoint)
@@ -40,6 +38,16 @@ async def start_on_thread(driver: Driver, run: RunContext, writer: Writer, input
         await progress.recorder.save_fork(driver, progress.values, progress.plan)
         progress.step += 1
     return Start(progress, input)
+
+
+async def _prepare_subgraph(driver: Driver, writer: Writer, checkpoint: Checkpoint | None, input: object) -> None:
+    from toolbind.engine import replay
+
+    assert checkpoint is not None
+    if input is None and not replay.is_waited_for(writer.thread, checkpoint):
+        await replay.fork_down_to(driver, writer, checkpoint)
+    elif checkpoint is not writer.thread.heads[checkpoint.ns]:
+        raise ValueError("An earlier checkpoint of a subgraph takes no input. Replay it with None, and answer then.")
 
 
 def _needs_fork(thread: Thread, checkpoint: Checkpoint, input: object) -> bool:
@@ -68,7 +76,7 @@ async def take_input(driver: Driver, progress: Progress, input: object) -> None:
     progress.plan = Plan([first_task], arrived, [])
     if recorder:
         caller = run.identity if run.parent else None
-        has_context = run.runtime.context is not None
+        has_context = run.given_context is not None
         await recorder.save_input(driver, progress.values, progress.plan, caller, has_context=has_context)
     progress.step += 1
 

@@ -105,6 +105,8 @@ class Shape:
 class Channels:
     """Every key that any of a graph's schemas declares."""
 
+    has_root_beside_others = False  # Then an update names the root as it does any other key
+
     def __init__(self, shapes: Iterable[Shape]) -> None:
         self.keys: dict[str, None] = {}
         self.managed: set[str] = set()
@@ -146,7 +148,8 @@ class Channels:
         if update is None:
             return []
         allowed = self.keys if only is None else only
-        pairs = [(ROOT, update)] if ROOT in self.keys else _pairs_in(update, who)
+        is_whole_state = ROOT in self.keys and not self.has_root_beside_others
+        pairs = [(ROOT, update)] if is_whole_state else _pairs_in(update, who)
         writes = []
         for key, value in pairs:
             if key in allowed:

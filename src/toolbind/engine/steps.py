@@ -120,7 +120,8 @@ class StepMachine:
                 if not self._is_resuming:  # A call that has just been approved does not wait for its siblings' answers
                     self._run.caller.children.check_open()
 
-            if sink and (sink.is_live or len(pending) > 1) and self._tasks[0].node.name != START:
+            has_news_midway = len(pending) > 1 or self._run.program.is_function
+            if sink and (sink.is_live or has_news_midway) and self._tasks[0].node.name != START:
                 async with aclosing(driver.relay(partial(self._relayed_step, driver, pending), sink)) as live_events:
                     async for event in live_events:
                         yield event

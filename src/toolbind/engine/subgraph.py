@@ -92,7 +92,7 @@ def _start(graph: Compiled, run: RunContext, caller: Task, claim: Claim, input: 
         starts_over = is_retry and not claim.has_same_input
     else:
         # Starting over is harmless, and lets the subgraph see what `update_state` has changed in its parent
-        starts_over = is_retry or claim.is_retry or head.first.seq < step_began
+        starts_over = is_retry or claim.is_retry or head.began_at < step_began
     if starts_over:
         return Start(Progress(run, writer, head.first.parent), input)
     return Start(Progress(run, writer, head), None)

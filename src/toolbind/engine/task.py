@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from toolbind.concurrency.drivers import Driver, Work
-from toolbind.control import END, START, Command, GraphInterrupt, Interrupt, ParentCommand, Send
+from toolbind.control import END, START, Command, GraphInterrupt, Interrupt, NodeError, ParentCommand, Send
 from toolbind.engine.context import RunContext, Step
 from toolbind.engine.handoffs import joint_output
-from toolbind.engine.program import Branch, Target, as_targets, node_of
+from toolbind.engine.program import HANDLED, Branch, Target, as_targets, node_of
 from toolbind.engine.state import Values, Writes
 from toolbind.engine.task_ids import first_name_of, slot_of, task_id, task_ns, task_path
 from toolbind.errors import InvalidUpdateError, did_you_mean
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.config import RunnableConfig, merge_configs
-from toolbind.runtime.context import Runtime
+from toolbind.runtime.context import ExecutionInfo, Runtime
 from toolbind.runtime.invocations import FIRST_STEP, Invocation, NodeRun
 from toolbind.runtime.ledger import Ledger, RunLedger
 from toolbind.runtime.scope import Scope, current_scope, ensure_config, require_scope
+from toolbind.tools.call import NEVER_HANDLED
 
 _HIDDEN = "langsmith:hidden"  # The tag by which tracers fold a span away
 
@@ -33,6 +35,7 @@ class Task:
     """The engine's `RunningTask`. A step may have thousands, so what few nodes use is built on demand."""
 
     state: Any = None  # What the node was given
+    started_at: float | None = None
     failures = 0
     was_paused = False  # Whether its last attempt ended in a pause
     must_restart = False  # Set by a subgraph that was taken for another, along with a pause
@@ -103,6 +106,20 @@ class Task:
         return self.run.runtime
 
     @property
+    def execution_info(self) -> ExecutionInfo:
+        thread_id = self.run.config["configurable"].get("thread_id")
+        run_id = self.run.activity.id if self.run.activity else self.run.config.get("run_id")
+        return ExecutionInfo(
+            checkpoint_id=self.step.checkpoint.id if self.step.checkpoint else "",
+            checkpoint_ns=self.ns,
+            task_id=self.id,
+            thread_id=None if thread_id is None else str(thread_id),
+            run_id=str(run_id) if run_id else None,
+            node_attempt=self.failures + 1,
+            node_first_attempt_time=self.started_at,
+        )
+
+    @property
     def streams_tokens(self) -> bool:
         return "messages" in self.run.broadcast.modes
 
@@ -128,12 +145,16 @@ class Task:
 
     async def perform(self, driver: Driver) -> None:
         """Run the node, with its retries. Afterwards either `writes` is set, or the task is paused."""
+        self.started_at = time.time()
+        unhandled = None  # The error that the retries have ended in
         while True:
             scope = Scope(self, outer=self.run.caller)
             token = current_scope.set(scope)
             try:
                 self.state = self.read_input()
-                if self.run.activity is None:
+                if unhandled is not None:
+                    await self._handle(driver, scope, unhandled)
+                elif self.run.activity is None:
                     await self._attempt(driver, scope)
                 else:
                     await self._watched_attempt(driver, scope, self.run.activity)
@@ -148,11 +169,25 @@ class Task:
                 self.failures += 1
                 self.was_paused = False
                 policy = next((each for each in self.node.retry if each.covers(error)), None)
-                if policy is None or self.failures >= policy.max_attempts:
-                    raise
+                if unhandled is not None or policy is None or self.failures >= policy.max_attempts:
+                    if unhandled is not None or self.node.error_handler is None or isinstance(error, NEVER_HANDLED):
+                        raise
+                    unhandled = error
+                    continue
             finally:
                 current_scope.reset(token)
             await driver.sleep(policy.delay(self.failures))
+
+    async def _handle(self, driver: Driver, scope: Scope, error: Exception) -> None:
+        """The handler's result takes the place of the node's, and of its edges and routers."""
+        assert self.node.error_handler is not None
+        scope.path = "/error_handler"  # So that its questions and calls are not taken for the node's
+        output = await scope.as_parent(
+            driver, self.node.error_handler(driver, self.state, NodeError(self.node.name, error))
+        )
+        self.writes, targets = self._read_output(output)
+        self.targets = [HANDLED, *targets]
+        scope.has_returned = True
 
     async def _watched_attempt(self, driver: Driver, scope: Scope, graph: Invocation) -> None:
         tags = [f"graph:step:{self.step.number}"]

@@ -97,15 +97,22 @@ def _node_of(send: Send | list[object]) -> object:
     return send.node if isinstance(send, Send) else send[0]
 
 
-def tasks_of(program: Program, thread: Thread, checkpoint: Checkpoint) -> list[PlannedTask]:
+def task_ids_of(thread: Thread, checkpoint: Checkpoint) -> list[str]:
     origin = origin_of(thread, checkpoint)
     numbers = send_numbers(checkpoint.tasks)
+    return [
+        task_id(origin, first_name_of(checkpoint, index, name), slot_of(checkpoint, index, numbers[index]))
+        for index, name in enumerate(checkpoint.task_names)
+    ]
+
+
+def tasks_of(program: Program, thread: Thread, checkpoint: Checkpoint) -> list[PlannedTask]:
+    ids = task_ids_of(thread, checkpoint)
     tasks = []
-    for index, name in enumerate(checkpoint.task_names):
-        id = task_id(origin, first_name_of(checkpoint, index, name), slot_of(checkpoint, index, numbers[index]))
+    for id, name, number in zip(ids, checkpoint.task_names, send_numbers(checkpoint.tasks), strict=True):
         ns = task_ns(checkpoint.ns, name, id)
         graph = program.nodes[name].graph if name in program.nodes else None
         if graph is not None and graph.checkpointer is True:
             ns = persistent_ns(ns)
-        tasks.append(PlannedTask(id, name, task_path(name, numbers[index]), ns))
+        tasks.append(PlannedTask(id, name, task_path(name, number), ns))
     return tasks

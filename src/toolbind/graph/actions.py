@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
-from toolbind.concurrency.drivers import Driver
-from toolbind.control import Command
+from toolbind.concurrency.drivers import Driver, Work
+from toolbind.control import Command, NodeError
 from toolbind.engine.program import Action
 from toolbind.engine.state import hints_of
 from toolbind.errors import GraphDefinitionError
@@ -46,14 +46,12 @@ def to_action(source: object, who: str) -> Action:
 
 
 def _function_as_action(function: Callable[..., Any]) -> Action:
-    injected = _injected_names(function)
+    inject = injected_arguments(function)
     is_async = is_async_callable(function)
     is_quick = getattr(function, _NEVER_BLOCKS, False)
 
     async def act(driver: Driver, state: object) -> object:
-        extras = {}
-        for name in injected:
-            extras[name] = _INJECTED[name]()
+        extras = inject()
         if is_async and driver.is_async:
             return await function(state, **extras)
         if is_quick:
@@ -61,6 +59,25 @@ def _function_as_action(function: Callable[..., Any]) -> Action:
         return await driver.call(function, state, **extras)
 
     return act
+
+
+def to_error_handler(function: Callable[..., Any]) -> Callable[[Driver, Any, NodeError], Work[Any]]:
+    inject = injected_arguments(function)
+    hints = _hints(function)
+    names = [name for name in list(parameters_of(function))[1:] if name == "error" or _is_node_error(hints.get(name))]
+    return lambda driver, state, error: driver.call(function, state, **inject(), **dict.fromkeys(names, error))
+
+
+def _is_node_error(hint: object) -> bool:
+    return getattr(hint, "__name__", None) == NodeError.__name__  # LangGraph's too
+
+
+def injected_arguments(function: Callable[..., object]) -> Callable[[], dict[str, object]]:
+    """What gives the function its `config`, `runtime`, `store` and `writer`, once it runs."""
+    names = _injected_names(function)
+    if not names:
+        return dict
+    return lambda: {name: _INJECTED[name]() for name in names}
 
 
 def _injected_names(function: Callable[..., object]) -> list[str]:

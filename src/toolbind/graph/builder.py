@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Generic, Self, TypeAlias
@@ -19,6 +19,7 @@ from toolbind.graph.actions import (
     declared_routes,
     router_name,
     to_action,
+    to_error_handler,
 )
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.graph.signatures import Input, Output, State
@@ -84,6 +85,11 @@ class StateGraph(Generic[State, Context, Input, Output]):
         self.__joins: list[Join] = []
         self.__branches: list[tuple[str, Branch]] = []
 
+    @property
+    def schemas(self) -> dict[object, dict[str, object]]:
+        """For each schema that the graph has met, its keys and their types."""
+        return {schema: dict(shape.hints) for schema, shape in self.shapes.by_schema.items()}
+
     def add_node(
         self,
         node: str | NodeLike,
@@ -93,13 +99,15 @@ class StateGraph(Generic[State, Context, Input, Output]):
         metadata: dict[str, Any] | None = None,
         input_schema: type | None = None,
         retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
+        error_handler: Callable[..., object] | None = None,
         destinations: Mapping[str, str] | Sequence[str] | None = None,
         retry: RetryPolicy | None = None,  # The older name of `retry_policy`
     ) -> Self:
         """Add a function, a runnable or a compiled graph, under a name or its own.
 
         A function takes the state, and may also name `config`, `runtime`, `store` or `writer`.
-        A deferred node waits until nothing else is left to run.
+        A deferred node waits until nothing else is left to run. If the node still fails after its retries,
+        `error_handler` gives its update, and the run goes on only where that one's `Command` says.
         """
         name: object = node
         if action is None and not isinstance(node, str):
@@ -120,6 +128,7 @@ class StateGraph(Generic[State, Context, Input, Output]):
             source=action,
             destinations=dict(ends) if isinstance(ends, Mapping) else dict.fromkeys(ends),
             retry=policies,
+            error_handler=error_handler and to_error_handler(error_handler),
             defer=defer,
             metadata=metadata or {},
             is_subgraph=isinstance(action, CompiledStateGraph),

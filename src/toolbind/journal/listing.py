@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import heapq
 import math
-import re
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from toolbind.journal.journal import Journal, check_thread_id
 from toolbind.journal.thread import Checkpoint, Thread
-from toolbind.journal.views import CheckpointTuple, checkpoint_tuple, checkpoints_in, metadata_of
+from toolbind.journal.views import NOT_METADATA, CheckpointTuple, checkpoint_tuple, checkpoints_in, metadata_of
 
 CLOCK_SKEW_MS = 60_000  # A checkpoint has its writer's time, and a thread's last use may have the server's
-
-NOT_METADATA = re.compile(r"^__|^checkpoint_|^langgraph_|key|token|secret|password|auth|credential", re.IGNORECASE)
 
 
 class Rank(NamedTuple):

@@ -76,6 +76,14 @@ class Checkpoint:
         return checkpoint
 
     @property
+    def began_at(self) -> int:
+        """The number of the first checkpoint under this one's caller: the input, or the fork of a replay."""
+        checkpoint = self
+        while checkpoint.source != "input" and checkpoint.parent and checkpoint.parent.caller == self.caller:
+            checkpoint = checkpoint.parent
+        return checkpoint.seq
+
+    @property
     def task_names(self) -> list[str]:
         return [name_of_task(task) for task in self.tasks]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +17,12 @@ class ThreadView:
     values: dict[str, Any]
     next: tuple[str, ...]
     interrupts: tuple[Interrupt, ...]
+
+
+# The keys of a config that are not stored: the engine's own, and those that may name a secret
+NOT_METADATA = re.compile(
+    r"^__|^checkpoint_|^langgraph_|key(?!word)|token|secret|password|auth(?!or(?!i))|credential", re.IGNORECASE
+)
 
 
 class CheckpointTuple(NamedTuple):

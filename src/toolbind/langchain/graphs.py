@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import AsyncGenerator, Container, Iterator
+from collections.abc import AsyncGenerator, Callable, Container, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from toolbind.concurrency.drivers import Driver
+from toolbind.concurrency.drivers import Driver, Work
 from toolbind.engine.program import Action, Node, Program
 from toolbind.engine.snapshots import StateSnapshot
 from toolbind.engine.state import Channels, Reducer, Shape, Values, Writes
 from toolbind.engine.task import current_task
 from toolbind.graph import builder, compiled
+from toolbind.graph import entrypoint as functions
 from toolbind.graph.signatures import Input, Output, State
 from toolbind.graph.threads import HistoryOptions
 from toolbind.langchain.context import own_config, with_our_signals
@@ -82,6 +83,11 @@ class CompiledStateGraph(compiled.CompiledStateGraph[State, Context, Input, Outp
         return plain
 
 
+class entrypoint(functions.entrypoint):
+    def __call__(self, func: Callable[..., Any]) -> Any:
+        return with_their_messages(super().__call__(func))
+
+
 def with_their_messages(graph: compiled.CompiledStateGraph[Any, Any, Any, Any]) -> Any:
     program: Program = graph.program
     result = _as_class(graph, CompiledStateGraph)
@@ -140,9 +146,24 @@ def _their_node(node: Node) -> Node:
         else branch
         for branch in node.branches
     ]
+    handler = node.error_handler and _their_error_handler(node.error_handler)
     if is_own and node.shape.is_dict:
-        return replace(node, branches=branches)
-    return replace(node, action=_their_action(node.action), shape=_as_class(node.shape, _TheirShape), branches=branches)
+        return replace(node, branches=branches, error_handler=handler)
+    return replace(
+        node,
+        error_handler=handler,
+        action=_their_action(node.action),
+        shape=_as_class(node.shape, _TheirShape),
+        branches=branches,
+    )
+
+
+def _their_error_handler(handler: Callable[..., Work[Any]]) -> Callable[..., Work[Any]]:
+    async def handle(driver: Driver, state: object, error: object) -> object:
+        with with_our_signals():
+            return inward(await handler(driver, outward(state), error))
+
+    return handle
 
 
 def _their_action(action: Action) -> Action:

@@ -67,7 +67,7 @@ class ToolbindChatModel(TheirChatModel):
 
     def bind_tools(
         self, tools: Sequence[Any], *, strict: bool | None = None, **options: Any
-    ) -> TheirRunnable[Any, Any]:  # type: ignore[override]
+    ) -> TheirRunnable[Any, Any]:
         return self.bind(tools=to_schemas(tools, strict), **options)
 
     def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> ChatResult:

@@ -72,7 +72,8 @@ def convert_to_messages(messages: object) -> list[BaseMessage]:
     if hasattr(messages, "to_messages"):
         messages = messages.to_messages()
     is_pair = isinstance(messages, tuple) and len(messages) == 2 and isinstance(messages[0], str)
-    if is_pair or isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
+    is_one = isinstance(messages, str | Mapping) or hasattr(messages, "content")  # A message iterates over its fields
+    if is_pair or is_one or not isinstance(messages, Iterable):
         return [to_message(messages)]
     # The test saves a call for each message of a long history
     return [message if isinstance(message, BaseMessage) else to_message(message) for message in messages]

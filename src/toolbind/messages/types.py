@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NotRequired, Self, TypeAlias, TypedDict
 
 from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, to_invalid_call, to_tool_call
@@ -128,6 +129,18 @@ class BaseMessage:
     @classmethod
     def model_validate(cls, fields: Mapping[str, Any]) -> Self:
         return cls(**fields)
+
+    @classmethod
+    def model_construct(cls, **fields: Any) -> Self:
+        return cls(**fields)
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        """As on a pydantic model, `dict(message)` gives its fields. FastAPI encodes it that way."""
+        return iter(self.model_dump().items())
+
+    def __add__(self, other: Any) -> Any:
+        """A `ChatPromptTemplate` that starts with this message."""
+        return import_module("toolbind.chains.prompts").ChatPromptTemplate([self]) + other
 
     def model_dump_json(self, **options: Any) -> str:
         return to_json(self.model_dump(**options))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, dataclass_transform, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast, dataclass_transform, get_args, overload
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.messages.chunks import AIMessageChunk
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 Parsed = TypeVar("Parsed")
 
 TOOL_MODES: tuple[str, ...] = get_args(ToolModeName)
+
+
+class _Chooser(Protocol):
+    def model_for(self, config: Config) -> BaseChatModel | None: ...
 
 
 # Type checkers make each subclass's constructor from its fields. With `field`, one can be marked as positional.
@@ -52,6 +56,7 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
         profile = ProfileAttribute()
 
     __is_adopted__ = False  # Whether it stands for one of LangChain's
+    __chooser__ = cast("_Chooser | None", None)  # Of another model, by the call's config
     __profile__ = NO_OVERRIDES
     __lacks_native_tools__ = False  # Once it is known, `tool_mode="auto"` prompts
 
@@ -78,13 +83,15 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
         return CustomBackend(self)
 
     async def __invoke__(self, driver: Driver, input: ModelInput, config: Config, **options: object) -> AIMessage:
-        [reply] = [reply async for reply in run_turn(self, driver, input, config, options, as_chunks=False)]
+        model = _chosen(self, config)
+        [reply] = [reply async for reply in run_turn(model, driver, input, config, options, as_chunks=False)]
         return reply
 
     def __stream__(
         self, driver: Driver, input: ModelInput, config: Config, **options: object
     ) -> AsyncGenerator[AIMessage, None]:
-        return run_turn(self, driver, input, config, options, as_chunks=True)
+        model = _chosen(self, config)
+        return run_turn(model, driver, input, config, options, as_chunks=True)
 
     if TYPE_CHECKING:
 
@@ -143,3 +150,9 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
         from toolbind.models.structured_model import StructuredModel
 
         return StructuredModel(self, schema, include_raw, options)
+
+
+def _chosen(model: BaseChatModel, config: Config) -> BaseChatModel:
+    if model.__chooser__ is None:
+        return model
+    return model.__chooser__.model_for(config) or model

@@ -11,6 +11,7 @@ from toolbind.util.values import digest
 
 DecisionType: TypeAlias = Literal["approve", "edit", "reject", "respond"]
 DECISION_TYPES: tuple[DecisionType, ...] = get_args(DecisionType)
+PER_CALL = "tool_approval"  # The type of a reviewed call's question, where each call is asked about by itself
 
 _FORMS = (
     'Use True, False, {"type": "reject", "message": "…"}, {"type": "edit", "args": {…}} '
@@ -103,9 +104,13 @@ def is_review_answer(answer: object) -> TypeGuard[Mapping[str, object]]:
     return isinstance(answer, Mapping) and "decisions" in answer
 
 
+def _belongs_in_review(asked: Interrupt) -> bool:
+    return asked.kind == "approval" and "allowed_decisions" in asked.value and asked.value["type"] != PER_CALL
+
+
 def group_reviews(asked: Sequence[Interrupt]) -> list[Interrupt]:
     """Join the approvals that `HumanInTheLoopMiddleware` asked for into one review, in LangChain's shape."""
-    parts = tuple(each for each in asked if each.kind == "approval" and "allowed_decisions" in each.value)
+    parts = tuple(each for each in asked if _belongs_in_review(each))
     others = [each for each in asked if each not in parts]
     if not parts:
         return others
@@ -115,6 +120,8 @@ def group_reviews(asked: Sequence[Interrupt]) -> list[Interrupt]:
         call = part.value
         requests.append({"name": call["tool"], "args": call["args"], "description": call["description"]})
         configs.append({"action_name": call["tool"], "allowed_decisions": call["allowed_decisions"]})
+        if "args_schema" in call:
+            configs[-1]["args_schema"] = call["args_schema"]
     review_id = digest("".join(part.id for part in parts))
     review = Interrupt({"action_requests": requests, "review_configs": configs}, review_id, kind="review", parts=parts)
     return [*others, review]

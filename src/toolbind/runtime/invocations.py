@@ -14,6 +14,8 @@ from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
 
 from toolbind.concurrency.drivers import Driver, Work
+from toolbind.messages.chunks import AIMessageChunk
+from toolbind.messages.types import BaseMessage
 from toolbind.runtime.adapter import adapter, is_langchain_loaded
 from toolbind.runtime.config import Config, RunnableConfig
 from toolbind.runtime.observe import Activity, Place, enclosing, is_watched
@@ -202,7 +204,8 @@ def as_step(number: int) -> AbstractContextManager[None]:
 
 def joined(so_far: Any, chunk: object) -> Any:
     """Chunks add up if they can. Otherwise the latest stands for all."""
-    if hasattr(so_far, "__add__"):
+    is_whole_message = isinstance(so_far, BaseMessage) and not isinstance(so_far, AIMessageChunk)
+    if hasattr(so_far, "__add__") and not is_whole_message:
         return so_far + chunk
     return chunk
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar, cast
 
 from toolbind.concurrency.drivers import Driver, Work
@@ -12,7 +11,8 @@ from toolbind.errors import ToolTimeoutError
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.children import Children, shielded_if
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
-from toolbind.runtime.context import Context, Runtime, Store, StreamWriter, discard
+from toolbind.runtime.context import Context, ExecutionInfo, Runtime, Store, StreamWriter, discard
+from toolbind.runtime.context import current_scope as current_scope
 from toolbind.runtime.ledger import Ledger
 from toolbind.util.values import digest, new_id
 
@@ -44,6 +44,9 @@ class RunningTask(Protocol):
 
     @property
     def streams_tokens(self) -> bool: ...
+
+    @property
+    def execution_info(self) -> ExecutionInfo | None: ...
 
     def message_stream(self, config: RunnableConfig) -> Callable[[BaseMessage], None]: ...
 
@@ -192,7 +195,6 @@ def _scope_in(config: Config) -> Scope | None:
 
 
 _lock = threading.Lock()  # The threads that a node or a tool starts share its scope
-current_scope: ContextVar[Scope | None] = ContextVar("toolbind_scope", default=None)
 
 
 class NoTask:
@@ -202,6 +204,7 @@ class NoTask:
     ledger = None
     state = None
     streams_tokens = False
+    execution_info = None
     runtime: Runtime = Runtime()
 
     def __init__(self, config: RunnableConfig) -> None:

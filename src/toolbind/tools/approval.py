@@ -37,7 +37,7 @@ async def seek_approval(
     """The ruling on a call. Pauses the run while the call needs a decision and has none."""
     question_id = guard.note.get("approval")
     # Once asked, always asked: a predicate that changes its mind must not undo a rejection
-    if not (question_id or review or await needs_approval(driver, tool, values, runtime)):
+    if not (question_id or await needs_approval(driver, tool, guard.call, values, runtime, review)):
         return Ruling({"type": "approve"}, values)
     ledger = _durable_ledger(guard, tool)
 
@@ -57,7 +57,7 @@ async def seek_approval(
             await _record_question(driver, guard, values, preview)
             decision = None
         if decision is None:
-            details = review(guard.call, runtime.state) if review else {}
+            details = review.describe(guard.call, runtime.state) if review else {}
             raise GraphInterrupt([_question(guard, values, preview, details)])
 
     if decision["type"] == "edit":
@@ -79,7 +79,11 @@ def declined(call: ToolCall, decision: Decision) -> ToolMessage:
     return error_result(call, REJECTED)
 
 
-async def needs_approval(driver: Driver, tool: ToolDefinition, values: Arguments, runtime: ToolRuntime) -> bool:
+async def needs_approval(
+    driver: Driver, tool: ToolDefinition, call: ToolCall, values: Arguments, runtime: ToolRuntime, review: Review | None
+) -> bool:
+    if review and (review.when is None or await review.when(driver, call, tool, runtime)):
+        return True
     if isinstance(tool.approval, bool):
         return tool.approval
     return bool(await _call_by_names(driver, tool.approval, tool, values, runtime))

@@ -223,7 +223,7 @@ async def _execute_unrecorded(
         return _handled(tool.handle_validation_error, error, str(error))
 
     runtime = _runtime_for(scope, config, None, scope.key_of(path))
-    if _review_of(tool, scope) or await needs_approval(driver, tool, values, runtime):
+    if await needs_approval(driver, tool, call, values, runtime, _review_of(tool, scope)):
         raise ApprovalRequiredError(
             f"The tool {tool.name!r} needs approval, so it did not run. "
             "Invoke it with the whole tool call, in a graph or an agent that has a checkpointer. "

@@ -12,7 +12,7 @@ from typing_extensions import TypeVar
 from toolbind.concurrency.drivers import ASYNC, Driver
 from toolbind.messages.types import ToolMessage
 from toolbind.runtime.config import RunnableConfig
-from toolbind.runtime.context import Context, Runtime, Store, StreamWriter, discard
+from toolbind.runtime.context import Context, ExecutionInfo, Runtime, Store, StreamWriter, discard
 
 State = TypeVar("State", default=Any)
 
@@ -54,6 +54,10 @@ class ToolRuntime(Generic[Context, State]):
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__
+
+    @property
+    def execution_info(self) -> ExecutionInfo | None:
+        return Runtime().execution_info
 
     def call_tool(self, name: str, args: Mapping[str, object]) -> ToolMessage:
         """Call another of the agent's tools as the model would: through hooks, validation, approval and the journal.

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
+from toolbind.concurrency.drivers import Driver, Work
 from toolbind.errors import did_you_mean
 from toolbind.messages.calls import ToolCall
 from toolbind.tools.definition import ToolDefinition
+from toolbind.tools.injection import ToolRuntime
 
-# From a call and the graph's state, what middleware adds to the question that asks for approval
-Review: TypeAlias = Callable[[ToolCall, object], Mapping[str, object]]
+
+class Review(NamedTuple):
+    """Middleware's wish that a person decides on a tool's calls."""
+
+    describe: Callable[[ToolCall, object], Mapping[str, object]]  # From the call and the state, more for the question
+    when: Callable[[Driver, ToolCall, ToolDefinition, ToolRuntime], Work[bool]] | None = None  # Else for every call
 
 
 class ToolSet(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Generic, NamedTuple, NotRequired, TypeAlias
 
 from typing_extensions import TypedDict, TypeVar
@@ -37,6 +37,18 @@ class AgentState(TypedDict, Generic[Response]):
     structured_response: NotRequired[Response]
 
 
+class _SystemPrompt:
+    """A request's system message as text. On the class it is `None`, the constructor's default."""
+
+    def __get__(self, request: ModelRequest | None, owner: type | None = None) -> str | None:
+        if request is None or request.system_message is None:
+            return None
+        return str(request.system_message.text)
+
+    def __set__(self, request: ModelRequest, prompt: str | None) -> None:
+        request.system_message = to_system_message(prompt)
+
+
 @dataclass(kw_only=True)
 class ModelRequest(Generic[Context]):
     """What the agent is about to send. `messages` does not include the system message."""
@@ -50,22 +62,21 @@ class ModelRequest(Generic[Context]):
     state: Any = field(default=None, repr=False)
     runtime: Runtime[Context] = field(default_factory=Runtime, repr=False)
     model_settings: dict[str, Any] = field(default_factory=dict)
+    if TYPE_CHECKING:
+        system_prompt: str | None = None
+    else:
+        system_prompt: InitVar[str | None] = _SystemPrompt()
 
-    @property
-    def system_prompt(self) -> str | None:
-        if self.system_message is None:
-            return None
-        return str(self.system_message.text)
-
-    @system_prompt.setter
-    def system_prompt(self, prompt: str | None) -> None:
-        self.system_message = to_system_message(prompt)
+        def __post_init__(self, system_prompt):
+            if system_prompt is not None:
+                # `dataclasses.replace` passes the former text along with the message, which may be a new one
+                self.system_message = self.system_message or to_system_message(system_prompt)
 
     def override(self, **changes: Any) -> ModelRequest[Context]:
         """A changed copy. `system_prompt=` takes plain text."""
         if "system_prompt" in changes:
             changes["system_message"] = to_system_message(changes.pop("system_prompt"))
-        return replace(self, **changes)
+        return replace(self, system_prompt=None, **changes)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from toolbind.cli.options import positive
 from toolbind.errors import ToolbindError
 
 if TYPE_CHECKING:
+    from toolbind.models.backend import Options
     from toolbind.evaluation.cases import Case
     from toolbind.evaluation.report import Summary
     from toolbind.evaluation.running import Answer, AnswerLog, Candidate
@@ -101,7 +102,7 @@ def _split_commas(values: list[str]) -> list[str]:
     return list(dict.fromkeys(part.strip() for part in parts))
 
 
-def _candidate(name: str, mode: str, fields: dict[str, object]) -> Candidate:
+def _candidate(name: str, mode: str, fields: Options) -> Candidate:
     from toolbind.evaluation.running import Candidate
     from toolbind.models.providers.http import HttpModel
     from toolbind.models.providers.presets import init_chat_model

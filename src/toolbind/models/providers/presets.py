@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import warnings
+from collections.abc import Collection
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from toolbind.errors import did_you_mean
 from toolbind.models.providers.hosts import PROVIDERS, from_environment
@@ -15,11 +17,37 @@ if TYPE_CHECKING:
 _LOCAL = "local"
 
 
-def init_chat_model(model: str | None = None, *, model_provider: str | None = None, **fields: object) -> BaseChatModel:
+def init_chat_model(
+    model: str | None = None,
+    *,
+    model_provider: str | None = None,
+    configurable_fields: Collection[str] | Literal["any"] | None = None,
+    config_prefix: str | None = None,
+    **fields: object,
+) -> BaseChatModel:
     """The model for `"provider:name"`. `fields` go to its constructor.
 
     With no name it is the one in `TOOLBIND_MODEL`, or else `"local"`, the default embedded model.
+    A call's config may change the `configurable_fields`, which with no name are `model` and `model_provider`.
     """
+    if isinstance(configurable_fields, str) and configurable_fields != "any":
+        raise ValueError(f"configurable_fields is 'any' or a list, such as [{configurable_fields!r}].")
+    if model is not None and not configurable_fields:
+        if config_prefix:
+            warnings.warn("config_prefix has no effect without configurable_fields.", stacklevel=2)
+        return _named_model(model, model_provider, **fields)
+    from toolbind.models.providers.choosing import Chooser, UnchosenModel
+
+    default: BaseChatModel = UnchosenModel()
+    if model or not configurable_fields or from_environment("TOOLBIND_MODEL"):
+        default = _named_model(model, model_provider, **fields)
+    defaults = {**fields, "model": model, "model_provider": model_provider}
+    changeable = configurable_fields or ("model", "model_provider")
+    default.__chooser__ = Chooser(_named_model, defaults, changeable, config_prefix)
+    return default
+
+
+def _named_model(model: str | None, model_provider: str | None = None, **fields: object) -> BaseChatModel:
     if model is None and model_provider:
         model = ""
     elif model is None:

@@ -1,0 +1,160 @@
+"""`@task`: a function whose result is recorded, so that a resumed run does not compute it again.
+
+A task is to its caller what a node is to a graph. It is known by its name and by how many of that name its caller had
+started before. One that had not finished runs again on resume; the tools that it calls are guarded as anywhere.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from weakref import WeakKeyDictionary
+
+from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, Work, run
+from toolbind.concurrency.workers import Job, running_loop
+from toolbind.control import RetryPolicy
+from toolbind.engine.task import Task
+from toolbind.runtime.adapter import adapter, is_langchain_loaded
+from toolbind.runtime.children import POLL_SECONDS, Children
+from toolbind.runtime.invocations import Invocation
+from toolbind.runtime.observe import is_watched
+from toolbind.runtime.scope import Scope, current_scope, ensure_config, require_scope
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Policies = RetryPolicy | Sequence[RetryPolicy] | None
+
+_gates: WeakKeyDictionary[Children, threading.Semaphore] = WeakKeyDictionary()
+_gates_lock = threading.Lock()
+
+if TYPE_CHECKING:
+
+    class TaskFuture(Future[Result], Awaitable[Result]):
+        """Call its `result()` in a sync function, and await it in an async one."""
+
+
+class TaskFunction(Generic[Parameters, Result]):
+    """Calling it starts the function beside its caller, and gives a future."""
+
+    def __init__(self, func: Callable[Parameters, Any], name: str | None, retry_policy: Policies) -> None:
+        update_wrapper(self, func)
+        self.func = func
+        self.name: str = name or getattr(func, "__name__", type(func).__name__)
+        self.retry = [retry_policy] if isinstance(retry_policy, RetryPolicy) else list(retry_policy or ())
+
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> TaskFuture[Result]:
+        caller = require_scope(f"The task {self.name!r}")
+        call = _Call(self, partial(self.func, *args, **kwargs), caller)
+        future: Any
+        loop = running_loop()
+        if loop is None:
+            future = Future()
+            Job(partial(_settle, future, call))
+        else:
+            future = loop.create_task(call.result(ASYNC))
+            future.add_done_callback(lambda _: call.at_work.close())  # A task that is cancelled may never start
+        return future  # type: ignore[no-any-return]
+
+
+@overload
+def task(func: Callable[Parameters, Awaitable[Result]], /) -> TaskFunction[Parameters, Result]: ...
+@overload
+def task(func: Callable[Parameters, Result], /) -> TaskFunction[Parameters, Result]: ...
+@overload
+def task(
+    *, name: str | None = None, retry_policy: Policies = None
+) -> Callable[[Callable[Parameters, Any]], TaskFunction[Parameters, Any]]: ...
+def task(func: Callable[..., Any] | None = None, /, *, name: str | None = None, retry_policy: Policies = None) -> Any:
+    """Marks a function as a task, for an `entrypoint`, a node or another task to call."""
+    if func is None:
+        return partial(TaskFunction, name=name, retry_policy=retry_policy)
+    return TaskFunction(func, name, retry_policy)
+
+
+def _settle(future: Future[object], call: _Call) -> None:
+    if not future.set_running_or_notify_cancel():
+        call.at_work.close()
+        return
+    try:
+        future.set_result(run(call.result(SYNC)))
+    except BaseException as error:
+        future.set_exception(error)
+
+
+class _Call:
+    def __init__(self, task: TaskFunction[Any, Any], body: partial[Any], caller: Scope) -> None:
+        self._task = task
+        self._body = body
+        self._caller = caller
+        # Both at once, and not when the thread starts: the order must be the program's, and the caller must wait
+        self._path = caller.claim(f"task:{task.name}")
+        self.at_work = ExitStack()
+        self.at_work.enter_context(caller.children.at_work())
+
+    async def result(self, driver: Driver) -> object:
+        with self.at_work:
+            ledger = self._caller.task.ledger
+            key = self._caller.key_of(self._path)
+            note = ledger.read(key) if ledger else None
+            if note:
+                return _as_given(note["result"], note["is_langchains"])
+            await self._wait_for_turn(driver)
+            with self._caller.children.child():
+                return await self._caller.outlasting_a_pause(driver, self._recorded(driver, key))
+
+    async def _recorded(self, driver: Driver, key: str) -> object:
+        value = await self._with_retries(driver)
+        task = self._caller.task
+        stored = adapter("messages").inward(value) if is_langchain_loaded() else value
+        if task.ledger:
+            await task.ledger.write(driver, key, {"result": stored, "is_langchains": stored is not value})
+        if isinstance(task, Task):
+            task.run.broadcast.emit("updates", {self._task.name: stored})
+        return value
+
+    async def _wait_for_turn(self, driver: Driver) -> None:
+        limit = self._caller.task.config.get("max_concurrency")
+        if not limit:
+            return
+        with _gates_lock:  # One for each caller, so that a task which waits for tasks of its own cannot block them
+            gate = _gates.setdefault(self._caller.children, threading.Semaphore(limit))
+        while not gate.acquire(blocking=False):
+            await driver.sleep(POLL_SECONDS)
+        self.at_work.callback(gate.release)
+
+    async def _with_retries(self, driver: Driver) -> object:
+        failures = 0
+        while True:
+            scope = Scope(self._caller.task, self._path, self._caller.config, self._caller)
+            token = current_scope.set(scope)
+            try:
+                value = await scope.as_parent(driver, self._attempt(driver))
+                scope.has_returned = True
+                return value
+            except Exception as error:
+                failures += 1
+                policy = next((each for each in self._task.retry if each.covers(error)), None)
+                if policy is None or failures >= policy.max_attempts:
+                    raise
+            finally:
+                current_scope.reset(token)
+            await driver.sleep(policy.delay(failures))
+
+    def _attempt(self, driver: Driver) -> Work[object]:
+        if not is_watched(None):
+            return driver.call(self._body)
+        input = self._body.args[0] if len(self._body.args) == 1 else self._body.args
+        watched = Invocation(name=self._task.name, input=input, config=ensure_config(), is_async=driver.is_async)
+        return watched.around(lambda: driver.call(self._body))
+
+
+def _as_given(stored: object, is_langchains: bool) -> object:
+    """The journal holds only toolbind's messages."""
+    return adapter("messages").outward(stored) if is_langchains else stored
