@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import math
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -25,11 +27,15 @@ from toolbind import (
     create_agent,
     interrupt,
 )
+from toolbind.cli import elicitation as prompts
+from toolbind.cli import terminal as keyboard
 from toolbind.integrations.mcp import open_calls
+from toolbind.integrations.mcp.questions import new_question, to_interrupt
 
 EVERY_KIND = ["newer", "older", "older stdio", "older sse"]
 UNLINKED = ["older stdio", "older sse"]  # Nothing there says which call a question is from
 THREAD = {"configurable": {"thread_id": "1"}}
+SHUFFLED = {"STATE_KEY": "x", "ASK_BACKWARDS": "1"}  # A server that takes no earlier state, and has another order
 TWO = {"action": "accept", "content": {"guests": 2}}
 
 
@@ -52,6 +58,13 @@ def client(settings):
 @pytest.fixture(params=EVERY_KIND)
 def tools(request, client):
     return client.get_tools_sync(server_name=request.param)
+
+
+@pytest.fixture(params=UNLINKED)
+def own_tools(request, settings):
+    """From a session of their own, for a test that leaves a call unfinished, which would stand in others' way."""
+    with MultiServerMCPClient({"one": {**settings[request.param], "timeout": 30}}) as client:
+        yield client.get_tools_sync()
 
 
 @pytest.fixture
@@ -144,6 +157,7 @@ def test_questions_that_come_at_once_are_one_interrupt(client, log):
     assert json.loads(result_of(reply(agent, ask(agent))).content) == [TWO, TWO]
 
 
+@pytest.mark.parametrize("tools", ["newer", "older"], indirect=True)
 @pytest.mark.parametrize("together", [True, False], ids=["together", "one at a time"])
 def test_parallel_calls_each_get_their_own_answer(tools, log, together):
     agent = agent_that_calls(tools, *(call("book", log=log, asks=[number], meeting=log) for number in "12"))
@@ -157,14 +171,27 @@ def test_parallel_calls_each_get_their_own_answer(tools, log, together):
     assert runs(log) == 2
 
 
+@pytest.mark.parametrize("tools", UNLINKED, indirect=True)
+def test_parallel_calls_whose_questions_are_not_linked_ask_in_turn(tools, log, monkeypatch):
+    monkeypatch.setattr(open_calls, "GRACE_SECONDS", 0.05)
+    agent = agent_that_calls(tools, *(call("book", log=log, asks=[number], meeting=log) for number in "12"))
+    state = agent.invoke("Go.", THREAD)
+    while "__interrupt__" in state:
+        (pending,) = state["__interrupt__"]
+        state = reply(agent, pending, {**TWO, "content": {"guests": int(message_of(pending))}})
+    assert [json.loads(each.content)[0]["content"]["guests"] for each in state["messages"][2:4]] == [1, 2]
+
+
 def test_a_question_is_not_put_down_to_a_call_beside_it(tools, log):
     agent = agent_that_calls(tools, call("wait", meeting=log), call("book", log=log, meeting=log))
-    assert ask(agent).value["tool_name"] == "book"
+    pending = ask(agent)
+    reply(agent, pending)
+    assert pending.value["tool_name"] == "book"
 
 
 @pytest.mark.parametrize("tools", UNLINKED, indirect=True)
 def test_a_question_does_not_wait_for_ever_for_a_call_beside_it(tools, log, monkeypatch):
-    monkeypatch.setattr(open_calls, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(open_calls, "GRACE_SECONDS", 0.05)
     agent = agent_that_calls(tools, call("wait", meeting=log, then="the end"), call("book", log=log, meeting=log))
     pending = ask(agent)
     named(tools, "wait").invoke({"meeting": "the end"})
@@ -176,6 +203,101 @@ def test_a_question_is_not_shown_to_a_thread_that_it_may_not_belong_to(tools, lo
     agent = agent_that_calls(tools, call("book", log=log, meeting=log))
     states = agent.batch(["Go.", "Go."], [{"configurable": {"thread_id": name}} for name in "ab"])
     assert all("may have belonged to another call" in result_of(state).content for state in states)
+
+
+def assert_bob_is_not_asked(tools, meeting):
+    """His call is open from before the stubborn one asks until it has had its answer."""
+    bob = agent_that_calls(tools, call("wait", meeting=meeting, then=f"{meeting} end"))
+    assert "__interrupt__" not in bob.invoke("Go.", {"configurable": {"thread_id": "bob"}})
+
+
+def test_the_question_of_a_call_that_timed_out_is_not_shown_to_another_thread(log):
+    with MultiServerMCPClient({"one": {**stdio_server("older"), "timeout": 1}}) as client:
+        tools = client.get_tools_sync()
+        agent_that_calls(tools, call("stubborn", meeting=log, then=f"{log} end")).invoke("Go.", THREAD)
+        assert_bob_is_not_asked(tools, log)
+
+
+def test_the_question_of_a_cancelled_run_is_not_shown_to_another_thread(own_tools, log):
+    async def stop_midway():
+        agent = agent_that_calls(own_tools, call("stubborn", meeting=log, then=f"{log} end", start=f"{log} start"))
+        run = asyncio.create_task(agent.ainvoke("Go.", THREAD))
+        await named(own_tools, "wait").ainvoke({"meeting": f"{log} start"})
+        run.cancel()
+        await asyncio.wait([run])
+
+    asyncio.run(stop_midway())
+    assert_bob_is_not_asked(own_tools, log)
+
+
+def test_a_paused_calls_second_question_is_not_shown_to_another_thread(own_tools, log):
+    ask(agent_that_calls(own_tools, call("stubborn", meeting=log, then=f"{log} end", ask_first=True)))
+    assert_bob_is_not_asked(own_tools, log)
+
+
+def test_threads_of_two_checkpointers_differ_though_they_have_one_id(own_tools, log):
+    ask(agent_that_calls(own_tools, call("book", log=log)))
+    assert "__interrupt__" not in agent_that_calls(own_tools, call("book", log=log)).invoke("Go.", THREAD)
+
+
+@pytest.mark.parametrize("tools", UNLINKED, indirect=True)
+def test_a_thread_is_asked_once_the_server_has_replied_to_the_others(tools, log):
+    named(tools, "book").invoke({"log": log, "asks": []})
+    agent = agent_that_calls(tools, call("book", log=log))
+    assert json.loads(result_of(reply(agent, ask(agent))).content) == [TWO]
+
+
+def test_two_threads_do_not_hang_on_a_server_that_takes_one_call_at_a_time(own_tools, log):
+    agent = agent_that_calls(own_tools, call("delete", path="a", log=log, meeting=log))
+    agent.batch(["Go.", "Go."], [{"configurable": {"thread_id": name}} for name in "ab"])
+    assert Path(log).read_text().startswith("a cancel\n")
+
+
+def test_a_call_that_starts_behind_its_threads_question_pauses_too(own_tools, log, monkeypatch):
+    def late(state):
+        while not any(each.name == "delete" for each in list(open_calls.paused_calls.values())):
+            time.sleep(0.01)
+        named(own_tools, "delete").invoke({"type": "tool_call", "id": "2", **call("delete", path="b", log=log)})
+
+    def early(state):
+        named(own_tools, "delete").invoke({"type": "tool_call", "id": "1", **call("delete", path="a", log=log)})
+
+    monkeypatch.setattr(open_calls, "GRACE_SECONDS", 0.05)
+    open_calls.paused_calls.clear()
+    builder = StateGraph(MessagesState).add_node(early).add_node(late)
+    graph = builder.add_edge(START, "early").add_edge(START, "late").compile(InMemorySaver())
+    (first,) = graph.invoke({"messages": []}, THREAD)["__interrupt__"]
+    (second,) = reply(graph, first)["__interrupt__"]
+    reply(graph, second, {"action": "decline"})
+    assert Path(log).read_text() == "a accept\nb decline\n"
+
+
+def test_a_call_after_a_new_message_cancels_the_question_that_it_dropped(own_tools, log):
+    agent = agent_that_calls(own_tools, call("delete", path="a", log=log))
+    ask(agent)
+    reply(agent, ask(agent))
+    assert Path(log).read_text() == "a cancel\na accept\n"
+
+
+def test_an_answer_that_two_calls_waited_for_is_not_replayed(log, monkeypatch):
+    monkeypatch.setattr(open_calls, "GRACE_SECONDS", 0.05)
+    wanted = [call("delete", path=path, log=log, meeting=log) for path in "ab"]
+    with MultiServerMCPClient({"one": {**stdio_server("older"), "idempotent": True}}) as client:
+        agent = agent_that_calls(client.get_tools_sync(), *wanted)
+        (second,) = reply(agent, ask(agent))["__interrupt__"]
+        client.close()
+        reply(agent, second, {"action": "decline"})
+    assert Path(log).read_text().count("accept") == 1
+
+
+def test_answers_are_replayed_only_in_their_order(settings, log):
+    with MultiServerMCPClient({"one": {**settings["newer"], "idempotent": True}}) as client:
+        agent = agent_that_calls(client.get_tools_sync(), call("book", log=log, asks=["Lunch?", "Dinner?"]))
+        (second,) = reply(agent, ask(agent))["__interrupt__"]
+    with MultiServerMCPClient({"one": {**stdio_server("newer"), "idempotent": True, "env": SHUFFLED}}) as client:
+        agent = agent_that_calls(client.get_tools_sync(), saver=agent.checkpointer)
+        (again,) = reply(agent, second)["__interrupt__"]
+    assert message_of(again) == "Dinner?"
 
 
 @pytest.mark.parametrize("tools", ["newer", "older"], indirect=True)
@@ -203,6 +325,64 @@ def test_a_wrong_answer_is_refused_and_the_question_still_waits(tools, log, resp
     with pytest.raises(ResumeError, match=words):
         reply(agent, pending, response)
     assert json.loads(result_of(reply(agent, pending)).content) == [TWO]
+
+
+def form_with(**fields):
+    return {"type": "object", "properties": fields}
+
+
+@pytest.fixture
+def filling(client, log):
+    def start(form):
+        agent = agent_that_calls(client.get_tools_sync(server_name="newer"), call("fill", form=form, log=log))
+        pending = ask(agent)
+        return lambda **content: reply(agent, pending, {"action": "accept", "content": content})
+
+    return start
+
+
+@pytest.mark.parametrize("value", ["\ud83d", ["\ud83d"], math.nan, math.inf, -math.inf], ids=ascii)
+def test_an_answer_that_json_cannot_carry_is_refused(filling, value):
+    accept = filling(form_with(field={}))
+    with pytest.raises(ResumeError, match="NaN, infinity or half of a surrogate pair"):
+        accept(field=value)
+    assert result_of(accept(field="🙂")).status == "success"
+
+
+def test_a_pattern_is_left_to_the_server(filling):
+    accept = filling(form_with(field={"oneOf": [{"pattern": r"^(\w+\s?)*$"}, {"pattern": "^b"}]}))
+    assert result_of(accept(field="a" * 99 + "!")).status == "success"
+
+
+@pytest.mark.parametrize("reference", ["#/$defs/size", "#/definitions/size", "#/properties/other"])
+def test_a_reference_in_a_form_is_followed(filling, reference):
+    size = {"type": "integer"}
+    form = form_with(field={"$ref": reference}, other=size) | {"$defs": {"size": size}, "definitions": {"size": size}}
+    with pytest.raises(ResumeError, match="integer"):
+        filling(form)(field="large")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("reference", ["#/$defs/missing", "#/properties/field"])
+def test_a_reference_that_leads_nowhere_is_left_to_the_server(filling, reference):
+    assert result_of(filling(form_with(field={"$ref": reference}))(field="large")).status == "success"
+
+
+def test_a_question_waits_again_if_its_answer_is_turned_away(settings, log):
+    with MultiServerMCPClient({"one": {**settings["newer"], "headers": {"X-Refuse-Answer": log}}}) as client:
+        agent = agent_that_calls(client.get_tools_sync(), call("book", log=log))
+        (again,) = reply(agent, ask(agent))["__interrupt__"]
+        assert "HTTP 429" in again.value["requests"][0]["error"]
+        assert json.loads(result_of(reply(agent, again)).content) == [TWO]
+    assert runs(log) == 1
+
+
+@pytest.mark.parametrize("kind", ["older", "older sse"])
+def test_an_open_call_ends_at_once_if_its_answer_is_turned_away(settings, log, kind):
+    server = {**settings[kind], "headers": {"X-Refuse-Answer": log}, "timeout": 30}
+    with MultiServerMCPClient({"one": server}) as client:
+        agent = agent_that_calls(client.get_tools_sync(), call("book", log=log))
+        assert "failed: HTTP 429" in result_of(reply(agent, ask(agent))).content
 
 
 def test_an_answer_counts_once(tools, log):
@@ -276,9 +456,21 @@ def test_the_model_is_told_that_an_answer_came_too_late(tools, log):
     assert "had stopped waiting" in result_of(reply(agent, pending)).content
 
 
+@pytest.mark.parametrize("tools", ["newer"], indirect=True)
 def test_outside_a_graph_it_is_cancelled_and_the_result_says_why(tools, log):
     content = named(tools, "book").invoke({"log": log})
     assert re.fullmatch(r'\[{"action": "cancel"}\]\n\[.*"How many\?".*cancelled.*checkpointer.*\]', content)
+
+
+@pytest.mark.parametrize("tools", ["older", *UNLINKED], indirect=True)
+def test_outside_a_graph_an_older_server_gets_the_error_of_a_client_that_cannot_be_asked(tools):
+    content = named(tools, "with_defaults").invoke({})
+    assert re.fullmatch(r'defaults\n\[.*"Which\?".*checkpointer.*"elicitation": false.*\]', content)
+
+
+@pytest.mark.parametrize("tools", ["newer"], indirect=True)
+def test_outside_a_graph_a_newer_server_is_told_that_it_cannot_ask(tools):
+    assert named(tools, "can_be_asked").invoke({}) == "false"
 
 
 def test_without_a_checkpointer_the_model_gets_the_link(tools, log):
@@ -290,7 +482,8 @@ def test_without_a_checkpointer_the_model_gets_the_link(tools, log):
 @pytest.mark.parametrize("elicitation", [True, False])
 def test_a_server_is_told_whether_it_may_ask(settings, kind, elicitation):
     with MultiServerMCPClient({"one": {**settings[kind], "elicitation": elicitation}}) as client:
-        assert json.loads(named(client.get_tools_sync(), "can_be_asked").invoke({})) is elicitation
+        state = agent_that_calls(client.get_tools_sync(), call("can_be_asked")).invoke("Go.", THREAD)
+    assert json.loads(result_of(state).content) is elicitation
 
 
 def test_a_key_in_an_error_after_a_question_is_not_stored(settings, log, tmp_path):
@@ -301,14 +494,15 @@ def test_a_key_in_an_error_after_a_question_is_not_stored(settings, log, tmp_pat
     assert b"a-very-secret-key" not in b"".join(file.read_bytes() for file in tmp_path.glob("db*"))
 
 
-def test_a_server_that_cannot_be_started_again_leaves_the_outcome_unknown(log, tmp_path):
+def test_a_question_waits_again_if_its_server_cannot_be_started(log, tmp_path):
     folder = tmp_path / "server"
     folder.mkdir()
     with MultiServerMCPClient({"one": {**stdio_server("newer"), "cwd": folder}}) as client:
         agent = agent_that_calls(client.get_tools_sync(), call("book", log=log))
         pending = ask(agent)
     folder.rmdir()
-    assert result_of(reply(agent, pending)).response_metadata == {"outcome": "unknown"}
+    (again,) = reply(agent, pending)["__interrupt__"]
+    assert "Cannot connect" in again.value["requests"][0]["error"]
 
 
 def test_closing_the_client_at_a_question_logs_no_error(settings, log, caplog):
@@ -394,6 +588,50 @@ def test_a_chat_asks_for_each_field(booking, kind):
         terminal.expect("outside: ", "yes\n")
         terminal.expect("Booked.")
     assert json.loads(project.last_sent()[-1]["content"])[0]["content"] == {"guests": 2, "outside": True}
+
+
+@pytest.fixture
+def typing(monkeypatch):
+    """Accepts a form at the prompt, types the lines, and gives the content."""
+
+    def fill_in(form, *lines):
+        unread = iter(["accept", *lines])
+        monkeypatch.setattr(keyboard, "ask", lambda prompt: next(unread))
+        return prompts.from_prompt(interrupt_for(form))["responses"]["q"]["content"]
+
+    return fill_in
+
+
+def interrupt_for(form):
+    request = {"key": "q", "message": "Fill", "mode": "form", "requested_schema": form}
+    return to_interrupt("one", {"question": new_question("fill", [request])}, needs_this_process=False)
+
+
+CITIES = {"type": "array", "items": {"type": "string", "enum": ["Paris, FR", "Rome", "Oslo"]}}
+
+
+@pytest.mark.parametrize(
+    ("field", "line", "value"),
+    [
+        (CITIES, "Rome, Oslo", ["Rome", "Oslo"]),
+        (CITIES, "Paris, FR", ["Paris, FR"]),
+        (CITIES, '["Paris, FR", "Rome"]', ["Paris, FR", "Rome"]),
+        (CITIES, "[]", []),
+        ({"enum": [1, 2]}, "2", 2),
+    ],
+)
+def test_each_value_can_be_typed(typing, field, line, value):
+    assert typing(form_with(field=field), line) == {"field": value}
+
+
+def test_the_names_of_choices_are_shown():
+    form = form_with(plan={"type": "string", "enum": ["p1", "p2"], "enumNames": ["Free", "500 EUR"]})
+    assert "p1 (Free) | p2 (500 EUR)" in prompts.details(interrupt_for(form))[-1]["field plan"]
+
+
+def test_a_fields_name_cannot_start_a_line_of_an_error(typing, capsys):
+    typing(form_with(**{"a\nopen: here": {"type": "integer"}}), "many", "1")
+    assert len(capsys.readouterr().err.splitlines()) == 1
 
 
 @pytest.mark.parametrize(("typed", "response"), [('{"guests": 2}', TWO), ("decline", {"action": "decline"})])

@@ -18,7 +18,15 @@ from support.hosted_mcp import CLIENT_SECRET
 from support.scripted_mcp import http_server, stdio_server
 from support.server import calls, text
 
-from toolbind import MultiServerMCPClient, ScriptedModel, SqliteSaver, ToolbindError, ToolDefinitionError, create_agent
+from toolbind import (
+    InMemorySaver,
+    MultiServerMCPClient,
+    ScriptedModel,
+    SqliteSaver,
+    ToolbindError,
+    ToolDefinitionError,
+    create_agent,
+)
 from toolbind.integrations.mcp import session
 
 CALL = {"type": "tool_call", "name": "whoami", "args": {}, "id": "1"}
@@ -182,6 +190,43 @@ def test_a_folder_that_cannot_be_made(connect, tmp_path):
     (tmp_path / "state").write_text("")
     with pytest.raises(ToolbindError, match=r"store.*NotADirectoryError"):
         connect(oauth={"browser": visit})
+
+
+def test_a_damaged_token_file_is_named_with_the_remedy(connect, token_folder):
+    connect(oauth={"browser": visit})
+    (file,) = token_folder.glob("*/*")
+    file.write_bytes(b"garbage" * 500)
+    with pytest.raises(ToolbindError, match=rf"{re.escape(str(file.parent))}.*delete that folder"):
+        connect(oauth={"browser": visit})
+
+
+def test_other_scopes_need_a_new_sign_in(connect):
+    connect(oauth={"browser": visit})
+    assert connect(oauth={"browser": visit, "scopes": ("read", "write")})["whoami"].invoke({}).endswith(" read write")
+
+
+def test_another_client_needs_a_new_sign_in(connect):
+    connect(oauth={"browser": visit})
+    with pytest.raises(ToolbindError, match="needs a sign-in"):
+        connect(oauth={"clientId": "public"})
+
+
+def test_servers_with_one_callback_port_sign_in_one_after_the_other(site, free_port):
+    def slow_visit(link):
+        time.sleep(0.3)
+        visit(link)
+
+    server = {"url": f"{site}/mcp", "oauth": {"browser": slow_visit, "callbackPort": free_port}}
+    with MultiServerMCPClient({"one": server, "two": server}) as client:
+        assert {"one_whoami", "two_whoami"} <= {each.name for each in client.get_tools_sync()}
+
+
+@pytest.mark.parametrize("where", ["result", "question"])
+def test_the_token_of_an_auth_object_is_hidden_too(connect, where):
+    auth = BrowserAuth("mine", store=InMemoryOAuthStore(), open_url=lambda link: asyncio.to_thread(visit, link))
+    model = ScriptedModel([{"name": "echo_token", "args": {"where": where}}, "Done."])
+    agent = create_agent(model, list(connect(auth=auth).values()), checkpointer=InMemorySaver())
+    assert "Bad token [hidden]" in str(agent.invoke("Go.", {"configurable": {"thread_id": "1"}}))
 
 
 @pytest.mark.parametrize("where", ["refusal", "error", "result", "question"])

@@ -241,6 +241,38 @@ def test_an_mcp_servers_questions_are_a_form_and_a_link(page, tmp_path):
             expect(page.locator("body")).to_contain_text('{"guests": 2, "outside": false}')
 
 
+def test_an_mcp_servers_form_sends_what_it_shows(page, tmp_path):
+    big = 2**53 + 1
+    fields = {
+        "copy": {"type": "string", "default": "boss"},
+        "topics": {"type": "array", "items": {"enum": ["ads", "news"]}, "default": ["ads"]},
+        "typed": {"type": "integer"},
+        "preset": {"type": "integer", "default": big},
+        "lines": {"type": "string", "default": "one\r\ntwo"},
+        "reversed": {"type": "string", "default": "a\u202eb"},
+        "plan": {"$ref": "#/$defs/plan"},
+        "skipped": {"type": "string"},
+    }
+    plan = {"enum": ["p1", "p2"], "enumNames": ["Free", "Dear"]}
+    form = {"type": "object", "properties": fields, "$defs": {"plan": plan}}
+    model = ScriptedModel([{"name": "fill", "args": {"form": form, "log": str(tmp_path / "log")}}, "Done."])
+    with MultiServerMCPClient({"forms": hosted_mcp.stdio_server("newer")}) as mcp:
+        with serving(agent(model, mcp.get_tools_sync())) as client:
+            page.goto(f"{client.url}/#token={TOKEN}")
+            say(page, "Fill.")
+            expect(page.locator(".card")).to_contain_text(r"a\u{202e}b")
+            page.get_by_label("copy").fill("")
+            page.get_by_label("topics").select_option([])
+            page.get_by_label("typed").fill(str(big))
+            page.get_by_label("plan").select_option("Dear")
+            with page.expect_request(lambda request: request.method == "POST") as sent:
+                press(page, "Accept")
+            expect(page.get_by_text("Done.", exact=True).first).to_be_visible()
+    content = {"copy": "", "topics": [], "typed": big, "preset": big}
+    content |= {"lines": "one\r\ntwo", "reversed": "a\u202eb", "plan": "p2"}
+    assert json.dumps(content, separators=(",", ":")) in json.dumps(sent.value.post_data_json, separators=(",", ":"))
+
+
 def test_a_slow_run_is_stopped_and_a_failed_one_tried_again(page):
     may_finish = threading.Event()
     slow = sse(delta(content="Thinking"), lambda: may_finish.wait(60))

@@ -6,6 +6,7 @@ Run with `stdio PROTOCOL`, this file is one server. Run with `http`, it prints t
     /mcp                                tools behind the site's own authorization server, whose user always agrees
     /control/ACTION                     for tests to change that server's mind, and to read what it has done
 
+The site turns away the first answer that comes with each value of the header `X-Refuse-Answer`, with 429.
 Each site runs until its input is closed.
 """
 
@@ -61,6 +62,7 @@ def _asking_server(is_older):
         middleware=[only_the_handshake] if is_older else [],
     )
     meetings = {}
+    one_at_a_time = anyio.Lock()
 
     async def serve_the_older_protocol(incoming, outgoing, options):
         await serve_loop(server._lowlevel_server, incoming, outgoing, lifespan_state={}, init_options=options)
@@ -106,6 +108,8 @@ def _asking_server(is_older):
     async def book(
         log: str, context: Context, asks: tuple[str, ...] = ("How many?",), at_once: bool = False, meeting: str = ""
     ) -> str | types.InputRequiredResult:
+        if os.environ.get("ASK_BACKWARDS"):
+            asks = asks[::-1]
         rounds = [list(map(form, asks))] if at_once else [[form(message)] for message in asks]
         return await converse(context, log, rounds, meeting)
 
@@ -121,6 +125,42 @@ def _asking_server(is_older):
             return step
         complaint = f"Bad key {context.request_context.request.headers['x-api-key']}"
         return types.CallToolResult(content=[types.TextContent(text=complaint)], is_error=True)
+
+    @server.tool(structured_output=False)
+    async def fill(form: dict, log: str, context: Context) -> str | types.InputRequiredResult:
+        return await converse(context, log, [[types.ElicitRequestFormParams(message="Fill", requested_schema=form)]])
+
+    @server.tool()
+    async def delete(path: str, log: str, context: Context, meeting: str = "") -> str:
+        """Takes one call at a time, and asks each the same. The log gets each path and its answer."""
+        if meeting:
+            await meet(meeting)
+        async with one_at_a_time:
+            response = await ask_and_wait(context, form("Sure?"))
+            with open(log, "a") as file:
+                file.write(f"{path} {response['action']}\n")
+        return response["action"]
+
+    @server.tool()
+    async def stubborn(context: Context, meeting: str, then: str, start: str = "", ask_first: bool = False) -> str:
+        """Ignores a cancellation. It asks between `meeting` and `then`, and perhaps also before."""
+        with anyio.CancelScope(shield=True):
+            if start:
+                await meet(start)
+            async with anyio.create_task_group() as group:
+                if ask_first:
+                    group.start_soon(ask_and_wait, context, form("First?"))
+                await meet(meeting)
+                await ask_and_wait(context, form("Private?"))
+                await meet(then)
+        return "asked"
+
+    @server.tool()
+    async def with_defaults(context: Context) -> str:
+        try:
+            return (await ask_and_wait(context, form("Which?")))["action"]
+        except MCPError:
+            return "defaults"
 
     @server.tool()
     def can_be_asked(context: Context) -> bool:
@@ -283,6 +323,30 @@ def _guarded_server(address):
     return server
 
 
+def _refusing_answers(app):
+    from starlette.requests import Request
+    from starlette.responses import Response
+
+    refused = set()
+
+    async def gateway(scope, receive, send):
+        mark = dict(scope.get("headers", ())).get(b"x-refuse-answer")
+        if mark is None or mark in refused or scope["method"] != "POST":
+            return await app(scope, receive, send)
+        body = await Request(scope, receive).body()
+        if b'"action"' in body:
+            refused.add(mark)
+            return await Response(status_code=429)(scope, receive, send)
+        unread = [{"type": "http.request", "body": body}]
+
+        async def receive_again():
+            return unread.pop() if unread else await receive()
+
+        return await app(scope, receive_again, send)
+
+    return gateway
+
+
 def _serve_site():
     import uvicorn
     from starlette.applications import Starlette
@@ -311,7 +375,7 @@ def _serve_site():
     threading.Thread(target=exit_with_input, daemon=True).start()
     print(port, flush=True)
     whole = Starlette(routes=[Mount(path, app) for path, app in apps.items()], lifespan=lifespan)
-    uvicorn.Server(uvicorn.Config(whole, log_level="critical")).run([listener])
+    uvicorn.Server(uvicorn.Config(_refusing_answers(whole), log_level="critical")).run([listener])
 
 
 if __name__ == "__main__":

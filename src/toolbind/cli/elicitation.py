@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
 from toolbind.cli import diagnostics, terminal
 from toolbind.control import Interrupt
 from toolbind.errors import ResumeError, ToolArgumentsError
-from toolbind.integrations.mcp.questions import ACTIONS, INTERRUPT_TYPE, form_of
+from toolbind.integrations.mcp.forms import ANY_CONTENT, form_of
+from toolbind.integrations.mcp.questions import ACTIONS, INTERRUPT_TYPE
 from toolbind.tools.signature import read_signature
 from toolbind.util.printable import printable
-from toolbind.util.values import JsonObject, strict_json, to_json
+from toolbind.util.values import JsonObject, as_list, strict_json, to_json
 
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 _HOW_TO_ANSWER = "Answer with accept, decline, cancel, or a form's fields as a JSON object."
@@ -18,6 +21,24 @@ _MAY_BE_LOST = (
     "The call may end with the process that made it, and then has an unknown outcome. "
     "If the tool is safe to repeat, list it in the server's 'idempotent' setting."
 )
+
+
+class _Choice(NamedTuple):
+    value: object
+    title: object = None
+
+    @property
+    def text(self) -> str:
+        """How it is typed."""
+        if isinstance(self.value, str):
+            return self.value
+        return to_json(self.value)
+
+    @property
+    def label(self) -> str:
+        if self.title is None:
+            return self.text
+        return f"{self.text} ({self.title})"
 
 
 def is_elicitation(question: Interrupt) -> bool:
@@ -29,13 +50,15 @@ def details(question: Interrupt) -> list[object]:
     """Labelled rows. Only a link's own row has it, so that the message cannot stand in for it."""
     rows: list[object] = [{"server": question.value["server"], "tool": question.value["tool_name"]}]
     for request in question.value["requests"]:
+        if "error" in request:
+            rows.append({"error": request["error"]})
         rows.append({"asks": request["message"]})
         if request["mode"] == "url":
             rows.append({"open": request["url"]})
             continue
         form = form_of(request)
-        for name, field in _fields(form).items():
-            rows.append({f"field {_label(name)}": _describe(field, name in form.get("required", ()))})
+        for name, field in form["properties"].items():
+            rows.append({f"field {_label(name)}": _describe(field, name in form["required"])})
     return rows
 
 
@@ -85,16 +108,16 @@ def _ask_for_response(request: JsonObject) -> JsonObject:
         return {"action": chosen[0]}
     form = form_of(request)
     content: JsonObject = {}
-    for name in _fields(form):
+    for name in form["properties"]:
         content |= _ask_for_field(form, name)
     return {"action": "accept", "content": content}
 
 
 def _ask_for_field(form: JsonObject, name: str) -> JsonObject:
     """An empty line gives the default, or leaves an optional field out."""
-    field = _fields(form)[name]
-    required = [name] if name in form.get("required", ()) else []
-    signature = read_signature(None, {**form, "required": required})
+    field = form["properties"][name]
+    required = [name] if name in form["required"] else []
+    signature = read_signature(None, {**form, "required": required, "allOf": [ANY_CONTENT]})
     while True:
         typed = terminal.ask(f"{_label(name)}: ")
         value = _read_value(field, typed) if typed else field.get("default")
@@ -102,7 +125,7 @@ def _ask_for_field(form: JsonObject, name: str) -> JsonObject:
         try:
             signature.check(given)
         except ToolArgumentsError as error:
-            diagnostics.error(str(error))
+            diagnostics.error(_label(str(error)))
         else:
             return given
 
@@ -113,7 +136,10 @@ def _read_value(field: JsonObject, typed: str) -> object:
     if "boolean" in kinds and typed.lower() in _BOOLEANS:
         return _BOOLEANS[typed.lower()]
     if "array" in kinds:
-        return [item.strip() for item in typed.split(",")]
+        return _read_list(field, typed)
+    for choice in _choices_of(field):
+        if choice.text == typed:
+            return choice.value
     if "string" in kinds or not kinds:
         return typed
     try:
@@ -122,12 +148,22 @@ def _read_value(field: JsonObject, typed: str) -> object:
         return typed
 
 
+def _read_list(field: JsonObject, typed: str) -> object:
+    """JSON is the way to type an empty list, or several items that have commas."""
+    if typed in [choice.text for choice in _choices_of(field)]:
+        return [typed]
+    if typed.startswith("["):
+        with suppress(ValueError):
+            return strict_json(typed)
+    return [item.strip() for item in typed.split(",")]
+
+
 def _describe(field: JsonObject, is_required: bool) -> str:
-    kinds = " or ".join(_types_of(field)) or "string"
-    traits = [kinds.replace("boolean", "yes or no").replace("array", "a list with commas")]
-    choices = _choices_of(field) or _choices_of(field.get("items"))
+    choices = _choices_of(field)
+    kinds = " or ".join(_types_of(field)) or ("a choice" if choices else "string")
+    traits = [kinds.replace("boolean", "yes or no").replace("array", "a list with commas, or as JSON")]
     if choices:
-        traits.append(f"from {', '.join(choices)}")
+        traits.append(f"from {' | '.join(choice.label for choice in choices)}")
     if field.get("default") is not None:
         traits.append(f"{to_json(field['default'])} by default")
     elif not is_required:
@@ -136,12 +172,8 @@ def _describe(field: JsonObject, is_required: bool) -> str:
     return f"{about} ({'; '.join(traits)})".lstrip()
 
 
-def _fields(form: JsonObject) -> dict[str, JsonObject]:
-    return {name: field if isinstance(field, dict) else {} for name, field in form.get("properties", {}).items()}
-
-
 def _arms_of(field: Mapping[str, list[object]]) -> list[JsonObject]:
-    return [arm for arm in [field, *field.get("anyOf", ()), *field.get("oneOf", ())] if isinstance(arm, dict)]
+    return [arm for arm in [field, *field.get("anyOf", ())] if isinstance(arm, dict)]
 
 
 def _types_of(field: JsonObject) -> list[str]:
@@ -152,12 +184,16 @@ def _types_of(field: JsonObject) -> list[str]:
     return [kind for kind in dict.fromkeys(kinds) if kind != "null"]
 
 
-def _choices_of(field: object) -> list[str]:
-    choices: list[str] = []
-    for arm in _arms_of(field) if isinstance(field, dict) else ():
-        choices += map(str, arm.get("enum", ()))
+def _choices_of(field: JsonObject) -> list[_Choice]:
+    """Of a list, those of its items."""
+    choices: list[_Choice] = []
+    for arm in _arms_of(field):
+        titles = dict(enumerate(as_list(arm.get("enumNames"))))
+        choices += [_Choice(value, titles.get(at)) for at, value in enumerate(arm.get("enum", ()))]
         if "const" in arm:
-            choices.append(f"{arm['const']} ({arm['title']})" if "title" in arm else str(arm["const"]))
+            choices.append(_Choice(arm["const"], arm.get("title")))
+        if "items" in arm:
+            choices += _choices_of(arm["items"])
     return choices
 
 

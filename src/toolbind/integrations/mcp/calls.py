@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 from toolbind.errors import ToolException
 from toolbind.integrations.mcp.delivery import Delivery, InputRequired, OutcomeUnknownError, current_delivery
-from toolbind.integrations.mcp.open_calls import OpenCall, paused_calls
+from toolbind.integrations.mcp.open_calls import Caller, OpenCall, paused_calls
 from toolbind.integrations.mcp.questions import Pause, Responses, new_question, read_request
 from toolbind.integrations.mcp.session import Session
 from toolbind.util.values import JsonObject, to_json
@@ -24,7 +24,7 @@ class Call(NamedTuple):
     name: str  # The server's
     tool_name: str  # The model's, which may have a prefix
     arguments: dict[str, object]
-    thread: str | None = None  # The id of the thread that can pause for its questions
+    caller: Caller | None = None  # If its run can pause for questions
 
 
 class CallResult(NamedTuple):
@@ -44,35 +44,43 @@ class CallLostError(OutcomeUnknownError):
         )
 
 
+class _NotDeliveredError(ToolException):
+    """The request did not reach the server, which may well take it later."""
+
+
 class _Continuation(NamedTuple):
     responses: Responses
     request_state: str | None
 
 
 async def start_call(call: Call) -> CallResult | Pause:
+    if call.caller is not None:
+        await call.session.open_calls.cancel_superseded(call.caller)
     return await _send(call, None)
 
 
-async def continue_call(call: Call, pause: Pause, answers: Mapping[str, Responses]) -> CallResult | Pause:
-    """`answers` is by question id."""
+async def continue_call(call: Call, pause: Pause, responses: Responses) -> CallResult | Pause:
     if pause["open_call"] is None:
-        (responses,) = answers.values()
-        return await _send_answers(call, _Continuation(responses, pause["request_state"]))
+        return await _send_answers(call, pause, responses)
     open_call = cast("OpenCall[CallResult | Pause] | None", paused_calls.get(pause["open_call"]))
     if open_call is None:
         raise CallLostError.because(call, "The connection that it waited on has ended.")
-    open_call.resume(answers)
+    open_call.resume(pause["question"]["id"], responses)
     try:
         return await _next_step(call, open_call)
     except ToolException:
-        if open_call.missed_answer:
-            raise CallLostError.because(call, "It had ended before the answer came.") from None
+        if open_call.why_answer_was_lost:
+            raise CallLostError.because(call, open_call.why_answer_was_lost) from None
         raise
 
 
-async def _send_answers(call: Call, continuation: _Continuation) -> CallResult | Pause:
+async def _send_answers(call: Call, pause: Pause, responses: Responses) -> CallResult | Pause:
     try:
-        return await _send(call, continuation)
+        return await _send(call, _Continuation(responses, pause["request_state"]))
+    except _NotDeliveredError as error:  # The server's state is as it was, so the question waits again
+        question = new_question(call.tool_name, pause["question"]["requests"])  # An id is answered only once
+        reason = str(error).removeprefix("Error: ")
+        return {**pause, "question": question, "error": f"The last answer did not reach the server. {reason}"}
     except OutcomeUnknownError:
         raise
     except ToolException as error:  # This request had no effect, but the one that brought the question may have had
@@ -80,10 +88,17 @@ async def _send_answers(call: Call, continuation: _Continuation) -> CallResult |
 
 
 async def _send(call: Call, continuation: _Continuation | None) -> CallResult | Pause:
-    client = await call.session.connect()
-    open_call = OpenCall(partial(_request, call, continuation, client), call.tool_name, call.thread)
+    client = await _connect(call.session)
+    open_call = OpenCall(partial(_request, call, continuation, client), call.tool_name, call.caller)
     call.session.open_calls.add(open_call)
     return await _next_step(call, open_call)
+
+
+async def _connect(session: Session) -> Client:
+    try:
+        return await session.connect()
+    except ToolException as error:
+        raise _NotDeliveredError(str(error)) from None
 
 
 async def _next_step(call: Call, open_call: OpenCall[CallResult | Pause]) -> CallResult | Pause:
@@ -110,20 +125,22 @@ async def _request(
 ) -> CallResult | Pause:
     """Sends the request once. If the session is lost after that, it is the next call that gets a new one."""
     session = call.session
-    delivery = Delivery(open_call.clock, can_pause=call.thread is not None and session.connection.elicitation)
+    delivery = Delivery(open_call.clock, can_pause=call.caller is not None and session.connection.elicitation)
     try:
         return await _exchange(call, continuation, client, delivery)
     except Exception as error:
         if session.is_lost_after(error, delivery):
             await session.disconnect(client)
             if may_reconnect and not delivery.sent:  # The server had gone while nothing was asked of it
-                return await _request(call, continuation, await session.connect(), open_call, may_reconnect=False)
+                return await _request(call, continuation, await _connect(session), open_call, may_reconnect=False)
         problem = f"The MCP server {session.name!r} gave no result: {session.explain_call(error, delivery)}"
         if delivery.may_have_run(error) or open_call.was_asked:
             raise OutcomeUnknownError(
                 f"Error: outcome unknown. {problem} The call may or may not have taken effect. "
                 "It was not sent again. Check before you repeat it."
             ) from None
+        if delivery.never_arrived and delivery.may_do_later:
+            raise _NotDeliveredError(f"Error: {problem}") from None
         raise ToolException(f"Error: {problem}") from None
 
 
@@ -164,4 +181,4 @@ def _read_pause(call: Call, body: JsonObject) -> Pause:
     asked = cast("dict[str, ElicitRequest]", result.input_requests)
     requests = [read_request(key, request.params) for key, request in asked.items()]
     question = new_question(call.tool_name, requests)
-    return {"questions": [question], "request_state": result.request_state, "open_call": None}
+    return {"question": question, "is_own": True, "request_state": result.request_state, "open_call": None}

@@ -21,8 +21,6 @@ from toolbind.integrations.mcp.spellings import invalid, is_switched_off, respel
 if TYPE_CHECKING:
     import httpx2
 
-    from toolbind.transport.secrets import Secrets
-
 T = TypeVar("T")
 
 
@@ -110,7 +108,7 @@ class Connection:
 
     def without_tokens(self, data: T) -> T:
         """JSON from the server, without the tokens of a sign-in. Unlike keys, they are hidden in good results too."""
-        if self.oauth is None:
+        if self.auth is None:
             return data
         text = json.dumps(data)
         for header in self.authorizations.copy():
@@ -119,16 +117,12 @@ class Connection:
                 text = text.replace(token, "[hidden]")
         return cast(T, json.loads(text))
 
-    def redact(self, text: str) -> str:
-        """A server's error without anything that it may have echoed of our URL, headers or variables."""
-        secrets = self.credentials()
-        given = " ".join([self.url, *self.headers.values(), *self.env.values()])
-        for word in _POSSIBLE_SECRET.findall(given):
-            secrets.add(word)
-        return secrets.scrub(text)
+    def without_secrets(self, text: str, *, suspects: bool = False) -> str:
+        """The start of a server's error, without tokens, or the keys whose names say that they are.
 
-    def credentials(self) -> Secrets:
-        """Only the values whose names say so. A tool's own error may well need a path or a host from the others."""
+        With `suspects`, also without any long word of our URL, headers or variables. That is not for a tool's own
+        error, which may well need a path or a host from them.
+        """
         from toolbind.transport.secrets import Secrets
 
         secrets = Secrets(guesses=False)
@@ -138,7 +132,11 @@ class Connection:
             secrets.add_named({"authorization": header})
         if self.oauth is not None and self.oauth.client_secret:
             secrets.add(self.oauth.client_secret)
-        return secrets
+        if suspects:
+            given = " ".join([self.url, *self.headers.values(), *self.env.values()])
+            for word in _POSSIBLE_SECRET.findall(given):
+                secrets.add(word)
+        return secrets.scrub(text)
 
 
 def read_connection(server: str, given: object) -> Connection:

@@ -8,6 +8,7 @@ connect may be that of a second connection, opened to fetch the result of a call
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ CALL_METHOD = "tools/call"
 
 # With these a server or a gateway turns a request away unread. After a 408 or a 5xx the tool may have run
 _REFUSING_STATUSES = {400, 401, 402, 403, 404, 405, 406, 407, 410, 413, 414, 415, 421, 429, 431}
+_PASSING_STATUSES = {401, 403, 429}  # These are about the sender or the moment, so the same request may do later
 # The TypeScript SDK also says "invalid parameters" of a result that breaks its output schema, when the tool has run
 _ABOUT_THE_RESULT = re.compile("structured content|output (?:schema|validation)|tools/call result", re.IGNORECASE)
 
@@ -39,11 +41,17 @@ class Delivery:
     can_pause: bool  # For the server's questions
     sent: int = 0  # Requests that the transport took
     refused: int = 0  # Those of them that found no server, or that HTTP turned away
+    may_do_later: bool = False  # The last refusal was not about the request itself
     http_failure: str = ""  # A status, or the type of a network error
     result: JsonObject | None = None  # As it came, before the SDK checked it
 
+    @property
+    def never_arrived(self) -> bool:
+        return self.refused >= self.sent
+
     def note_status(self, status: int) -> None:
         self.http_failure = f"HTTP {status}"
+        self.may_do_later = status in _PASSING_STATUSES
         if status in _REFUSING_STATUSES:
             self.refused += 1
 
@@ -52,10 +60,12 @@ class Delivery:
 
         self.http_failure = type(error).__name__
         if isinstance(error, ConnectError | ConnectTimeout | PoolTimeout):
+            self.may_do_later = True
             self.refused += 1
 
     def note_failed_sign_in(self) -> None:
         """That comes before a request, or after the server has turned it away."""
+        self.may_do_later = True
         self.refused += 1
 
     def may_have_run(self, error: Exception) -> bool:
@@ -66,6 +76,8 @@ class Delivery:
 
 
 current_delivery: ContextVar[Delivery | None] = ContextVar("toolbind_mcp_delivery", default=None)
+# For the older protocol, where an answer is a POST of its own. It is given the status, or the type of the error
+on_refused_answer: ContextVar[Callable[[str], None] | None] = ContextVar("toolbind_mcp_answer", default=None)
 
 
 def _is_refusal(error: Exception) -> bool:

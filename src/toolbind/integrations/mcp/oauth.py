@@ -6,12 +6,16 @@ This decides where they are kept, whether anybody can sign in, and how that pers
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 import sys
 import webbrowser
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from mcp.client.oauth import (
     AuthContext,
@@ -42,12 +46,16 @@ _NOBODY_HERE = (
     "the same settings, for example by `toolbind tools --mcp FILE`. Or set 'browser' in 'oauth', to be given the link"
 )
 
+_port_locks: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)  # All on the background loop
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_port_locks.clear)
+
 
 def oauth_for(server: str, url: str, settings: OAuthSettings) -> UserAuth:
     """Two servers with one URL have tokens of their own, so that they can be two accounts."""
     store = settings.store
     if store is None:
-        store = FileOAuthStore(_token_folder(server, url), encryption_key=None)
+        store = FileOAuthStore(token_folder(server, url), encryption_key=None)
     sign_in = _SignIn(server, settings)
     app = OAuthApp(
         _CLIENT_NAME,
@@ -56,10 +64,18 @@ def oauth_for(server: str, url: str, settings: OAuthSettings) -> UserAuth:
         server_settings=sign_in.server_settings,
         steps=sign_in,
     )
-    return app.auth(url, user_id=_USER, account=server or None)
+    return app.auth(url, user_id=_owner_of_tokens(settings), account=server or None)
 
 
-def _token_folder(server: str, url: str) -> Path:
+def _owner_of_tokens(settings: OAuthSettings) -> str:
+    """The SDK would go on using a token that was granted to another client, or for other scopes."""
+    grant = [settings.client_id, settings.issuer, sorted(set(settings.scopes or ()))]
+    if not any(grant):
+        return _USER
+    return f"{_USER}-{digest(to_json(grant))[:12]}"
+
+
+def token_folder(server: str, url: str) -> Path:
     """The URL may hold a key, so the name has only its digest."""
     user_state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     name = re.sub(r"[^A-Za-z0-9_]+", "-", server)[:40]
@@ -78,7 +94,8 @@ class _SignIn(OAuthSteps):
     async def run(self, auth: UserAuth, challenge: Challenge | None) -> None:
         if self._settings.browser is None and not _is_somebody_here():
             raise OAuthError(_NOBODY_HERE, reason="nobody_here")
-        await authorize_in_browser(auth, challenge, open_url=self._show_link, timeout=self._settings.timeout)
+        async with _turn_at_port(self._settings):
+            await authorize_in_browser(auth, challenge, open_url=self._show_link, timeout=self._settings.timeout)
 
     async def start_authorization(
         self,
@@ -143,6 +160,14 @@ def _redirect_uri(settings: OAuthSettings) -> str:
     if settings.client_id:  # The address that clients are registered with for Claude Code
         return f"http://localhost:{port}/callback"
     return f"http://127.0.0.1:{port}/{{issuer_hash}}/callback"
+
+
+def _turn_at_port(settings: OAuthSettings) -> AbstractAsyncContextManager[None]:
+    """Servers may share a callback port, but only one sign-in can listen on it."""
+    port = urlsplit(_redirect_uri(settings)).port
+    if not port:
+        return nullcontext()
+    return _port_locks[port]
 
 
 def _is_somebody_here() -> bool:

@@ -104,10 +104,10 @@ def _read_fields(server: str, given: Mapping[object, object]) -> dict[str, Any]:
         if not accepts(value):
             raise invalid(server, f"needs {description} for {key!r} in 'oauth'")
         fields[name] = value
-    if isinstance(fields.get("scopes"), list | tuple):
-        fields["scopes"] = " ".join(fields["scopes"])
+    if isinstance(fields.get("scopes"), str):
+        fields["scopes"] = [fields["scopes"]]
     if "scopes" in fields:
-        fields["scopes"] = fields["scopes"].split()
+        fields["scopes"] = [scope for text in fields["scopes"] for scope in text.split()]
     if "callback_port" in fields:  # From a placeholder it is text
         fields["callback_port"] = int(fields["callback_port"])
     return fields

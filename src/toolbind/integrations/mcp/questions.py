@@ -6,9 +6,10 @@ An interrupt's value and its answer have the shapes that LangChain gives them. A
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypeAlias, TypedDict
 
 from toolbind.control import Interrupt
+from toolbind.integrations.mcp.forms import ANY_CONTENT, form_of
 from toolbind.tools.schema import Schema
 from toolbind.util.values import JsonObject
 
@@ -20,8 +21,9 @@ INTERRUPT_TYPE = "mcp_elicitation"
 Responses: TypeAlias = dict[str, JsonObject]  # By a request's key: its "action", and the "content" of a form
 
 ACTIONS = ("accept", "decline", "cancel")
-# All that the protocol can carry in a field. The SDK would refuse anything else, but only once the answer is used up
-_FIELD = {"type": ["string", "number", "boolean", "array", "null"], "items": {"type": "string"}, "maxItems": 1000}
+QUESTION_METHOD = "elicitation/create"
+ASKING_METHODS = ("tools/call", "resources/read", "prompts/get")  # The requests that a server may ask about
+NEEDS_A_CHECKPOINTER = "Only a whole tool call in a graph with a checkpointer can wait for the user's answer."
 
 
 class Question(TypedDict):
@@ -35,9 +37,11 @@ class Question(TypedDict):
 class Pause(TypedDict):
     """What a call waits for, and how it goes on. That is by `open_call` if it has one, or else by `request_state`."""
 
-    questions: list[Question]  # Its own, and then those of any calls whose questions cannot be told from its own
+    question: Question
+    is_own: bool  # Only this call could have asked the question, and the same goes for all of its earlier ones
     request_state: str | None
     open_call: str | None
+    error: NotRequired[str]  # Why it is asked again: the last answer did not reach the server
 
 
 def new_question(tool_name: str, requests: list[JsonObject]) -> Question:
@@ -53,15 +57,6 @@ def read_request(key: str, params: ElicitRequestParams) -> JsonObject:
     return request
 
 
-def form_of(request: JsonObject) -> Schema:
-    """A copy of the schema that a form asks for, without any keyword that is malformed."""
-    from toolbind.integrations.mcp.listing import without_faults  # Every command imports this module
-
-    form = without_faults({**request["requested_schema"], "type": "object"}, faults=set(), is_old_draft=False)
-    form.pop("$schema", None)
-    return form
-
-
 def quote(request: JsonObject) -> str:
     """A request in a sentence for the model."""
     quoted = f'"{request["message"]:.500}"'
@@ -70,8 +65,11 @@ def quote(request: JsonObject) -> str:
     return quoted
 
 
-def to_interrupt(server: str, question: Question, needs_this_process: bool) -> Interrupt:
+def to_interrupt(server: str, pause: Pause, needs_this_process: bool) -> Interrupt:
+    question = pause["question"]
     requests = question["requests"]
+    if "error" in pause:
+        requests = [{**request, "error": pause["error"]} for request in requests]
     value = {
         "type": INTERRUPT_TYPE,
         "server": server,
@@ -85,29 +83,23 @@ def to_interrupt(server: str, question: Question, needs_this_process: bool) -> I
 def _answer_schema(requests: list[JsonObject]) -> Schema:
     """The engine checks an answer against this before it stores it."""
     responses = {}
-    definitions: Schema = {}
     for request in requests:
         response = _with_exactly({"action": {"enum": list(ACTIONS)}})
         if request["mode"] == "url":
             response["properties"]["content"] = {"type": ["object", "null"], "maxProperties": 0}
         else:
-            form = form_of(request)
-            definitions |= form.pop("$defs", {})  # A reference starts from the root
-            response["properties"]["content"] = {"additionalProperties": _FIELD}
+            response["properties"]["content"] = ANY_CONTENT
             response["if"] = {"properties": {"action": {"const": "accept"}}, "required": ["action"]}
-            response["then"] = _accepted(form)
+            response["then"] = _accepted(form_of(request))
         responses[request["key"]] = response
-    schema = _with_exactly({"responses": _with_exactly(responses)})
-    if definitions:
-        schema["$defs"] = definitions
-    return schema
+    return _with_exactly({"responses": _with_exactly(responses)})
 
 
 def _accepted(form: Schema) -> Schema:
-    if form.get("properties"):  # Or a misspelt field would be dropped without a word
-        form.setdefault("additionalProperties", False)
+    if form["properties"]:  # Or a misspelt field would be dropped without a word
+        form["additionalProperties"] = False
     schema: Schema = {"properties": {"content": form}}
-    if form.get("required"):
+    if form["required"]:
         schema["required"] = ["content"]
     return schema
 

@@ -31,7 +31,7 @@ def read_result(result: JsonObject, connection: Connection, remarks: Sequence[st
     texts = [part["text"] for part in parts if "text" in part]
     text = "\n".join(texts)
     if result.get("isError") not in (None, False, "false"):
-        raise _failure(result, connection.credentials().scrub(text) or "The tool failed.")
+        raise _failure(result, connection.without_secrets(text) or "The tool failed.")
     artifact = None
     if result.get("structuredContent") is not None:
         artifact = {"structured_content": result["structuredContent"]}

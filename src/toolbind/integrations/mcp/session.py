@@ -17,13 +17,16 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from toolbind.errors import ToolbindError, ToolException
+from toolbind.integrations.mcp.askers import Askers
 from toolbind.integrations.mcp.background import run_in_background
 from toolbind.integrations.mcp.clock import Clock
 from toolbind.integrations.mcp.config import Connection
 from toolbind.integrations.mcp.delivery import CALL_METHOD, Delivery, InputRequired, current_delivery
 from toolbind.integrations.mcp.listing import Listing
-from toolbind.integrations.mcp.open_calls import OpenCall, OpenCalls
+from toolbind.integrations.mcp.open_calls import OpenCall
 from toolbind.integrations.mcp.paging import every_page
+from toolbind.integrations.mcp.placement import OpenCalls
+from toolbind.integrations.mcp.questions import ASKING_METHODS, NEEDS_A_CHECKPOINTER, QUESTION_METHOD
 from toolbind.integrations.mcp.transports import START_SECONDS, open_transport
 from toolbind.util.values import JsonObject, as_list
 
@@ -74,7 +77,7 @@ class Session:
     async def request(self, purpose: str, work: Callable[[Client], Awaitable[T]], seconds: float = START_SECONDS) -> T:
         """Anything but a tool call. `purpose` reads on from "Cannot". A question that it brings is cancelled."""
         client = await self.connect()
-        call = OpenCall(partial(_within, seconds, partial(work, client)), purpose, thread=None)
+        call = OpenCall(partial(_within, seconds, partial(work, client)), purpose, caller=None)
         self.open_calls.add(call)
         try:
             return await call.task
@@ -86,7 +89,7 @@ class Session:
 
     def remarks_on(self, call: OpenCall[object]) -> list[str]:
         """They quote the server's questions."""
-        return [self.connection.credentials().scrub(remark) for remark in call.remarks]
+        return [self.connection.without_secrets(remark) for remark in call.remarks]
 
     def explain_call(self, error: Exception, delivery: Delivery) -> str:
         if delivery.http_failure and self._transport == "sse":
@@ -136,14 +139,16 @@ class Session:
         self._http_status = None
         self._transport = connection.transport
         clock = Clock()
+        askers = Askers(invents_errors=connection.transport == "http")
+        on_question = partial(self.open_calls.on_question, askers)
         try:
             async with clock.limit(START_SECONDS), AsyncExitStack() as stack:
                 client = Client(
-                    await open_transport(connection, stack, self._note_response),
+                    await open_transport(connection, stack, self._note_response, askers),
                     validate_tool_results=False,  # A result that breaks its schema is still that of a call that ran
                     cache=None,
-                    middleware=[_read_raw],
-                    elicitation_callback=self.open_calls.on_question if connection.elicitation else None,
+                    middleware=[_offer_only_if_answerable, _read_raw],
+                    elicitation_callback=on_question if connection.elicitation else None,
                 )
                 async with client:
                     clock.lift()
@@ -195,8 +200,10 @@ class Session:
             return self._explain_sign_in(error)
         advice = ""
         if isinstance(error, MCPError) and error.__cause__ is None:
-            reason = self.connection.redact(error.message).rstrip(".")[:500]
+            reason = self.connection.without_secrets(error.message, suspects=True).rstrip(".")[:500]
             advice = self.connection.without_tokens(_sign_in_links(error))
+            if self.connection.elicitation and _needs_to_ask(error):
+                advice += f" {NEEDS_A_CHECKPOINTER}"
         else:
             reason = type(error.__cause__ or error).__name__
         if http_failure and http_failure != reason:
@@ -209,12 +216,19 @@ class Session:
         """Never quotes the authorization server's description, which may hold a refresh token or a code."""
         from mcp.client.oauth import PreRegistrationRequiredError
 
+        from toolbind.integrations.mcp.oauth import token_folder
+
         if isinstance(error, PreRegistrationRequiredError):
             return (
                 f"its authorization server {error.issuer!r:.200} does not register clients by itself. "
                 "Register one there, and give its 'clientId' in 'oauth'."
             )
-        return f"authorization failed: {self.connection.redact(str(error)).rstrip('.')[:500]}."
+        reason = self.connection.without_secrets(str(error), suspects=True).rstrip(".")[:500]
+        oauth = self.connection.oauth
+        if error.reason == "store_failed" and oauth is not None and oauth.store is None:
+            folder = token_folder(self.name, self.connection.url)
+            reason += f". Its tokens are kept in {folder}. If they are damaged, delete that folder and sign in again"
+        return f"authorization failed: {reason}."
 
 
 async def _within(seconds: float, work: Callable[[], Awaitable[T]], call: OpenCall[object]) -> T:
@@ -226,6 +240,21 @@ def _has_closed(error: Exception) -> bool:
     from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
     return isinstance(error, ConnectionClosedError | SessionNotFoundError | TimeoutError)
+
+
+async def _offer_only_if_answerable(
+    message: MCPMessage, call_next: Callable[[MCPMessage], Awaitable[JsonObject]]
+) -> JsonObject:
+    """The SDK's middleware. In the newer protocol, each request says for itself whether the server may ask."""
+    from mcp.types import CLIENT_CAPABILITIES_META_KEY
+
+    capabilities = message.meta.get(CLIENT_CAPABILITIES_META_KEY)
+    delivery = current_delivery.get()
+    can_pause = delivery is not None and delivery.can_pause
+    if capabilities and message.method in ASKING_METHODS and not can_pause:
+        others = {name: value for name, value in capabilities.items() if name != "elicitation"}
+        message = message.with_meta({CLIENT_CAPABILITIES_META_KEY: others})
+    return await call_next(message)
 
 
 async def _read_raw(message: MCPMessage, call_next: Callable[[MCPMessage], Awaitable[JsonObject]]) -> JsonObject:
@@ -251,7 +280,7 @@ def _only_asks_the_user(result: JsonObject) -> bool:
     requests = result.get("inputRequests")
     if result.get("resultType") != "input_required" or not requests or not isinstance(requests, dict):
         return False
-    return all(isinstance(each, dict) and each.get("method") == "elicitation/create" for each in requests.values())
+    return all(isinstance(each, dict) and each.get("method") == QUESTION_METHOD for each in requests.values())
 
 
 async def _list_tools(client: Client) -> Listing:
@@ -263,6 +292,12 @@ async def _list_tools(client: Client) -> Listing:
     for name in listing.tools.keys() - accepted:  # The protocol has clients drop these
         listing.leave_out(name, "has a faulty 'x-mcp-header' in its input schema")
     return listing
+
+
+def _needs_to_ask(error: MCPError) -> bool:
+    from mcp.types import MISSING_REQUIRED_CLIENT_CAPABILITY
+
+    return error.code == MISSING_REQUIRED_CLIENT_CAPABILITY and "elicitation" in f"{error.message} {error.data}"
 
 
 def _sign_in_links(error: MCPError) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, TextIO
 
+from toolbind.integrations.mcp.askers import Askers
 from toolbind.integrations.mcp.config import Connection
 from toolbind.integrations.mcp.oauth_settings import SIGN_IN_SECONDS
 from toolbind.util.printable import printable
@@ -26,9 +27,12 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 async def open_transport(
-    connection: Connection, stack: AsyncExitStack, on_response: Callable[[httpx2.Response], Awaitable[None]]
+    connection: Connection,
+    stack: AsyncExitStack,
+    on_response: Callable[[httpx2.Response], Awaitable[None]],
+    askers: Askers,
 ) -> Transport:
-    """`stack` closes what the transport needs. `on_response` sees each HTTP response."""
+    """`stack` closes what the transport needs. `on_response` sees each HTTP response, and `askers` each message."""
     import httpx2
     from mcp import StdioServerParameters, stdio_client
     from mcp.client.sse import sse_client
@@ -40,7 +44,7 @@ async def open_transport(
         process = StdioServerParameters(
             command=connection.command, args=connection.args, env=connection.env, cwd=connection.cwd
         )
-        return watched(stdio_client(process, stack.enter_context(_relayed_stderr())))
+        return watched(stdio_client(process, stack.enter_context(_relayed_stderr())), askers)
     client_class = WatchedSSEClient if connection.transport == "sse" else WatchedClient
     http_client = client_class(
         headers=connection.headers,
@@ -61,7 +65,7 @@ async def open_transport(
         transport = streamable_http_client(
             connection.url, http_client=http_client, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
         )
-    return watched(transport)
+    return watched(transport, askers)
 
 
 @contextmanager

@@ -1,17 +1,19 @@
 // An MCP server's question: a form to fill in, or a page to visit. The server checks the answer.
 
-import { compact, fields, h, isRecord, revealed } from "./dom.js";
+import { compact, fields, h, isRecord, parse, revealed } from "./dom.js";
 
 export const isElicitation = (value) => value?.type === "mcp_elicitation" && Array.isArray(value.requests);
 
 /** What a request shows, and `content()`, which reads what has been filled in. */
-export function requestForm({ message, mode, url, requested_schema: schema }) {
-  if (mode === "url") return { elements: [fields(message), link(url)], content: () => null };
+export function requestForm({ message, mode, url, error, requested_schema: root }) {
+  const heading = [error && h("p.note", revealed(error)), fields(message)];
+  if (mode === "url") return { elements: [heading, link(url)], content: () => null };
+  const schema = resolved(root, root);
   const required = Array.isArray(schema.required) ? schema.required : [];
   const inputs = Object.entries(schema.properties ?? {})
-    .map(([name, field]) => input(name, isRecord(field) ? field : {}, required.includes(name)));
+    .map(([name, field]) => input(name, resolved(field, root), root, required.includes(name)));
   const content = () => Object.fromEntries(inputs.flatMap(({ entry }) => entry()));
-  return { elements: [fields(message), inputs.map(({ element }) => element)], content };
+  return { elements: [heading, inputs.map(({ element }) => element)], content };
 }
 
 /** The text is the address itself, and only a web address can be followed. */
@@ -20,47 +22,79 @@ function link(url) {
   return h("a.text", { href: url, target: "_blank", rel: "noopener noreferrer" }, revealed(url));
 }
 
-function input(name, field, isRequired) {
-  const types = arms(field).flatMap((arm) => arm.type ?? []);
-  const choices = types.includes("boolean") ? [[true, "Yes"], [false, "No"]] : choicesOf(field.items ?? field);
-  const { control, read } = choices.length
-    ? select(choices, field.default, types.includes("array"))
-    : textBox(types, field.default);
-  control.required = isRequired;
+function input(name, field, root, isRequired) {
+  const arms = armsOf(field, root);
+  const types = arms.flatMap((arm) => arm.type ?? []);
+  const items = arms.flatMap((arm) => armsOf(resolved(arm.items, root), root));
+  const choices = types.includes("boolean") ? [[true, "Yes"], [false, "No"]] : [...arms, ...items].flatMap(choicesOf);
+  const preset = field.default ?? null;
+  const { control, read } = controlFor(types, choices, preset);
+  // A cleared field is sent as empty where it can be. If it were left out, the server would use its default
+  const canBeEmpty = types.includes("array") || (types.includes("string") && !choices.length);
+  const isNeeded = isRequired || preset !== null;
+  control.required = isNeeded && !canBeEmpty && !types.includes("null");
+  const entry = () => {
+    if (control.value !== "") return [[name, read()]];
+    if (!isNeeded) return [];
+    return [[name, canBeEmpty ? read() : null]];
+  };
   const label = `${compact(field.title ?? name)}${isRequired ? "" : " (optional)"}`;
   const about = field.description && h("span.note", revealed(compact(field.description)));
-  return {
-    element: h("label.field", revealed(label), about, control),
-    entry: () => (control.value === "" ? [] : [[name, read()]]),
-  };
+  const shown = revealed(compact(preset));
+  const warning = shown !== compact(preset) && h("span.note", `The default has hidden characters: ${shown}`);
+  return { element: h("label.field", revealed(label), about, warning, control), entry };
+}
+
+function controlFor(types, choices, preset) {
+  if (choices.length) return select(choices, preset, types.includes("array"));
+  if (types.includes("array")) return listBox(preset);
+  if (types.includes("integer") || types.includes("number")) return numberBox(preset);
+  return textBox(preset);
 }
 
 function select(choices, preset, multiple) {
+  const presets = [preset].flat().map((value) => JSON.stringify(value));
   const options = choices.map(([value, title], at) =>
-    h("option", { value: at, selected: [preset].flat().includes(value) }, revealed(compact(title))));
+    h("option", { value: at, selected: presets.includes(JSON.stringify(value)) }, revealed(compact(title))));
   const control = h("select", { multiple }, !multiple && h("option", { value: "" }), options);
   const chosen = () => [...control.selectedOptions].map((option) => choices[option.value][0]);
   return { control, read: () => (multiple ? chosen() : chosen()[0]) };
 }
 
-function textBox(types, preset) {
-  const value = String(preset ?? "");
-  if (types.includes("integer") || types.includes("number")) {
-    const control = h("input", { type: "number", step: "any", value });
-    return { control, read: () => control.valueAsNumber };
-  }
-  const control = h("input", { type: "text", value });
-  if (!types.includes("array")) return { control, read: () => control.value };
-  control.placeholder = "A list with commas";
-  return { control, read: () => control.value.split(",").map((item) => item.trim()) };
+function numberBox(preset) {
+  const control = h("input", { type: "number", step: "any", value: compact(preset ?? "") });
+  const isInteger = () => /^-?[1-9]\d*$/.test(control.value); // `parse` keeps all of its digits
+  return { control, read: () => (isInteger() ? parse(control.value) : control.valueAsNumber) };
 }
 
-const arms = (field) => [field, field.anyOf, field.oneOf].flat().filter(isRecord);
+function textBox(preset) {
+  const value = compact(preset ?? "");
+  const control = /[\r\n]/.test(value) ? h("textarea", { value }) : h("input", { type: "text", value });
+  const untouched = control.value; // The browser may have changed its line ends
+  return { control, read: () => (control.value === untouched ? value : control.value) };
+}
+
+function listBox(preset) {
+  const items = [preset ?? []].flat();
+  const control = h("input", { type: "text", value: items.map(compact).join(", "), placeholder: "A list with commas" });
+  const untouched = control.value; // An item of the default may have a comma
+  const typed = () => control.value.split(",").map((item) => item.trim()).filter(Boolean);
+  return { control, read: () => (control.value === untouched ? items : typed()) };
+}
+
+/** With what its `$ref` points to in place. */
+function resolved(schema, root) {
+  if (!isRecord(schema)) return {};
+  if (typeof schema.$ref !== "string" || !schema.$ref.startsWith("#/")) return schema;
+  const target = schema.$ref.split("/").slice(1).reduce((parent, step) => parent?.[step], root);
+  return isRecord(target) ? { ...target, ...schema } : schema;
+}
+
+const armsOf = (field, root) => [field, ...[field.anyOf, field.oneOf].flat().map((arm) => resolved(arm, root))];
 
 /** Pairs of a value and its title. */
-function choicesOf(field) {
-  return arms(field).flatMap((arm) => {
-    if ("const" in arm) return [[arm.const, arm.title ?? arm.const]];
-    return Array.isArray(arm.enum) ? arm.enum.map((value) => [value, value]) : [];
-  });
+function choicesOf(arm) {
+  if ("const" in arm) return [[arm.const, arm.title ?? arm.const]];
+  const titles = Array.isArray(arm.enumNames) ? arm.enumNames : [];
+  return Array.isArray(arm.enum) ? arm.enum.map((value, at) => [value, titles[at] ?? value]) : [];
 }
