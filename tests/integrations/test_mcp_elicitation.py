@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import re
-import time
+import threading
 from pathlib import Path
 
 import pytest
@@ -254,20 +254,25 @@ def test_two_threads_do_not_hang_on_a_server_that_takes_one_call_at_a_time(own_t
 
 
 def test_a_call_that_starts_behind_its_threads_question_pauses_too(own_tools, log, monkeypatch):
-    def late(state):
-        while not any(each.name == "delete" for each in list(open_calls.paused_calls.values())):
-            time.sleep(0.01)
-        named(own_tools, "delete").invoke({"type": "tool_call", "id": "2", **call("delete", path="b", log=log)})
+    def delete(path):
+        named(own_tools, "delete").invoke({"type": "tool_call", "id": path, **call("delete", path=path, log=log)})
 
     def early(state):
-        named(own_tools, "delete").invoke({"type": "tool_call", "id": "1", **call("delete", path="a", log=log)})
+        try:
+            delete("a")
+        finally:
+            has_paused.set()
 
+    def late(state):
+        has_paused.wait(30)
+        delete("b")
+
+    has_paused = threading.Event()
     monkeypatch.setattr(open_calls, "GRACE_SECONDS", 0.05)
-    open_calls.paused_calls.clear()
     builder = StateGraph(MessagesState).add_node(early).add_node(late)
     graph = builder.add_edge(START, "early").add_edge(START, "late").compile(InMemorySaver())
-    (first,) = graph.invoke({"messages": []}, THREAD)["__interrupt__"]
-    (second,) = reply(graph, first)["__interrupt__"]
+    first = graph.invoke({"messages": []}, THREAD)["__interrupt__"][0]
+    second = reply(graph, first)["__interrupt__"][0]
     reply(graph, second, {"action": "decline"})
     assert Path(log).read_text() == "a accept\nb decline\n"
 
@@ -354,10 +359,8 @@ def test_a_pattern_is_left_to_the_server(filling):
     assert result_of(accept(field="a" * 99 + "!")).status == "success"
 
 
-@pytest.mark.parametrize("reference", ["#/$defs/size", "#/definitions/size", "#/properties/other"])
-def test_a_reference_in_a_form_is_followed(filling, reference):
-    size = {"type": "integer"}
-    form = form_with(field={"$ref": reference}, other=size) | {"$defs": {"size": size}, "definitions": {"size": size}}
+def test_a_reference_in_a_form_is_followed(filling):
+    form = form_with(field={"$ref": "#/properties/other"}, other={"type": "integer"})
     with pytest.raises(ResumeError, match="integer"):
         filling(form)(field="large")
 
@@ -388,9 +391,10 @@ def test_an_open_call_ends_at_once_if_its_answer_is_turned_away(settings, log, k
 def test_an_answer_counts_once(tools, log):
     agent = agent_that_calls(tools, call("book", log=log, asks=["Lunch?", "Dinner?"]))
     pending = ask(agent)
-    reply(agent, pending)
+    (second,) = reply(agent, pending)["__interrupt__"]
     with pytest.raises(AlreadyAnsweredError):
         reply(agent, pending)
+    reply(agent, second)  # Or it would stand in the way of later tests' questions
 
 
 def test_an_approval_is_not_asked_for_again_after_a_question(tools, log):
@@ -622,6 +626,12 @@ CITIES = {"type": "array", "items": {"type": "string", "enum": ["Paris, FR", "Ro
 )
 def test_each_value_can_be_typed(typing, field, line, value):
     assert typing(form_with(field=field), line) == {"field": value}
+
+
+@pytest.mark.parametrize("place", ["$defs", "definitions"])
+def test_a_field_may_be_defined_elsewhere(typing, place):
+    form = form_with(field={"$ref": f"#/{place}/size"}) | {place: {"size": {"type": "integer"}}}
+    assert typing(form, "large", "3") == {"field": 3}
 
 
 def test_the_names_of_choices_are_shown():

@@ -250,14 +250,14 @@ def test_an_mcp_servers_form_sends_what_it_shows(page, tmp_path):
         "preset": {"type": "integer", "default": big},
         "lines": {"type": "string", "default": "one\r\ntwo"},
         "reversed": {"type": "string", "default": "a\u202eb"},
-        "plan": {"$ref": "#/$defs/plan"},
-        "skipped": {"type": "string"},
+        "plan": {"$ref": "#/properties/skipped"},
+        "skipped": {"type": "string", "enum": ["p1", "p2"], "enumNames": ["Free", "Dear"]},
     }
-    plan = {"enum": ["p1", "p2"], "enumNames": ["Free", "Dear"]}
-    form = {"type": "object", "properties": fields, "$defs": {"plan": plan}}
+    form = {"type": "object", "properties": fields}
     model = ScriptedModel([{"name": "fill", "args": {"form": form, "log": str(tmp_path / "log")}}, "Done."])
     with MultiServerMCPClient({"forms": hosted_mcp.stdio_server("newer")}) as mcp:
-        with serving(agent(model, mcp.get_tools_sync())) as client:
+        graph = agent(model, mcp.get_tools_sync())
+        with serving(graph) as client:
             page.goto(f"{client.url}/#token={TOKEN}")
             say(page, "Fill.")
             expect(page.locator(".card")).to_contain_text(r"a\u{202e}b")

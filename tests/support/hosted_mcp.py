@@ -133,7 +133,7 @@ def _asking_server(is_older):
     @server.tool()
     async def delete(path: str, log: str, context: Context, meeting: str = "") -> str:
         """Takes one call at a time, and asks each the same. The log gets each path and its answer."""
-        if meeting:
+        if meeting and not os.path.exists(log):  # A call that starts over has nobody to meet
             await meet(meeting)
         async with one_at_a_time:
             response = await ask_and_wait(context, form("Sure?"))
