@@ -15,10 +15,14 @@ class Clock:
         self._timeout: asyncio.Timeout | None = None
         self._stops = 0
         self._seconds_left = 0.0  # While it is stopped
+        self._longest_stop = 0.0
 
     @asynccontextmanager
     async def limit(self, seconds: float) -> AsyncIterator[None]:
         """Raises `TimeoutError`."""
+        if self._stops:  # It was stopped before it began
+            self._seconds_left = seconds
+            seconds += self._longest_stop
         token = current_clock.set(self)
         try:
             async with asyncio.timeout(seconds) as self._timeout:
@@ -33,6 +37,7 @@ class Clock:
         if not self._stops:
             self._seconds_left = self._until_deadline()
         self._stops += 1
+        self._longest_stop = max(self._longest_stop, at_most)
         self._end_in(max(self._until_deadline(), self._seconds_left + at_most))
         try:
             yield
