@@ -170,3 +170,11 @@ def test_a_jump_to_nowhere_is_refused():
     agent = create_agent(ScriptedModel(), middleware=[before_model(lambda state, runtime: {"jump_to": "edn"})])
     with pytest.raises(InvalidUpdateError, match="'edn'"):
         agent.invoke("Hi")
+
+
+def test_a_request_takes_its_system_prompt_as_text():
+    from toolbind import ModelRequest
+
+    request = ModelRequest(model=ScriptedModel(), messages=[], system_prompt="Be brief")
+    assert request.override(tools=[]).system_message.content == "Be brief"
+    assert request.override(system_message=None).system_prompt is None

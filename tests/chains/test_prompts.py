@@ -182,3 +182,12 @@ def test_the_model_gets_exactly_the_template():
     model = ScriptedModel(["ok"])
     assert (ChatPromptTemplate([("system", "{self}"), "hi"]) | model | StrOutputParser()).invoke({"self": 1}) == "ok"
     assert [(message.type, message.content) for message in model.requests[0]] == [("system", "1"), ("human", "hi")]
+
+
+@pytest.mark.parametrize("way", ["invoke", "stream"])
+def test_a_fallback_is_given_the_error(way):
+    from toolbind import RunnableLambda
+
+    explain = RunnableLambda(lambda given: repr(given["why"]))
+    chain = RunnableLambda(lambda given: given["order"]).with_fallbacks([explain], exception_key="why")
+    assert "".join(getattr(chain, way)({})) == "KeyError('order')"

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypedDict
 
 import pytest
 from pydantic import BaseModel
-from support.random_graphs import observe
+from support.random_graphs import observe, observe_events, observe_subgraph_replay
 
 import toolbind
 
@@ -53,6 +53,15 @@ def test_random_graphs_give_the_same_results_streams_and_history(oracle, first_s
         expected = observe(oracle, seed)
         assert observe(toolbind, seed) == expected, f"seed {seed}"
         assert observe(toolbind, seed, stream_async) == expected, f"seed {seed}, async"
+
+
+@pytest.mark.parametrize("look", [observe_events, observe_subgraph_replay])
+@pytest.mark.parametrize("first_seed", [0, 30])
+def test_random_graphs_give_the_same_events_and_replays_of_a_subgraph(oracle, look, first_seed):
+    expected = {seed: look(oracle, seed) for seed in range(first_seed, first_seed + 30)}
+    assert sum(isinstance(seen, str) for seen in expected.values()) < 15, "most runs must end well"
+    for seed, seen in expected.items():
+        assert look(toolbind, seed) == seen, f"seed {seed}"
 
 
 class Log(TypedDict, total=False):

@@ -69,3 +69,15 @@ def test_messages_copy_pickle_and_nest_in_pydantic():
 def test_pretty_print_spells_out_terminal_escapes(capsys):
     AIMessage("\x1b[2Jhi").pretty_print()
     assert capsys.readouterr().out.endswith("\\x1b[2Jhi\n")
+
+
+def test_fastapi_encodes_a_message_with_its_type():
+    from fastapi.encoders import jsonable_encoder
+
+    message = AIMessage("Hi", id="1")
+    assert jsonable_encoder({"messages": [message]}) == {"messages": [message.model_dump()]}
+
+
+def test_messages_add_up_to_a_prompt():
+    prompt = SystemMessage.model_construct(content="Be brief") + HumanMessage("Hi") + "{question}"
+    assert [each.content for each in prompt.invoke({"question": "Why?"}).to_messages()] == ["Be brief", "Hi", "Why?"]

@@ -1,15 +1,11 @@
 """Seeded random graphs that can be built with toolbind or with LangGraph, and a script of operations on them."""
 
+import asyncio
 import operator
 import random
-from dataclasses import dataclass, field
-from types import SimpleNamespace
+from dataclasses import dataclass, field, replace
+from pprint import pformat
 from typing import Annotated, TypedDict
-
-
-def langgraph():
-
-    return SimpleNamespace(**locals())
 
 
 def larger(left, right):
@@ -75,10 +71,11 @@ def random_spec(rng, prefix="", outer=()):
     return GraphSpec(nodes, names[: rng.randint(1, 2)], joins, before, after)
 
 
-def build(lib, spec, checkpointer=None):
+def build(lib, spec, checkpointer=None, of_subgraphs=None):
     graph = lib.StateGraph(State)
     for node in spec.nodes:
-        graph.add_node(node.name, build(lib, node.subgraph) if node.subgraph else _action(lib, node), defer=node.defer)
+        action = build(lib, node.subgraph, of_subgraphs) if node.subgraph else _action(lib, node)
+        graph.add_node(node.name, action, defer=node.defer)
         for end in node.edges:
             graph.add_edge(node.name, end)
         if node.route or node.sends:
@@ -160,6 +157,62 @@ def observe(lib, seed, stream=lambda graph, *args, **options: graph.stream(*args
         if done:
             seen.append(("history", [_snapshot(each)[:3] for each in graph.get_state_history(config)]))
     return seen
+
+
+def observe_events(lib, seed):
+    """The events of one random graph's first run. Runs side by side start in any order, so they are sorted."""
+    graph = build(lib, random_spec(random.Random(seed)), lib.InMemorySaver())
+    config = {"configurable": {"thread_id": "t"}, "recursion_limit": 9, "tags": ["mine"]}
+
+    async def collect():
+        return [event async for event in graph.astream_events({"log": ["in"]}, config, version="v2")]
+
+    try:
+        events = asyncio.run(collect())
+    except Exception as error:
+        return type(error).__name__
+    if any(event["event"] == "on_chain_error" for event in events):  # What runs beside a pause or a handoff is a race
+        events = [event for event in events if not event["parent_ids"] and event["event"] != "on_chain_stream"]
+    names = {event["run_id"]: event["name"] for event in events}
+    runs = {run_id: [] for run_id in names}
+    for event in events:
+        place = [names[parent] for parent in event["parent_ids"]]
+        step = event["metadata"].get("langgraph_step")
+        runs[event["run_id"]].append(
+            pformat((event["event"], event["name"], place, event["tags"], step, event["data"]))
+        )
+    return sorted([run[0], *sorted(run[1:-1]), run[-1]] for run in runs.values())
+
+
+def observe_subgraph_replay(lib, seed):
+    """A random graph as the subgraph of a fixed one, replayed or edited from one of its checkpoints."""
+    rng = random.Random(seed)
+    spec = replace(random_spec(rng, "in_"), joins=[])
+    outer = [
+        NodeSpec("a", ["log"], edges=["sub"]),
+        NodeSpec("sub", [], edges=["b"], subgraph=spec),
+        NodeSpec("b", ["log"]),
+    ]
+    # Only with a state of its own does LangGraph go on from the subgraph's checkpoint, and not from its start
+    graph = build(lib, GraphSpec(outer, ["a"], [], [], []), lib.InMemorySaver(), of_subgraphs=True)
+    config = {"configurable": {"thread_id": "t"}, "recursion_limit": 9}
+
+    def finish(input, at, mark):
+        state = graph.invoke(input, at)
+        while "__interrupt__" in state:
+            state = graph.invoke(lib.Command(resume={each.id: mark for each in state["__interrupt__"]}), config)
+        return state
+
+    try:
+        first = finish({"log": ["in"]}, config, "1")
+        history = list(graph.get_state_history({"configurable": {"thread_id": "t", "checkpoint_ns": "sub"}}))
+        old = rng.choice(history[1:-1]).config
+        if rng.random() < 0.5:
+            old = graph.update_state(old, {"log": ["edit"]}, as_node=rng.choice(spec.nodes).name)
+        again = finish(None, {**config, **old}, "2")
+    except Exception as error:
+        return type(error).__name__
+    return first, again, [_snapshot(each)[:3] for each in graph.get_state_history(config)]
 
 
 def _in_steps(events):

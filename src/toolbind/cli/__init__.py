@@ -20,7 +20,7 @@ COMMANDS = {
     "run": "ask one question, or resume a thread",
     "chat": "talk to an agent",
     "tools": "show a file's tools as the model reads them",
-    "threads": "list, show, delete or copy stored threads",
+    "threads": "list, show, delete, copy or import stored threads",
     "check": "try a model with a few small requests",
     "eval": "measure which tools a model picks for your prompts",
     "serve": "serve an agent over HTTP, with a chat page",

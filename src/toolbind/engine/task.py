@@ -239,8 +239,10 @@ class Task:
         self.targets = targets
 
     def _watched_route(self, driver: Driver, branch: Branch, view: object) -> Work[object]:
-        # LangGraph numbers a node's routers after its function and its writes
-        number = self.node.branches.index(branch) + (2 if self.node.name == START else 3)
+        # LangGraph counts a node's function, its writes and each of its edges as steps before its routers
+        joins = [join for join in self.run.program.joins.values() if self.node.name in join.sources]
+        edges = [end for end in self.node.edges if end != END]
+        number = (2 if self.node.name == START else 3) + len(edges) + len(joins) + self.node.branches.index(branch)
         tags = [f"seq:step:{number}"]
         run = Invocation(
             name=str(branch.name), input=view, config=ensure_config(), is_async=driver.is_async, own_tags=tags

@@ -95,7 +95,8 @@ def with_their_messages(graph: compiled.CompiledStateGraph[Any, Any, Any, Any]) 
         program,
         nodes={name: _their_node(node) for name, node in program.nodes.items()},
         channels=_TheirChannels.like(program.channels),
-        output=_as_class(program.output, _TheirShape) if not program.output.is_dict else program.output,
+        input=_as_class(program.input, _TheirShape),
+        output=_as_class(program.output, _TheirShape),
         involves_langchain=True,
     )
     return result

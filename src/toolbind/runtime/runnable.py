@@ -87,8 +87,11 @@ class Runnable(Generic[Input, Output]):
         filters = cast("Filters", {name: kwargs.pop(name) for name in Filters.__optional_keys__ & kwargs.keys()})
         return stream_events(lambda: self.astream(input, config, **kwargs), version, filters)
 
-    def __call__(self, input: object, config: RunnableConfig | None = None) -> object:
-        """For LangChain and LangGraph, which take a callable as a step or a node, and run what it returns."""
+    def __call__(self, input: object, config: RunnableConfig = None) -> object:  # type: ignore[assignment]
+        """For LangChain and LangGraph, which take a callable as a step or a node, and run what it returns.
+
+        LangGraph passes the config only to a parameter with exactly this annotation.
+        """
         if config is None:
             raise TypeError(f"{type(self).__name__} is not a function. Use its .invoke(…).")
         return adapter("wrappers").to_langchain(self)

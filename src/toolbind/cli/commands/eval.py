@@ -17,10 +17,10 @@ from toolbind.cli.options import positive
 from toolbind.errors import ToolbindError
 
 if TYPE_CHECKING:
-    from toolbind.models.backend import Options
     from toolbind.evaluation.cases import Case
     from toolbind.evaluation.report import Summary
     from toolbind.evaluation.running import Answer, AnswerLog, Candidate
+    from toolbind.models.backend import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
