@@ -36,7 +36,7 @@ def copy_threads(
 def _copy(source: BaseCheckpointSaver, dest: BaseCheckpointSaver, thread_id: str) -> str | None:
     """Why the thread was not copied, if it was not. Trouble with the destination is raised, as it concerns all."""
     try:
-        with _holding(source, thread_id):  # So that no run is caught halfway
+        with holding(source, thread_id):  # So that no run is caught halfway
             records = source.journal.backend.read(thread_id, 0)
         Thread(thread_id).catch_up(records)  # Refuses a damaged thread
     except StorageError as error:
@@ -44,7 +44,7 @@ def _copy(source: BaseCheckpointSaver, dest: BaseCheckpointSaver, thread_id: str
     if not records:
         return "There is no such thread."
     try:
-        with _holding(dest, thread_id) as lease:
+        with holding(dest, thread_id) as lease:
             present = dest.journal.backend.read(thread_id, 0)
             if any(ours != theirs for ours, theirs in zip(records, present, strict=False)):
                 return "The destination has a different thread with this id."
@@ -59,7 +59,8 @@ def _copy(source: BaseCheckpointSaver, dest: BaseCheckpointSaver, thread_id: str
 
 
 @contextmanager
-def _holding(saver: BaseCheckpointSaver, thread_id: str) -> Iterator[Lease]:
+def holding(saver: BaseCheckpointSaver, thread_id: str) -> Iterator[Lease]:
+    """The thread's lease, for work on its records that is not a run."""
     lease = run(saver.journal.leases.take(SYNC, thread_id, saver.lock_timeout))
     try:
         yield lease
