@@ -8,8 +8,7 @@ import os
 import time
 from typing import TYPE_CHECKING, TypedDict
 
-from toolbind.cli import terminal
-from toolbind.cli.commands import threads_import
+from toolbind.cli import importing, terminal
 from toolbind.cli.database import IN_MEMORY, is_postgres, open_saver, resolve_db
 from toolbind.cli.options import DEFAULT_DB, add_db_option, positive, valid_id
 from toolbind.errors import StorageError, ToolbindError, did_you_mean
@@ -37,10 +36,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     show = actions.add_parser("show", help="a thread's messages, its state and what it waits for")
     delete = actions.add_parser("delete", help="remove threads for good")
     copy = actions.add_parser("copy", help="copy threads, whole, to another database")
-    importing = actions.add_parser("import", help=threads_import.SUMMARY, description=threads_import.__doc__)
+    import_ = actions.add_parser("import", help=importing.SUMMARY, description=importing.SUMMARY)
 
     # An option counts before the action and after it. So an action has no default that could overwrite it
-    for each in (parser, listing, show, delete, importing):
+    for each in (parser, listing, show, delete, import_):
         add_db_option(each, default=argparse.SUPPRESS)
     for each in (parser, listing, show):
         each.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
@@ -57,13 +56,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     copy.add_argument("destination", metavar="DEST")
     copy.add_argument("threads", nargs="*", default=[], metavar="THREAD", help="(default: all)")
     copy.set_defaults(action=_copy)
-    threads_import.configure(importing)
-    importing.set_defaults(action=threads_import.main)
+    importing.configure(import_)
+    import_.set_defaults(action=importing.main)
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.action is threads_import.main:
-        return threads_import.main(args)
+    if args.action is importing.main:
+        return importing.main(args)
     db = resolve_db(args.source if args.action is _copy else args.db)
     if _is_missing_file(db):
         if db != DEFAULT_DB or args.action is not _list:

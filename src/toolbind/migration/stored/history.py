@@ -6,6 +6,7 @@ started the subgraph finds it again. What the newest step needs beyond that is i
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -42,6 +43,17 @@ class StoredStep:
     lacks_update: bool  # A `Command` changed the state here, and only the graph's reducers could say to what
     # By the id of LangGraph's task: the newest step of each subgraph that it ran, by that run's number
     subgraphs: dict[str, dict[int, StoredStep]] = field(default_factory=dict)
+
+    @property
+    def subgraph_heads(self) -> list[StoredStep]:
+        return [head for runs in self.subgraphs.values() for head in runs.values()]
+
+    def lineage(self) -> Iterator[StoredStep]:
+        """This step, and those before it in its run, newest first."""
+        stored: StoredStep | None = self
+        while stored and stored.checkpoint.caller == self.checkpoint.caller:
+            yield stored
+            stored = stored.parent
 
     def ns_of(self, index: int) -> str:
         return task_ns(self.checkpoint.ns, self.step.tasks[index].name, self.task_ids[index])

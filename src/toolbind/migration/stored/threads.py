@@ -119,7 +119,7 @@ def _convert(source: Source, thread_id: str, digest: str, settings: Settings) ->
     history = History(records, settings.program_for(read("", newest[""])), settings, newest)
     for ns, checkpoint_id in ids:
         history.add(read(ns, checkpoint_id))
-    waiting = WaitingSteps(records, settings)
+    waiting = WaitingSteps(records, settings, history.heads[""])
     waiting.secure(history.heads[""])
 
     cares = list(dict.fromkeys(waiting.cares))

@@ -39,11 +39,13 @@ _EDITS = "hitl_edited_tool_calls"
 class WaitingSteps:
     """`cares` gets a sentence or two for each thing that a person should know before the thread goes on."""
 
-    def __init__(self, records: Records, settings: Settings) -> None:
+    def __init__(self, records: Records, settings: Settings, head: StoredStep) -> None:
         self.records = records
         self.settings = settings
         self.cares: list[str] = []
         self.questions: dict[str, list[Interrupt]] = {}  # By LangGraph's id, which a subgraph's callers repeat
+        # The last answer is stored when it arrives, and again by the task that took it, unless that task was killed
+        self.was_cut_off = any(answer not in _answers_used(head) for answer in head.step.command.answers)
 
     def secure(self, stored: StoredStep) -> None:
         step = stored.step
@@ -75,7 +77,7 @@ class WaitingSteps:
 
     def is_at_breakpoint(self, stored: StoredStep) -> bool:
         step = stored.step
-        if any(attempt.has_record for task in step.tasks for attempt in task.attempts) or step.command.answers:
+        if any(attempt.has_record for task in step.tasks for attempt in task.attempts) or self.was_cut_off:
             return False
         before = set(self.settings.breakpoints)
         after: frozenset[str] = frozenset()
@@ -99,9 +101,17 @@ class _WaitingTask:
         self._id = stored.task_ids[index]
         self._node = node_in(stored.program, self._task.name)
         self._calls = calls_of(self._task, stored.step)
-        if self._node and self._node.graph:  # The subgraph's own steps say what became of them
+        if self._leaves_calls_to_others():
             self._calls = []
         self._asked: list[Interrupt] = []
+
+    def _leaves_calls_to_others(self) -> bool:
+        """A subgraph's own steps say what became of them. A node before a `ToolNode` only looks at them."""
+        program = self._stored.program
+        if program is None or self._node is None or is_tool_node(self._task, program):
+            return False
+        served = {name for node in program.nodes.values() if node.toolset for name in node.toolset.by_name}
+        return self._node.graph is not None or all(each.call["name"] in served for each in self._calls)
 
     def secure(self) -> None:
         task = self._task
@@ -124,7 +134,7 @@ class _WaitingTask:
             self._secure_node(task.attempts[0])
         error = next((each.error for each in task.attempts if each.error and not each.is_finished), None)
         if any(attempt.questions for attempt in task.attempts):
-            self._records.add_stop(self._stored.checkpoint, self._index, group_reviews(self._asked), error)
+            self._records.add_stop(self._stored.checkpoint, self._index, self._asked, error)
 
     # Subgraphs
 
@@ -158,8 +168,8 @@ class _WaitingTask:
         for approval in approvals:
             self._note(approval.placed, approval.placed.execution_path, approval.note)
         questions = [approval.question for approval in approvals]
-        self._asked += questions
-        self._steps.questions[review.id] = group_reviews(questions)
+        self._asked += group_reviews(questions)
+        self._steps.questions[review.id] = self._asked.copy()
 
     # A task of which it is known what became of each call
 
@@ -168,7 +178,7 @@ class _WaitingTask:
             self._note(placed, placed.path, CallNote(state=CallState.DONE.value, result=self._outcome_of(attempt)))
         elif not self._is_paused(attempt):
             self._mark_unknown([placed], self._how_it_stopped(attempt))
-        elif self._subgraphs_of(attempt) or self._only_tools_ask():
+        elif self._subgraphs_of(attempt) or self._is_only_asker(placed):
             self._pause(placed, self._ask(attempt, placed.execution_path))
         else:
             # An answer must not reach a question that it was not given for
@@ -179,8 +189,12 @@ class _WaitingTask:
                 f"have asked. So once that is answered, the call's questions are asked again from the first.{advice}"
             )
 
-    def _only_tools_ask(self) -> bool:
-        return self._node is not None and not getattr(unbound(self._node.source), "wrappers", None)
+    def _is_only_asker(self, placed: PlacedCall) -> bool:
+        """Whether nothing but the tool's body can have asked. LangGraph does not record who did."""
+        node = self._node
+        if node is None or node.toolset is None or placed.call["name"] in node.toolset.reviews:
+            return False
+        return not getattr(unbound(node.source), "wrappers", None)
 
     def _pause(self, placed: PlacedCall, questions: list[Interrupt]) -> None:
         self._note(placed, placed.execution_path, CallNote(state=CallState.PAUSED.value, interrupts=questions))
@@ -226,14 +240,10 @@ class _WaitingTask:
 
     def _is_paused(self, attempt: Attempt) -> bool:
         """A question stays on record after its answer, so an error or an unused answer means that the task ran on."""
-        if not attempt.questions or attempt.error:
-            return False
-        given = self._stored.step.command.answers
-        used = [answer for task in self._stored.step.tasks for each in task.attempts for answer in each.answers]
-        return not given or given[0] in used or bool(self._subgraphs_of(attempt))
+        return bool(attempt.questions) and not attempt.error and not self._steps.was_cut_off
 
     def _ask(self, attempt: Attempt, scope_path: str, *, is_waiting: bool = True) -> list[Interrupt]:
-        """Record the attempt's answers under the ids that its questions have in toolbind, and return those that wait."""
+        """Record the answers under the ids that toolbind gives their questions. Returns the questions that wait."""
 
         def id_of(number: int) -> str:
             return digest(f"{self._id}{scope_path}/?#{number}")
@@ -283,13 +293,17 @@ class _WaitingTask:
         self._steps.cares.append(text)
 
 
+def _answers_used(stored: StoredStep) -> list[object]:
+    """By the step's tasks, and in any step of their subgraphs."""
+    used = [answer for task in stored.step.tasks for attempt in task.attempts for answer in attempt.answers]
+    for head in stored.subgraph_heads:
+        for inner in head.lineage():
+            used += _answers_used(inner)
+    return used
+
+
 def _has_called_tools(head: StoredStep) -> bool:
     conversations = filter(is_conversation, head.step.values.values())
     if any(isinstance(each, AIMessage) and each.tool_calls for messages in conversations for each in messages):
         return True
-    stored: StoredStep | None = head
-    while stored:
-        if any(_has_called_tools(inner) for runs in stored.subgraphs.values() for inner in runs.values()):
-            return True
-        stored = stored.parent
-    return False
+    return any(_has_called_tools(inner) for stored in head.lineage() for inner in stored.subgraph_heads)

@@ -1,4 +1,4 @@
-"""Bring the threads and the store that LangGraph wrote into --db. The source is only read."""
+"""`toolbind threads import`: its options, and what it prints."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from toolbind.migration.stored.graphs import Settings
     from toolbind.migration.stored.source import Source
 
-SUMMARY = "bring in LangGraph's threads and store"
+SUMMARY = "bring in LangGraph's threads and store, without changing the source"
 NEEDS_CARE = terminal.PAUSED
 
 _PROGRESS_EVERY = 1000
