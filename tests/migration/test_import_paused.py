@@ -172,6 +172,13 @@ def test_a_failed_node_is_listed_and_runs_again(move):
     assert move.after(build).invoke(None, CONFIG) == {"log": [1]}
 
 
+def test_a_node_that_the_named_graph_lacks_is_listed(move, office):
+    move.before(questionnaire([])).invoke({"log": []}, CONFIG)
+    outcome = move.run("--thread", "t", build=office.agent(), name=":graph_for_file")
+    assert outcome.status == 3
+    assert "the node 'form', which the graph lacks" in outcome.out
+
+
 def test_the_results_of_tasks_inside_a_node_are_listed(move):
     from langgraph.func import task
 
@@ -309,6 +316,26 @@ def test_a_tool_goes_on_at_its_question_beside_a_finished_call(move, office, kin
     assert move.run(build=build).status == 0
     assert outcomes(move.after(build).invoke(Command(resume="b"), CONFIG)) == ["ab", "sent"]
     assert office.effects == ["mail", "asked"]
+
+
+def test_the_update_of_a_finished_call_is_kept(move, office):
+    def build(lib, saver):
+        @lib.tool
+        def note() -> lib.Command:
+            """Take a note."""
+            office.effects.append("note")
+            return lib.Command(update={"log": ["noted"], "messages": [lib.ToolMessage("ok", tool_call_id="call-1-0")]})
+
+        class State(lib.AgentState):
+            log: Annotated[list, operator.add]
+
+        chat = model(lib, ("note", {}), ASK)
+        return lib.create_agent(chat, [note, *office.tools(lib)], state_schema=State, checkpointer=saver)
+
+    start(move, build, "a")
+    assert move.run(build=build).status == 0
+    assert move.after(build).invoke(Command(resume="b"), CONFIG)["log"] == ["noted"]
+    assert office.effects == ["note", "asked"]
 
 
 def test_without_the_graph_a_tool_asks_its_questions_anew(move, office):

@@ -136,7 +136,7 @@ def test_an_entrypoint_is_reported(move):
     entrypoint(saver)(lambda number: langgraph().interrupt("?")).invoke(1, thread("paused"))
     outcome = move.run()
     assert outcome.status == 1
-    assert outcome.out.count("An @entrypoint wrote it") == 2
+    assert "Not imported: 'done', 'paused'\n  An @entrypoint wrote it" in outcome.out
 
 
 # Values
@@ -170,7 +170,7 @@ def test_a_value_that_cannot_be_stored_is_named_and_can_be_dropped(move):
     old.invoke({"thing": 1}, thread("fine"))
     outcome = move.run()
     assert outcome.status == 1
-    assert "Thread 't' was not imported:\n  In the state key 'thing': A numpy array" in outcome.out
+    assert "Not imported: 't'\n  In the state key 'thing': A numpy array" in outcome.out
     assert "1 imported, 1 not imported" in outcome.out
 
     assert move.run("--thread", "t", "--drop", "thing").status == 0
@@ -255,7 +255,7 @@ def test_a_second_import_adds_only_what_is_new(move):
 
     outcome = move.run()
     assert outcome.status == 1
-    assert "Thread 'both' was not imported:\n  It has gone on both" in outcome.out
+    assert "Not imported: 'both'\n  It has gone on both" in outcome.out
     assert "2 imported, 2 already there, 1 not imported" in outcome.out
     things = {name: new.get_state(thread(name)).values.get("thing") for name in ("same", "grown", "moved", "both")}
     assert things == {"same": None, "grown": "theirs", "moved": "ours", "both": "ours"}
@@ -360,6 +360,13 @@ def test_bad_input_is_refused_before_anything_is_created(move, words, message):
     assert message in outcome.err
     assert "cret" not in outcome.err
     assert not (move.folder / ".toolbind").exists()
+
+
+def test_a_file_that_opens_the_source_itself_is_pointed_out(move):
+    move.before(box).invoke({}, CONFIG)
+    (move.folder / "opener.py").write_text("import toolbind\ntoolbind.SqliteStore('langgraph.db').close()\n")
+    assert "opener.py opens the source" in move.run("opener.py").err
+    del sys.modules["opener"]
 
 
 def test_a_missing_package_is_named(move, monkeypatch):

@@ -103,7 +103,7 @@ class Move:
     def after(self, build):
         return build(toolbind, self.stack.enter_context(toolbind.SqliteSaver(self.target)))
 
-    def run(self, *words, build=None):
+    def run(self, *words, build=None, name=""):
         """Import. With `build`, FILE is a file that defines its graph."""
         if build is None:
             return command("import", self.source, *words, "--db", self.target)
@@ -111,7 +111,7 @@ class Move:
         file.write_text(f"from {__name__} import graph_for_file\n")
         with mock.patch(f"{__name__}.graph_for_file", build(toolbind, None)):
             try:
-                return command("import", self.source, file, *words, "--db", self.target)
+                return command("import", self.source, f"{file}{name}", *words, "--db", self.target)
             finally:
                 sys.modules.pop(file.stem, None)
 

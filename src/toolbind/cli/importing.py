@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing, redirect_stdout
 from pathlib import Path
@@ -47,7 +47,10 @@ def main(args: argparse.Namespace) -> int:
         source.find_tables()
         _check_target(source, db, in_place=args.in_place)
         thread_ids = _chosen_threads(source, args.thread)
+        was_untouched = not source.has_our_tables()
         settings = _load_settings(args)
+        if was_untouched and source.has_our_tables() and not args.in_place:
+            terminal.note(f"warning: {args.file} opens the source, and so has added toolbind's tables to it.", "yellow")
         with open_saver(db) as target:
             status = _import_threads(source, target, thread_ids, settings)
         if source.has_store and not args.thread and not _import_store(source, db):
@@ -103,7 +106,7 @@ def _load_settings(args: argparse.Namespace) -> Settings:
         terminal.note(f"warning: {args.file} has no toolbind graph, so only its classes are used.", "yellow")
     for program in programs:
         program.learn_types()
-    return settings._replace(script=script, programs=programs)
+    return settings._replace(script=script, programs=programs, is_named=bool(name and args.thread))
 
 
 def _programs_among(values: list[object]) -> list[Program]:
@@ -121,17 +124,24 @@ def _import_threads(source: Source, target: BaseCheckpointSaver, thread_ids: lis
     from toolbind.migration.stored.threads import Fate, import_thread
 
     fates: Counter[Fate] = Counter()
-    needing_care = 0
+    # Thread ids by what is to be said of them, since one cause often concerns thousands
+    failed: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    uncertain: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for done, thread_id in enumerate(thread_ids, 1):
         fate, remarks = import_thread(source, target, thread_id, settings)
         fates[fate] += 1
         if fate is Fate.FAILED:
-            _list(f"Thread {thread_id!r} was not imported:", remarks, "red")
+            failed[tuple(remarks)].append(thread_id)
         elif remarks:
-            _list(f"Thread {thread_id!r} needs care:", remarks, "yellow")
-            needing_care += 1
+            uncertain[tuple(remarks)].append(thread_id)
         if done % _PROGRESS_EVERY == 0:
             terminal.note(f"{done} of {len(thread_ids)} threads", "dim")
+
+    for remarks, ids in uncertain.items():
+        _list(f"Needs care: {', '.join(map(repr, ids))}", remarks, "yellow")
+    for remarks, ids in failed.items():
+        _list(f"Not imported: {', '.join(map(repr, ids))}", remarks, "red")
+    needing_care = sum(map(len, uncertain.values()))
     counts = {"already there": fates[Fate.PRESENT], "not imported": fates[Fate.FAILED]}
     summary = _summary("Threads", fates[Fate.IMPORTED], counts)
     if needing_care:
@@ -149,7 +159,7 @@ def _import_store(source: Source, db: str) -> bool:
     with open_store(db) as store:
         items = import_items(source, store)
     for name, reason in items.faults:
-        _list(f"Item {name!r} was not imported:", [reason], "red")
+        _list(f"Not imported: the item {name!r}", [reason], "red")
     counts = {"already there": items.present, "expired and left out": items.expired, "not imported": len(items.faults)}
     summary = _summary("Store items", items.imported, counts)
     if items.made_lasting:

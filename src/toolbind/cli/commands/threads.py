@@ -61,7 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.action is importing.main:
+    if args.action == importing.main:
         return importing.main(args)
     db = resolve_db(args.source if args.action is _copy else args.db)
     if _is_missing_file(db):

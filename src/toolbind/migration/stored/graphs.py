@@ -15,11 +15,14 @@ _HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
 class Settings(NamedTuple):
     script: ModuleType | None = None  # FILE
     programs: Sequence[Program] = ()  # The graphs in it
+    is_named: bool = False  # Both the graph and the threads were named, so it is theirs whatever nodes it has now
     breakpoints: Collection[str] = ()  # The nodes that runs were told to stop before, beside those of the graph
     dropped_keys: Collection[str] = ()
 
     def program_for(self, head: Step) -> Program | None:
         """The one graph that has the thread's nodes. Hooks do not count, as toolbind's middleware has other ones."""
+        if self.is_named and self.programs:
+            return self.programs[0]
         names = head.nodes_run | {task.name for task in head.tasks}
         names = {name for name in names if not name.endswith(_HOOKS)}
         fitting = [program for program in self.programs if names <= program.nodes.keys()]
@@ -30,6 +33,10 @@ class Settings(NamedTuple):
         if not self.programs:
             return "Import again with FILE, the migrated program that defines the graph."
         return "No single graph in FILE has its nodes. Import it again with FILE:name and --thread."
+
+
+def is_agents_node(name: str) -> bool:
+    return name in ("model", "agent", "pre_model_hook", "generate_structured_response") or name.endswith(_HOOKS)
 
 
 def node_in(program: Program | None, name: str) -> Node | None:

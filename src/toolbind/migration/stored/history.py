@@ -61,7 +61,7 @@ class StoredStep:
 
 class _Caller(NamedTuple):
     stored: StoredStep
-    index: int
+    position: int  # Of the task in its step
     attempt: Attempt
 
 

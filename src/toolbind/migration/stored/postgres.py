@@ -50,7 +50,7 @@ class PostgresSource(Source):
             raise StorageError(f"{self.place} cannot be read: {reason}") from None
 
     def rows(self, statement: str, *parameters: object) -> Iterator[tuple[Any, ...]]:
-        return iter(self._connection.execute(statement.replace("?", "%s"), parameters))
+        yield from self._connection.execute(statement.replace("?", "%s"), parameters)
 
     def columns_of(self, table: str) -> set[str]:
         return {name for (name,) in self.rows(_COLUMNS, table)}

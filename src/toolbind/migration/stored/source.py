@@ -76,10 +76,13 @@ class Source(ABC):
             self.has_store = bool(self.columns_of("store_migrations")) and "prefix" in self.columns_of("store")
             self._has_task_paths = "task_path" in self.columns_of(self.writes_table)
             self._has_lifetimes = "expires_at" in self.columns_of("store")
-            is_ours = bool(self.columns_of("toolbind_meta"))
         if not self.has_threads and not self.has_store:
-            hint = " It is toolbind's own: use `toolbind threads copy`." if is_ours else ""
+            hint = " It is toolbind's own: use `toolbind threads copy`." if self.has_our_tables() else ""
             raise StorageError(f"{self.place} has neither LangGraph's checkpoints nor its store.{hint}")
+
+    def has_our_tables(self) -> bool:
+        with self.snapshot():
+            return bool(self.columns_of("toolbind_meta") or self.columns_of("toolbind_store"))
 
     def thread_ids(self) -> list[str]:
         """The one that was used longest ago comes first."""

@@ -18,11 +18,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from toolbind.control import START, Command, Interrupt
+from toolbind.engine.program import node_of
 from toolbind.errors import StorageError
 from toolbind.graph.subgraphs import subgraph_in
 from toolbind.messages.types import AIMessage, ToolMessage
 from toolbind.migration.stored.calls import TOOLS, PlacedCall, calls_of, is_conversation, is_tool_node
-from toolbind.migration.stored.graphs import Settings, node_in
+from toolbind.migration.stored.graphs import Settings, is_agents_node, node_in
 from toolbind.migration.stored.history import StoredStep
 from toolbind.migration.stored.records import Records
 from toolbind.migration.stored.reviews import approvals_for, is_review
@@ -202,10 +203,11 @@ class _WaitingTask:
     def _outcome_of(self, attempt: Attempt) -> Outcome:
         writes = self._records.without_dropped(attempt.writes)
         values = [item for _, value in writes for item in as_list(value)]
-        if len(values) == 1 and isinstance(values[0], ToolMessage):
+        # The agent's own routes are among the targets, and toolbind's agent takes those itself
+        targets = [each for each in attempt.targets if not is_agents_node(node_of(each))]
+        if len(values) == 1 and isinstance(values[0], ToolMessage) and not targets:
             return values[0]
-        # An agent's own routes are among the targets, and toolbind's agent takes those itself
-        return Command(update=dict(writes), goto=[each for each in attempt.targets if not isinstance(each, str)])
+        return Command(update=dict(writes), goto=targets)
 
     # Any other task
 
