@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Annotated, TypedDict
 
 import pytest
+from pydantic import BaseModel
 from support.langgraph_threads import CONFIG, Killed, langgraph, model, move, outline, say, texts  # noqa: F401
 
 import toolbind
@@ -231,6 +232,23 @@ def test_agents_that_a_node_calls_in_turn_do_not_start_over(move, office):
     assert office.effects == ["mail", "pay 5"]
 
 
+class Form(BaseModel):
+    name: str = ""
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_subgraph_is_found_again_by_an_input_that_is_a_model(move):
+    def build(lib, saver):
+        asking = lib.StateGraph(Form).add_node("ask", lambda state: {"name": lib.interrupt(state)})
+        inner = asking.add_edge("__start__", "ask").compile()
+        outer = lib.StateGraph(Form).add_node("call", lambda state: inner.invoke(state))
+        return outer.add_edge("__start__", "call").compile(saver)
+
+    move.before(build).invoke(Form(name="?"), CONFIG)
+    assert move.run(build=build).status == 0
+    assert move.after(build).invoke(Command(resume="Ana"), CONFIG) == {"name": "Ana"}
+
+
 def test_an_agent_inside_a_tool_goes_on(move, office):
     def build(lib, saver):
         clerk = office.agent(MAIL, ASK)(lib, None)
@@ -389,6 +407,19 @@ def test_a_reviewed_call_waits_even_if_the_middleware_is_gone(move, office):
     move.run()
     assert "__interrupt__" in move.after(office.agent(PAY)).invoke(None, CONFIG)
     assert office.effects == []
+
+
+def test_a_review_that_was_decided_just_before_a_crash_is_listed(move, office):
+    build = office.agent(PAY, middleware=reviewed)
+    old = start(move, build)
+    paused_at = old.get_state(CONFIG).config["configurable"]["checkpoint_id"]
+    old.invoke(langgraph().Command(resume=APPROVE), CONFIG)
+    for table in ("checkpoints", "writes"):
+        move.connect().execute(f"DELETE FROM {table} WHERE checkpoint_id > ?", (paused_at,))
+
+    assert "Its review was decided" in move.run(build=build).out
+    assert "__interrupt__" in move.after(build).invoke(None, CONFIG)
+    assert office.effects == ["pay 5"]
 
 
 def test_a_hook_that_follows_the_review_still_runs(move, office):

@@ -57,7 +57,7 @@ def main(args: argparse.Namespace) -> int:
             status = terminal.FAILED
     if db == IN_MEMORY:
         terminal.write("That was a trial: nothing was kept.")
-    else:
+    elif status != terminal.FAILED:
         terminal.write(f"Give the program's saver and store this database: {without_passwords(db)}")
     return status
 

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from toolbind.control import END, START, Interrupt, Send
 from toolbind.engine.program import Program
+from toolbind.engine.start import input_as_stored
 from toolbind.engine.state import Channels, MessagesState, Shape, Values, Writes
 from toolbind.engine.task_ids import origin_of, send_numbers, subgraph_path, task_id, task_ns
-from toolbind.errors import StorageError
+from toolbind.errors import InvalidUpdateError, StorageError
 from toolbind.graph.subgraphs import subgraph_in
 from toolbind.journal.records import CheckpointRecord, Metadata
 from toolbind.journal.thread import Checkpoint
@@ -208,7 +209,7 @@ class History:
             step.tasks.sort(key=lambda task: order.get(task.name, 0) if isinstance(task.target, str) else -1)
         for task in step.tasks:
             if place.identity and isinstance(task.target, Send) and task.name == START:
-                task.target = Send(START, _input_as_stored(task.target.arg, task.attempts[0], program))
+                task.target = Send(START, _subgraph_input(task.target.arg, task.attempts[0], program))
 
     def _add_task(self, stored: StoredStep, index: int, task: Task) -> None:
         for attempt in task.attempts:
@@ -276,12 +277,15 @@ def _scope_path(stored: StoredStep, index: int, attempt: Attempt) -> str:
     return ""
 
 
-def _input_as_stored(input: object, attempt: Attempt, program: Program | None) -> object:
+def _subgraph_input(input: object, attempt: Attempt, program: Program | None) -> object:
     """A subgraph's run is found again by its input, of which toolbind keeps the known keys, with whole messages."""
-    if not isinstance(input, dict) or not attempt.is_finished:
+    if not attempt.is_finished:
         return input
-    if program and not program.input.is_root:
-        return dict(program.channels.writes_in(input, "The input", quiet=True, only=program.input.keys))
+    if program:
+        with suppress(InvalidUpdateError):  # It holds an object that could not be read, which is reported later
+            return input_as_stored(program, input)
+    if not isinstance(input, dict):
+        return input
     written = {key for key, _ in attempt.writes}
     known = {key: value for key, value in input.items() if key in written}
     given = known.get("messages")

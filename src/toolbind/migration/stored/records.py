@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from toolbind.control import Interrupt
+from toolbind.control import START, Interrupt
 from toolbind.engine.program import Target
 from toolbind.engine.recorder import MAX_ERROR_CHARS
 from toolbind.engine.state import Values, Writes
@@ -96,7 +96,8 @@ class Records:
                 for key, value in argument.items():
                     with _storing_key(key, value):
                         fingerprint(value, self.thread.codec)
-            stored.append([target.node, self._encode(argument, f"what was sent to {target.node!r}")])
+            what = "a run's input" if target.node == START else f"what was sent to {target.node!r}"
+            stored.append([target.node, self._encode(argument, what)])
         return stored
 
     def _encode(self, value: object, what: str) -> Encoded:

@@ -50,8 +50,9 @@ def leave_review_node(step: Step, nodes_run: set[str], program: Program | None) 
     if open_calls(step.values):
         due.append(TOOLS)
     due += [name for name in names if name.endswith(".after_agent")]
-    # Decisions that were given are not carried over: the calls are asked about again
-    attempt = Attempt(task.attempts[0].id, questions=task.attempts[0].questions)
+    # Even if the review was decided, its calls are asked about again
+    review = task.attempts[0]
+    attempt = Attempt(review.id, questions=review.questions, answers=review.answers)
     step.tasks = [Task(name, [attempt], replaces_review=True) for name in due[:1]]
 
 

@@ -82,7 +82,7 @@ class Task:
     target: Target
     attempts: list[Attempt]
     calls: list[ToolCall] = field(default_factory=list)
-    replaces_review: bool = False  # LangGraph stood at the review's node, so this task has certainly not begun
+    replaces_review: bool = False  # LangGraph stood at the review's node, so this task has not begun
 
     @property
     def name(self) -> str:

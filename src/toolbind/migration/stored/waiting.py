@@ -153,6 +153,11 @@ class _WaitingTask:
     # A review
 
     def _secure_review(self) -> None:
+        if self._task.attempts[0].answers or self._steps.was_cut_off:
+            self._care(
+                "Its review was decided, but the run stopped before the next step was stored. "
+                "Check whether the calls took effect before you decide it again."
+            )
         reviews = [question for question in self._task.attempts[0].questions if is_review(question)]
         if self._task.name != TOOLS or not reviews:
             self._care("Its review is not carried over. invoke(None, config) goes on, and asks for it again.")
