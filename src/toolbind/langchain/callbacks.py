@@ -5,6 +5,7 @@ LangChain's own callback managers call the handlers, so these behave as they do 
 
 from __future__ import annotations
 
+from toolbind.runtime.observe import observers_around
 import sys
 from collections.abc import Callable
 from inspect import isawaitable
@@ -31,7 +32,7 @@ TOLD_ALREADY: list[object] = []
 
 def attach(invocation: Invocation) -> None:
     """One bridge serves an invocation and all that is inside it."""
-    if not any(isinstance(observer, _Bridge) for observer in invocation.outer_observers()):
+    if not any(isinstance(observer, _Bridge) for observer in observers_around(invocation)):
         invocation.observers = (_Bridge(),)
 
 

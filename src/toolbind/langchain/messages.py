@@ -69,8 +69,8 @@ def _converted(value: Any, leaf: Callable[[Any], object], depth: int) -> Any:
 
     if type(value) is dict:
         return _with_items(value, list(value.values()), inner, lambda items: dict(zip(value, items, strict=True)))
-    if isinstance(value, tuple) and hasattr(value, "_make"):  # Such as a `StateSnapshot`
-        return _with_items(value, value, inner, value._make)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):  # Such as a `StateSnapshot`
+        return _with_items(value, value, inner, lambda items: type(value)(*items))
     if type(value) in (list, tuple, SeparateUpdates):
         return _with_items(value, value, inner, type(value))
     if isinstance(value, Command):

@@ -14,7 +14,10 @@ from toolbind.util.values import new_call_id
 
 def invokers_of(tool: Any) -> tuple[Callable[..., object], Callable[..., object]]:
     """A sync and an async one."""
-    injectors = {name: injector_for(hint) for name, hint in hints_of(tool.get_input_schema()).items()}
+    hints = hints_of(tool.get_input_schema())
+    if tool.args_schema is None:  # The hints are those of `_run`, whose `config` LangChain fills in itself
+        hints.pop("config", None)
+    injectors = {name: injector_for(hint) for name, hint in hints.items()}
     has_artifact = tool.response_format != "content"
 
     def to_input(runtime: ToolRuntime, args: dict[str, object]) -> dict[str, object]:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 from typing_extensions import TypeVar
 
 if TYPE_CHECKING:
-    from toolbind.runtime.scope import Scope
     from toolbind.store.base import BaseStore
 
     Store: TypeAlias = BaseStore
@@ -21,7 +20,7 @@ Context = TypeVar("Context", default=Any)
 StreamWriter: TypeAlias = Callable[[Any], None]
 
 
-current_scope: ContextVar[Scope | None] = ContextVar("toolbind_scope", default=None)
+scope_variable: ContextVar[Any] = ContextVar("toolbind_scope", default=None)  # `scope.py` gives it its type
 
 
 def discard(chunk: object) -> None:
@@ -52,7 +51,7 @@ class Runtime(Generic[Context]):
     @property
     def execution_info(self) -> ExecutionInfo | None:
         """Of the task that asks. `None` outside a graph."""
-        scope = current_scope.get()
+        scope = scope_variable.get()
         return scope.task.execution_info if scope else None
 
     def override(self, **changes: Any) -> Runtime[Context]:

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any, Literal, Required, TypedDict
 
-from toolbind.concurrency.drivers import ASYNC, Outbox
+from toolbind.concurrency.drivers import ASYNC, Outbox, run
 from toolbind.runtime.invocations import Invocation, NodeRun
 from toolbind.runtime.observe import Activity, Observer, enclosing, observing
 
@@ -39,30 +39,31 @@ async def stream_events(
         raise ValueError(f"astream_events has only version='v2', not {version!r}.")
     listener = _Listener(filters)
 
-    async def run() -> None:
+    async def drain() -> None:
         with observing(listener):
             async with aclosing(open_stream()) as stream:
                 async for _ in stream:
                     pass
 
-    async with aclosing(ASYNC.relay(run, listener.outbox)) as events:
+    async with aclosing(ASYNC.relay(drain, listener.outbox)) as events:
         async for event in events:
             yield event
 
 
-def dispatch_custom_event(name: str, data: object, *, config: object = None) -> None:
-    """Send an event of your own to `astream_events` and to the callbacks, from inside a node, a tool or a chain."""
-    from toolbind.concurrency.drivers import run
+def dispatch_custom_event(name: str, data: object, *, config: Config = None) -> None:
+    """Send an event of your own to `astream_events` and to the callbacks, from inside a node, a tool or a chain.
 
-    run(_dispatch(name, data, is_async=False))
-
-
-async def adispatch_custom_event(name: str, data: object, *, config: object = None) -> None:
-    await _dispatch(name, data, is_async=True)
+    In a thread that you started, pass the `config` that the node was given.
+    """
+    run(_dispatch(name, data, config, is_async=False))
 
 
-async def _dispatch(name: str, data: object, is_async: bool) -> None:
-    invocation = enclosing.get().activity
+async def adispatch_custom_event(name: str, data: object, *, config: Config = None) -> None:
+    await _dispatch(name, data, config, is_async=True)
+
+
+async def _dispatch(name: str, data: object, config: Config, is_async: bool) -> None:
+    invocation = enclosing.get().activity or activity_tied_to(config)
     if not isinstance(invocation, Invocation):  # Nobody listens
         return
     for observer in invocation.observers:

@@ -18,7 +18,7 @@ from toolbind.messages.chunks import AIMessageChunk
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.adapter import adapter, is_langchain_loaded
 from toolbind.runtime.config import Config, RunnableConfig
-from toolbind.runtime.observe import Activity, Place, enclosing, is_watched
+from toolbind.runtime.observe import Activity, Place, enclosing, is_watched, observers_around
 from toolbind.runtime.scope import ensure_config
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Invocation(Activity):
 
     async def begin(self) -> None:
         self._add_bridge()
-        for observer in self.take_observers():
+        for observer in self._take_observers():
             pending = observer.started(self)
             if pending:
                 await pending
@@ -87,7 +87,7 @@ class Invocation(Activity):
                 await pending
 
     async def end(self, error: BaseException | None = None) -> None:
-        self.note_end(error)
+        self._note_end(error)
         for observer in reversed(self.observers):
             pending = observer.finished(self)
             if pending:
@@ -138,7 +138,7 @@ class Invocation(Activity):
     def _add_bridge(self) -> None:
         """The observer that calls the config's handlers, and gives LangChain's code its config."""
         has_handlers = bool(self.config.get("callbacks") or self.own_callbacks)
-        has_listener = any(observer.hears_langchain for observer in self.outer_observers())
+        has_listener = any(observer.hears_langchain for observer in observers_around(self))
         if not (has_handlers or self.involves_langchain or (has_listener and is_langchain_loaded())):
             return
         try:

@@ -80,30 +80,31 @@ class Activity:
 
     observers = cast("tuple[Observer, ...]", ())
 
-    def outer_observers(self) -> tuple[Observer, ...]:
-        inherited = self.parent.observers if self.parent else ()
-        return (*process_observers, *_local.get(), *inherited)
-
-    def take_observers(self) -> tuple[Observer, ...]:
+    def _take_observers(self) -> tuple[Observer, ...]:
         """Start the clock, and settle who is told."""
-        self.observers = tuple(dict.fromkeys([*self.outer_observers(), *self.observers]))
+        self.observers = tuple(dict.fromkeys([*observers_around(self), *self.observers]))
         self.started_at = time.time()
         self.__clock = time.perf_counter()
         return self.observers
 
-    def note_end(self, error: BaseException | None) -> None:
+    def _note_end(self, error: BaseException | None) -> None:
         self.duration = time.perf_counter() - self.__clock
         self.error = error
 
     def start(self) -> Self:
-        for observer in self.take_observers():
+        for observer in self._take_observers():
             observer.started(self)
         return self
 
     def finish(self, error: BaseException | None = None) -> None:
-        self.note_end(error)
+        self._note_end(error)
         for observer in reversed(self.observers):
             observer.finished(self)
+
+
+def observers_around(activity: Activity) -> tuple[Observer, ...]:
+    inherited = activity.parent.observers if activity.parent else ()
+    return (*process_observers, *_local.get(), *inherited)
 
 
 @dataclass(kw_only=True, eq=False)

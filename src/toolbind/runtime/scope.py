@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar, cast
@@ -11,12 +12,13 @@ from toolbind.errors import ToolTimeoutError
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.children import Children, shielded_if
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
-from toolbind.runtime.context import Context, ExecutionInfo, Runtime, Store, StreamWriter, discard
-from toolbind.runtime.context import current_scope as current_scope
+from toolbind.runtime.context import Context, ExecutionInfo, Runtime, Store, StreamWriter, discard, scope_variable
 from toolbind.runtime.ledger import Ledger
 from toolbind.util.values import digest, new_id
 
 T = TypeVar("T")
+
+current_scope: ContextVar[Scope | None] = scope_variable
 
 
 class RunningTask(Protocol):
