@@ -21,14 +21,13 @@ class Finding(NamedTuple):
     """Something to change by hand."""
 
     line: int
-    name: str
+    problem: str
     advice: str
     cell: int | None = None
 
 
-class Scan(NamedTuple):
-    edits: list[Edit]
-    findings: list[Finding]
+def line_at(source: str, offset: int) -> int:
+    return len(LINE_END.findall(source, 0, offset)) + 1
 
 
 def apply(source: str, edits: Iterable[Edit]) -> str:

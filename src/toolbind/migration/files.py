@@ -8,27 +8,51 @@ import re
 import shutil
 import tempfile
 import tokenize
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from toolbind.migration.edits import Finding, apply
-from toolbind.migration.imports import scan_source
-from toolbind.migration.notebooks import scan_notebook
+from toolbind.migration.code import Code
+from toolbind.migration.edits import Edit, apply
+from toolbind.migration.notebooks import code_of, notebook_edits
+from toolbind.migration.packages import BUILT_ON_LANGCHAIN, PROVIDER_SDKS
 
 SUFFIXES = (".py", ".pyi", ".ipynb")
 _SKIPPED_FOLDERS = ("site-packages", "node_modules", "__pycache__")
+# A file with none of these words is not parsed
+_RELEVANT = re.compile(
+    "|".join(["(?i)lang(chain|graph|smith)|toolbind|ValidationError", *BUILT_ON_LANGCHAIN, *PROVIDER_SDKS])
+)
 
 
-@dataclass
-class Migration:
-    """A file's text before and after its edits, and what is left to do by hand."""
-
+@dataclass(frozen=True)
+class SourceFile:
     path: Path
     encoding: str
-    before: str
-    after: str
-    findings: list[Finding]
+    text: str
+
+    @property
+    def is_notebook(self) -> bool:
+        return self.path.suffix.lower() == ".ipynb"
+
+    @cached_property
+    def code(self) -> Code:
+        if not _RELEVANT.search(self.text):
+            return Code({})
+        if self.is_notebook:
+            return Code(code_of(self.text))
+        return Code({None: self.text})
+
+    def edited(self, edits_for: Callable[[str], list[Edit]]) -> SourceFile:
+        """`edits_for` is given the code of the file, or of each cell."""
+        if not self.code.cells:
+            return self
+        edits = notebook_edits(self.text, edits_for) if self.is_notebook else edits_for(self.text)
+        text = apply(self.text, edits)
+        if text == self.text:
+            return self
+        return replace(self, text=text)
 
     def write(self) -> None:
         """Replace the file in one step, so that a full disk cannot leave half of it."""
@@ -36,7 +60,7 @@ class Migration:
         # Opening it refuses a read-only file, which renaming would replace all the same
         with target.open("ab"), tempfile.TemporaryDirectory(dir=target.parent) as folder:
             replacement = Path(folder, target.name)
-            replacement.write_bytes(self.after.encode(self.encoding, "surrogateescape"))
+            replacement.write_bytes(self.text.encode(self.encoding, "surrogateescape"))
             shutil.copymode(target, replacement)
             replacement.replace(target)
 
@@ -58,19 +82,14 @@ def _is_skipped(folder: Path) -> bool:
     return folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS or (folder / "pyvenv.cfg").exists()
 
 
-def plan(path: Path) -> Migration:
+def read(path: Path) -> SourceFile:
     """Raises `OSError` or `ValueError` for a file that cannot be migrated."""
     data = path.read_bytes()
     encoding = _encoding_of(data)
-    before = data.decode(encoding, "surrogateescape")
-    if not re.search("lang(chain|graph)", before):
-        return Migration(path, encoding, before, before, [])
-    if before.encode(encoding, "surrogateescape") != data:
+    file = SourceFile(path, encoding, data.decode(encoding, "surrogateescape"))
+    if file.code.imports and file.text.encode(encoding, "surrogateescape") != data:
         raise ValueError(f"its {encoding} text cannot be written back exactly; save it as UTF-8")
-    scan = scan_notebook if path.suffix.lower() == ".ipynb" else scan_source
-    after = apply(before, scan(before).edits)
-    findings = scan(after).findings  # Scanned again, for the line numbers as they will be
-    return Migration(path, encoding, before, after, findings)
+    return file
 
 
 def _encoding_of(data: bytes) -> str:

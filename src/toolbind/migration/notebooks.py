@@ -9,11 +9,10 @@ from __future__ import annotations
 import json
 import json.scanner
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from toolbind.migration.edits import Edit, Scan
-from toolbind.migration.imports import scan_source
+from toolbind.migration.edits import Edit
 
 # One character as JSON writes it: a surrogate pair, another escape, or itself
 _JSON_CHARACTER = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|.", re.IGNORECASE | re.DOTALL)
@@ -26,14 +25,16 @@ class _LocatedString(str):
     span: tuple[int, int]
 
 
-def scan_notebook(text: str) -> Scan:
-    scan = Scan([], [])
-    for number, lines in _code_cells(text).items():
-        cell = scan_source("".join(lines))
-        scan.findings.extend(finding._replace(cell=number) for finding in cell.findings)
-        if cell.edits:
-            scan.edits.extend(_to_json_edits(cell.edits, lines, text))
-    return scan
+def code_of(text: str) -> dict[int, str]:
+    """The code of each code cell, by its number among all the cells."""
+    return {number: "".join(lines) for number, lines in _code_cells(text).items()}
+
+
+def notebook_edits(text: str, edits_for: Callable[[str], list[Edit]]) -> Iterator[Edit]:
+    for lines in _code_cells(text).values():
+        edits = edits_for("".join(lines))
+        if edits:
+            yield from _to_json_edits(edits, lines, text)
 
 
 def _to_json_edits(edits: list[Edit], lines: list[_LocatedString], text: str) -> Iterator[Edit]:

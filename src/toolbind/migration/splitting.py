@@ -14,9 +14,9 @@ Name: TypeAlias = re.Match[str]  # An imported name with any alias, at its place
 _AFTER_NAME = re.compile(r"(?:(?P<gap>(?:\s|#[^\r\n]*+)*+)(?P<comma>,[ \t]*))?(?P<line_end>\r\n?|\n)?")
 
 
-def split_import(statement: re.Match[str], names: list[Name], moved: list[Name]) -> Iterator[Edit]:
-    """Put the names that move in a new statement before this one, and take them out of this one."""
-    yield _new_statement(statement, moved)
+def split_import(statement: re.Match[str], names: list[Name], moved: list[Name], new: str) -> Iterator[Edit]:
+    """Put the new statement before this one, and take the names that move out of this one."""
+    yield _insert_before(statement, new)
     listed = statement["names"]
     if listed.startswith("(") and LINE_END.search(listed):
         yield from _remove_from_lines(statement.string, moved)
@@ -24,7 +24,7 @@ def split_import(statement: re.Match[str], names: list[Name], moved: list[Name])
         yield from _remove_from_one_line(names, moved)
 
 
-def _new_statement(statement: re.Match[str], moved: list[Name]) -> Edit:
+def _insert_before(statement: re.Match[str], new: str) -> Edit:
     source = statement.string
     start = statement.start()
     before = _line_before(source, start)
@@ -32,13 +32,7 @@ def _new_statement(statement: re.Match[str], moved: list[Name]) -> Edit:
         separator = "; "
     else:
         separator = _line_end_near(source, start) + before
-    listed = ", ".join(map(_on_one_line, moved))
-    return Edit(start, start, f"from toolbind import {listed}{separator}")
-
-
-def _on_one_line(name: Name) -> str:
-    words = name[0].replace("\\", " ").split()
-    return " ".join(words)
+    return Edit(start, start, new + separator)
 
 
 def _remove_from_one_line(names: list[Name], moved: list[Name]) -> Iterator[Edit]:
