@@ -1,4 +1,4 @@
-"""Programs written for LangChain and LangGraph print the same before and after `toolbind migrate`."""
+"""Programs written for LangChain and LangGraph print the same before and after either move of `toolbind migrate`."""
 
 import runpy
 import shutil
@@ -13,11 +13,12 @@ PROGRAMS = Path(__file__).parents[1] / "programs"
 NAMES = sorted(path.name for path in PROGRAMS.glob("*.py") if path.name != "rule_model.py")
 
 
-@pytest.fixture(scope="module")
-def migrated(tmp_path_factory):
+@pytest.fixture(scope="module", params=["auto", "engine"])
+def migrated(tmp_path_factory, request):
     folder = shutil.copytree(PROGRAMS, tmp_path_factory.mktemp("after") / "programs")
-    assert main(["migrate", "--write", str(folder)]) == 0
-    assert not [path for path in folder.glob("*.py") if "from lang" in path.read_text()]
+    assert main(["migrate", "--write", "--move", request.param, str(folder)]) == 0
+    gone = "from lang" if request.param == "auto" else "from langgraph"
+    assert not [path for path in folder.glob("*.py") if gone in path.read_text()]
     return folder
 
 

@@ -34,7 +34,7 @@ def test_it_shows_a_diff_and_writes_only_when_told(migrate):
 
 def test_langchains_byte_store_is_not_taken_for_ours(migrate):
     source = b"from langchain_core.stores import BaseStore\nfrom langchain.storage import InMemoryStore\n"
-    assert migrate(source) == source and migrate.notes.count("Keep this import") == 2
+    assert migrate(source) == source and migrate.status == 0
 
 
 SOURCE = """# coding: {encoding}
@@ -67,17 +67,17 @@ def test_every_other_byte_stays(migrate, encoding, line_end):
     ("before", "after"),
     [
         (
-            "from M import END, Pregel, START as S  # c\n",
-            "from toolbind import END, START as S\nfrom M import Pregel  # c\n",
+            "from M import END, Channel, START as S  # c\n",
+            "from toolbind import END, START as S\nfrom M import Channel  # c\n",
         ),
-        ("try: from M import (Pregel, END)", "try: from toolbind import END; from M import (Pregel)"),
+        ("try: from M import (Channel, END)", "try: from toolbind import END; from M import (Channel)"),
         (
-            "if x:\r\n  from M import (\r\n    END,\r\n    Pregel,\r\n    START,  # c\r\n  )",
-            "if x:\r\n  from toolbind import END, START\r\n  from M import (\r\n    Pregel,\r\n    # c\r\n  )",
+            "if x:\r\n  from M import (\r\n    END,\r\n    Channel,\r\n    START,  # c\r\n  )",
+            "if x:\r\n  from toolbind import END, START\r\n  from M import (\r\n    Channel,\r\n    # c\r\n  )",
         ),
         (
-            "from M import (\n    END, START,\n    Pregel, Send, Command,\n)",
-            "from toolbind import END, START, Send, Command\nfrom M import (\n    Pregel,\n)",
+            "from M import (\n    END, START,\n    Channel, Send, Command,\n)",
+            "from toolbind import END, START, Send, Command\nfrom M import (\n    Channel,\n)",
         ),
     ],
 )
@@ -85,7 +85,7 @@ def test_a_mixed_import_is_split(migrate, before, after):
     assert migrate(before.replace("M", "langgraph.graph")).decode() == after.replace("M", "langgraph.graph")
 
 
-@given(st.permutations(["END", "START as S", "Send", "Pregel", "Other as O"]), st.booleans(), st.data())
+@given(st.permutations(["END", "START as S", "Send", "Channel", "Other as O"]), st.booleans(), st.data())
 def test_any_layout_keeps_its_names_and_comments(tmp_path_factory, names, parenthesised, data):
     gaps = st.sampled_from(["", " ", "\n", "\n  ", "  # (a, b)\n"] if parenthesised else ["", " ", " \\\n "])
     listed = ",".join(data.draw(gaps) + name + data.draw(gaps) for name in names)
@@ -95,7 +95,7 @@ def test_any_layout_keeps_its_names_and_comments(tmp_path_factory, names, parent
     (path := tmp_path_factory.getbasetemp() / "layout.py").write_text(source)
     main(["migrate", "--write", str(path)])
     found = {each.module: sorted(map(ast.unparse, each.names)) for each in ast.parse(path.read_text()).body}
-    assert found == {"toolbind": ["END", "START as S", "Send"], "langgraph.graph": ["Other as O", "Pregel"]}
+    assert found == {"toolbind": ["END", "START as S", "Send"], "langgraph.graph": ["Channel", "Other as O"]}
     assert path.read_text().count("# (a, b)") == source.count("# (a, b)")
 
 
@@ -103,17 +103,18 @@ def test_what_cannot_move_is_listed_with_its_line_and_advice(migrate):
     lines = {
         "from langchain.agents import create_react_agent": "create_agent(model, tools)",
         "from langchain_groq import ChatGroq": "init_chat_model",
-        "from langchain_community.vectorstores import FAISS": "Retrieval",
+        "from langchain_aws import BedrockLLM": "--move engine",
         "from langgraph.graph import *": "one by one",
-        "from langgraph_sdk.schema import Command": "Keep this import",
         "import os, langchain_core.tools as tools": "with 'from'",
         "patch('langchain_openai.ChatOpenAI')": "This string",
-        "graph.astream_events(x)": "stream_mode",
+        "from langgraph.checkpoint.redis import RedisSaver": "SqliteSaver",
     }
     source = "\n".join(lines).encode()
-    assert migrate(source) == source
+    assert migrate(source, flags=("--write", "--move", "whole")) == source
     assert migrate.status == 1
-    for number, (note, advice) in enumerate(zip(migrate.notes.splitlines()[:-1], lines.values(), strict=True), 1):
+    for number, (note, advice) in enumerate(
+        zip(migrate.notes.splitlines()[: len(lines)], lines.values(), strict=True), 1
+    ):
         assert note.startswith(f"app.py:{number}: ") and advice in note
 
 
@@ -128,8 +129,8 @@ def notebook(first, second, **layout):
 
 @pytest.mark.parametrize("layout", [{}, {"indent": 1, "ensure_ascii": False}])
 def test_a_notebook_changes_only_in_its_code(migrate, layout):
-    before = notebook("from langgraph.graph import END\n", "!ls\nfrom langgraph.func import task, START", **layout)
-    mixed = "!ls\nfrom toolbind import START\nfrom langgraph.func import task"
+    before = notebook("from langgraph.graph import END\n", "!ls\nfrom langgraph.channels import Topic, START", **layout)
+    mixed = "!ls\nfrom toolbind import START\nfrom langgraph.channels import Topic"
     assert migrate(before, "a.ipynb").decode() == notebook("from toolbind import END\n", mixed, **layout)
     assert "a.ipynb:cell 3:" in migrate.notes
 
@@ -154,6 +155,24 @@ def test_a_folder_is_walked_without_environments_or_links(tmp_path):
     assert [file.read_text() != source for file in files] == [True, False, False, False, False]
     assert files[0].stat().st_mode & 0o777 == 0o751
     assert list(files[0].parent.iterdir()) == files[:1]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("from langgraph.pregel import Pregel", "from toolbind import CompiledStateGraph as Pregel"),
+        ("from langgraph.pregel import Pregel as P", "from toolbind import CompiledStateGraph as P"),
+        ("from langgraph.graph.message import add_messages", "from toolbind import add_messages"),
+        ("from langgraph.prebuilt.chat_agent_executor import AgentState", "from toolbind import AgentState"),
+    ],
+)
+def test_a_deep_path_moves_to_its_equivalent(migrate, before, after):
+    assert migrate(before).decode() == after
+
+
+def test_a_name_is_changed_in_a_notebook(migrate):
+    after = migrate(notebook("", "from langgraph.pregel import Pregel"), "a.ipynb")
+    assert after.decode() == notebook("", "from toolbind import CompiledStateGraph as Pregel")
 
 
 def test_source_text_cannot_drive_the_terminal(migrate):

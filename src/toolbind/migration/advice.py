@@ -39,9 +39,7 @@ _ADVICE = {
     r"\.Chat[A-Z]\w*$(?<!Template)(?<!Value)": "If the service has an OpenAI-style API, use ChatOpenAI(base_url=...).",
 }
 _FOR_MODULE = "If this is a module, import the names that you use from it, and run this again."
-_FOR_ENGINE = (
-    "toolbind has nothing like it, and it may not work in toolbind's graphs. Replace it with code of your own."
-)
+_FOR_ENGINE = "toolbind has nothing like it, and its graphs may not work with it. Replace it with your own code."
 _FOR_OTHERS = "It may need LangChain's own messages, models or tools. Replace it, or use --move engine."
 
 
@@ -51,5 +49,5 @@ def advice_for(full_name: str) -> str:
             return advice
     general = _FOR_ENGINE if is_engine(full_name) else _FOR_OTHERS
     if full_name.islower():
-        return f"{_FOR_MODULE} Otherwise: {general}"
+        return f"{general} {_FOR_MODULE}"
     return general

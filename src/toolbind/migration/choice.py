@@ -55,8 +55,8 @@ def reasons_to_keep_langchain(project: Project) -> list[Reason]:
     engine = Plan(project, Move.ENGINE)
     reasons: list[Reason] = []
     for file in project.files:
-        reasons += _spared_by_engine_move(file, whole, engine)
-        reasons += _doubts(file, whole, engine)
+        in_file = [*_spared_by_engine_move(file, whole, engine), *_doubts(file, whole, engine)]
+        reasons += sorted(dict.fromkeys(in_file), key=lambda each: (each.cell or 0, each.line or 0))
     reasons += _tracing(project)
     for file in project.other_files:
         for each in whole.langchain_imports(file)[:1]:

@@ -29,20 +29,23 @@ _OURS = {
 
 
 def findings_in(usage: Usage, moves_models: bool, moves_tools: bool) -> Iterator[Finding]:
-    has_own_client = any(
-        _SDK_CLIENT.fullmatch(usage.code.full_name(call.func) or "") for _, call in usage.code.nodes(ast.Call)
-    )
+    called = (usage.code.full_name(call.func) or "" for _, call in usage.code.nodes(ast.Call))
+    has_own_client = any(map(_SDK_CLIENT.fullmatch, called))  # Which goes on raising the SDK's errors
     for cell, errors, runs_something in _error_lists(usage):
-        if any(map(usage.name_of, errors)):  # One of toolbind's errors has been added
-            continue
+        caught = set(map(usage.name_of, errors))
         for error in errors:
             name = usage.code.full_name(error) or ""
             if moves_models and _SDK_ERROR.fullmatch(name) and (runs_something or not has_own_client):
-                ours = _OURS.get(name.rpartition(".")[2], "ModelError")
-                yield Finding(error.lineno, f"toolbind's models do not raise {name}", f"Add toolbind's {ours}.", cell)
-            elif moves_tools and runs_something and _VALIDATION_ERROR.fullmatch(name):
-                advice = "Add toolbind's ToolArgumentsError, or StructuredOutputError for a model's reply."
-                yield Finding(error.lineno, f"toolbind's tools do not raise {name}", advice, cell)
+                ours = [_OURS.get(name.rpartition(".")[2], "ModelError")]
+                covering = {*ours, "ModelError", "ToolbindError"}
+            elif (moves_tools or moves_models) and runs_something and _VALIDATION_ERROR.fullmatch(name):
+                ours = ["ToolArgumentsError", "StructuredOutputError"]
+                covering = {*ours, "ToolbindError"}
+            else:
+                continue
+            if not caught & covering:
+                problem = f"toolbind's models and tools do not raise {name}"
+                yield Finding(error.lineno, problem, f"Add toolbind's {' or '.join(ours)}.", cell)
 
 
 def _error_lists(usage: Usage) -> Iterator[tuple[int | None, list[ast.expr], bool]]:

@@ -6,6 +6,7 @@ import re
 from enum import Enum
 
 import toolbind
+import toolbind.langchain
 
 
 class Move(Enum):
@@ -53,15 +54,16 @@ _ADOPTED = re.compile(
 def counterpart(module: str, name: str, move: Move) -> str | None:
     """toolbind's name for `from module import name`, if this move takes it or an earlier one took it."""
     full_name = f"{module}.{name}"
+    available = toolbind.__all__ if move is Move.WHOLE else toolbind.langchain.__all__
     if module in (Move.WHOLE.value, Move.ENGINE.value):
-        return name if name in toolbind.__all__ else None
+        return name if name in available else None
     if not COVERED_PACKAGES.match(module) or _NAMESAKES.fullmatch(full_name):
         return None
     if move is Move.ENGINE and not is_engine(full_name):
         return None
     if is_engine(full_name):
         name = _OTHER_NAMES.get(name, name)
-    return name if name in toolbind.__all__ else None
+    return name if name in available else None
 
 
 def is_engine(full_name: str) -> bool:

@@ -21,8 +21,8 @@ def findings_in(usage: Usage) -> Iterator[Finding]:
     yield from _keywords(usage)
     yield from _model_names(usage)
     yield from _methods(usage)
-    yield from _internals(usage)
     yield from _savers(usage)
+    yield from _remaining_steps(usage)
 
 
 def _keywords(usage: Usage) -> Iterator[Finding]:
@@ -84,9 +84,7 @@ def _methods(usage: Usage) -> Iterator[Finding]:
         method = call.func.attr
         owner = usage.name_of(call.func.value) or usage.class_of(call.func.value)
         if owner and _lacks(getattr(toolbind, owner), method):
-            yield Finding(
-                call.func.end_lineno or call.lineno, f"toolbind's {owner} has no {method}()", _instead(method), cell
-            )
+            yield Finding(call.lineno, f"toolbind's {owner} has no {method}()", _instead(method), cell)
         elif method == "astream_log" and usage.names:
             yield Finding(call.lineno, "toolbind has no astream_log()", _instead(method), cell)
 
@@ -103,7 +101,7 @@ def _instead(method: str) -> str:
     return "Replace the call."
 
 
-def _internals(usage: Usage) -> Iterator[Finding]:
+def internals_in(usage: Usage) -> Iterator[Finding]:
     if "ToolNode" not in usage.names:
         return
     used = [(cell, node.lineno, node.attr) for cell, node in usage.code.nodes(ast.Attribute)]
@@ -119,3 +117,13 @@ def _savers(usage: Usage) -> Iterator[Finding]:
             if (usage.name_of(base) or "").endswith("Saver"):
                 problem = f"toolbind will not call the put and get methods of {definition.name}"
                 yield Finding(definition.lineno, problem, "Use InMemorySaver, SqliteSaver or PostgresSaver.", cell)
+
+
+def _remaining_steps(usage: Usage) -> Iterator[Finding]:
+    """The `AgentState` of LangGraph's older agent has this key, and that of `create_agent` does not."""
+    if "AgentState" not in usage.names or "RemainingSteps" in usage.names:
+        return
+    for cell, node in usage.code.nodes(ast.Subscript):
+        if isinstance(node.slice, ast.Constant) and node.slice.value == "remaining_steps":
+            advice = "Add 'remaining_steps: RemainingSteps' to the state."
+            yield Finding(node.lineno, "toolbind's AgentState has no remaining_steps", advice, cell)

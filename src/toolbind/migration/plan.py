@@ -23,6 +23,10 @@ _FOR_BUILDER = (
 )
 
 
+_FOR_CALLABLE = "It passes a store, a writer or a runtime only for LangGraph's own types. Use the function as the node."
+_INJECTED_TYPES = {"BaseStore", "StreamWriter", "Runtime"}
+
+
 class Plan:
     def __init__(self, project: Project, move: Move) -> None:
         self.project = project
@@ -44,6 +48,7 @@ class Plan:
             *options.findings_in(usage),
             *handlers.findings_in(usage, self._moves_models, self._moves_tools),
         ]
+        findings += options.internals_in(usage)
         return sorted(dict.fromkeys(findings), key=lambda each: (each.cell or 0, each.line))
 
     def usage(self, file: SourceFile) -> Usage:
@@ -77,6 +82,8 @@ class Plan:
                 continue
             if not works_beside(each.full_name, self.move):
                 yield _not_migrated(each, advice_for(each.full_name) if each.name else _FOR_MODULE)
+            elif each.name == "RunnableCallable" and self.usage(file).names & _INJECTED_TYPES:
+                yield _not_migrated(each, _FOR_CALLABLE)
         for each in file.code.mentions:
             if self._is_at_boundary(each) and (self.move is Move.WHOLE or is_engine(each.full_name)):
                 yield _not_migrated(each, _FOR_STRING.format(self.move.value))

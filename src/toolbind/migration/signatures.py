@@ -10,6 +10,7 @@ from importlib import import_module
 
 import toolbind
 from toolbind.models.providers.hosts import PROVIDERS
+from toolbind.tools.function import ToolOptions
 from toolbind.util.fields import Fields
 
 _OLDER_NAMES = {"config_schema", "input", "output"}  # `StateGraph` takes them from its `**`
@@ -37,7 +38,7 @@ def _other_keywords(function: Callable[..., object], annotation: str) -> set[str
         return _OLDER_NAMES
     if function in (toolbind.tool, toolbind.StructuredTool.from_function):
         named = inspect.signature(toolbind.StructuredTool.from_function).parameters
-        return {*named, *toolbind.StructuredTool.__field_names__, *toolbind.StructuredTool.__aliases__}
+        return {*named, *ToolOptions.__annotations__, *toolbind.StructuredTool.__field_names__}
     unpacked = re.fullmatch(r"Unpack\[(\w+)\]", annotation)
     if unpacked is None:
         return None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+import toolbind
 from toolbind.migration.code import Code
 
 AGENTS = ("create_agent", "create_react_agent")
@@ -44,7 +45,8 @@ class Usage:
         module, _, name = (self.code.full_name(node) or "").rpartition(".")
         if not module or (isinstance(node, ast.Attribute) and not module.startswith("toolbind")):
             return None  # What is reached through `import langchain…` does not move
-        return self._counterpart(module, name)
+        found = self._counterpart(module, name)
+        return found if found in toolbind.__all__ else None  # The adapter's own names cannot load without LangChain
 
     def class_of(self, node: ast.expr, depth: int = 0) -> str | None:
         """The name of toolbind's class that the value is an instance of, where the file makes that plain."""
