@@ -16,6 +16,9 @@ class Move(Enum):
     ENGINE = "toolbind.langchain"
 
 
+TOOLBIND_NAMES = frozenset(dir(toolbind))
+_ADAPTER_NAMES = frozenset(dir(toolbind.langchain))
+
 # Elsewhere, as in langgraph_sdk, the same name can mean another thing
 COVERED_PACKAGES = re.compile(
     r"(langgraph|langchain(_(core|classic|community|openai|anthropic|google_genai|ollama|mcp_adapters))?)(\.|$)"
@@ -54,7 +57,7 @@ _ADOPTED = re.compile(
 def counterpart(module: str, name: str, move: Move) -> str | None:
     """toolbind's name for `from module import name`, if this move takes it or an earlier one took it."""
     full_name = f"{module}.{name}"
-    available = toolbind.__all__ if move is Move.WHOLE else toolbind.langchain.__all__
+    available = TOOLBIND_NAMES if move is Move.WHOLE else _ADAPTER_NAMES
     if module in (Move.WHOLE.value, Move.ENGINE.value):
         return name if name in available else None
     if not COVERED_PACKAGES.match(module) or _NAMESAKES.fullmatch(full_name):

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-import toolbind
 from toolbind.migration.code import Code
+from toolbind.migration.names import TOOLBIND_NAMES
 
 AGENTS = ("create_agent", "create_react_agent")
 MODELS = ("ChatOpenAI", "AzureChatOpenAI", "ChatAnthropic", "ChatOllama", "ChatGoogleGenerativeAI")
@@ -46,7 +46,7 @@ class Usage:
         if not module or (isinstance(node, ast.Attribute) and not module.startswith("toolbind")):
             return None  # What is reached through `import langchain…` does not move
         found = self._counterpart(module, name)
-        return found if found in toolbind.__all__ else None  # The adapter's own names cannot load without LangChain
+        return found if found in TOOLBIND_NAMES else None  # The adapter's own names cannot load without LangChain
 
     def class_of(self, node: ast.expr, depth: int = 0) -> str | None:
         """The name of toolbind's class that the value is an instance of, where the file makes that plain."""
