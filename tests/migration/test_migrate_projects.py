@@ -72,6 +72,7 @@ def test_what_needs_none_of_langchains_objects_allows_the_whole_move(migrate, co
         (BEDROCK, "other.py:1: langchain_aws.ChatBedrockConverse stays"),
         ("from trustcall import create_extractor", "trustcall"),
         ("from langfuse.langchain import CallbackHandler", "langfuse"),
+        ("from toolbind.langchain import to_langchain", "only in toolbind.langchain"),
         ("import langchain_core.messages", "langchain_core.messages"),
         ("patch('langchain_openai.ChatOpenAI')", "langchain_openai.ChatOpenAI"),
         ("from langgraph.utils.runnable import RunnableCallable", "RunnableCallable"),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import toolbind
 from toolbind.migration.files import SourceFile
-from toolbind.migration.names import Move
+from toolbind.migration.names import TOOLBIND_NAMES, Move
 from toolbind.migration.packages import GRAPH_BUILDERS, package_of
 from toolbind.migration.plan import Plan
 from toolbind.migration.project import Project
@@ -87,8 +87,8 @@ def _doubts(file: SourceFile, whole: Plan, engine: Plan) -> Iterator[Reason]:
         if package_of(each.module) in GRAPH_BUILDERS or each.name in ("AgentExecutor", "initialize_agent"):
             yield Reason(f"{each.full_name} needs LangChain's models and tools", file.path, each.line, each.cell)
     for each in file.code.imports:
-        if each.module == Move.ENGINE.value and each.name in ("from_langchain", "to_langchain"):
-            yield Reason(f"{each.name} is in use", file.path, each.line, each.cell)
+        if each.module == Move.ENGINE.value and each.name and each.name not in TOOLBIND_NAMES:
+            yield Reason(f"{each.name} is only in toolbind.langchain", file.path, each.line, each.cell)
     if not imports:
         return
     for cell, tree in file.code.trees.items():
