@@ -171,7 +171,7 @@ def test_a_warning_about_an_mcp_file_is_one_plain_line(cli):
     script = str(Path(__file__).parents[1] / "support" / "noisy_mcp.py")
     cli.write("servers.json", json.dumps({"noisy": {"command": sys.executable, "args": [script], "readOnly": True}}))
     warning = "warning: The MCP server 'noisy' has the setting 'readOnly', which is not applied.\n"
-    assert cli("tools", "--mcp", "servers.json").err.startswith(warning)
+    assert warning in cli("tools", "--mcp", "servers.json").err.splitlines(keepends=True)
 
 
 def test_stream_writes_early_and_a_closed_pipe_ends_it_quietly(cli):

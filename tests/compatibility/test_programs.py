@@ -36,10 +36,7 @@ def output(program, capsys):
 
 @pytest.mark.filterwarnings("ignore:create_react_agent has been moved")
 @pytest.mark.parametrize("name", NAMES)
-def test_same_output(name, migrated, capsys, request):
-    if request.node.callspec.id in ("engine-memory.py", "engine-supervisor.py") and sys.version_info < (3, 12):
-        reason = "LangChain's @tool cannot build a schema for toolbind's MessagesState or ToolRuntime[...]"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_same_output(name, migrated, capsys):
     before = output(PROGRAMS / name, capsys)
     assert len(before.splitlines()) > 1
     assert output(migrated / name, capsys) == before

@@ -18,10 +18,13 @@ from support.server import Server, calls, text
 import toolbind
 from toolbind.langchain import (
     START,
+    BaseStore,
     Command,
     InjectedState,
     InMemorySaver,
+    InMemoryStore,
     MessagesState,
+    RunnableCallable,
     Send,
     SqliteSaver,
     StateGraph,
@@ -255,3 +258,44 @@ def test_an_entrypoint_gets_their_messages_back_from_the_journal():
         chat.invoke([lc.HumanMessage("Hello")], THREAD)
         output = chat.invoke(Command(resume=True), THREAD)
     assert [message.content for message in output] == ["Hello", "Hi"] * 2
+
+
+@pytest.mark.parametrize("build", [create_agent, create_react_agent])
+def test_an_agents_tool_node_shows_the_tools_that_it_was_given(build):
+    with Server(ADDS, text("3")) as server:
+        agent = build(their_model(server), [add])
+        node = agent.nodes["tools"]
+        assert isinstance(node, ToolNode)
+        assert node.tools_by_name["add"] is add
+        assert agent.invoke("Add")["messages"][2].content == "3"
+
+
+def test_a_runnable_callable_is_given_the_store_and_their_messages():
+    def remember(state, *, store: BaseStore):
+        store.put(("seen",), "theirs", {"value": are_theirs(state["messages"])})
+
+    store = InMemoryStore()
+    graph = StateGraph(MessagesState).add_node("remember", RunnableCallable(remember)).add_edge(START, "remember")
+    graph.compile(store=store).invoke({"messages": "Hi"})
+    assert store.get(("seen",), "theirs").value == {"value": True}
+
+
+def test_a_name_whose_provider_toolbind_lacks_is_built_by_langchain():
+    with pytest.raises(ImportError, match="langchain.cohere"):
+        create_agent("cohere:command-r", [add])
+
+
+@pytest.mark.parametrize("build", [create_agent, create_react_agent])
+def test_a_model_with_bound_tools_is_still_asked_for_the_response_format(build):
+    class Sum(BaseModel):
+        total: int
+
+    def reply(request):
+        if "response_format" in request.json:
+            return text('{"total": 3}')
+        offered = [each["function"]["name"] for each in request.json["tools"]]
+        return calls(("Sum", {"total": 3})) if "Sum" in offered else text("3")
+
+    with Server(reply, reply) as server:
+        agent = build(their_model(server).bind_tools([add]), [add], response_format=Sum)
+        assert agent.invoke("Add")["structured_response"] == Sum(total=3)

@@ -1,17 +1,22 @@
 """`astream_events`. tests/compatibility compares the events of random graphs with LangGraph's."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain_core.callbacks import adispatch_custom_event as their_dispatch
 
 from toolbind import (
+    START,
     ChatPromptTemplate,
+    MessagesState,
     RunnableLambda,
     ScriptedModel,
+    StateGraph,
     StrOutputParser,
     adispatch_custom_event,
     create_agent,
+    dispatch_custom_event,
     tool,
 )
 
@@ -73,6 +78,16 @@ def test_a_custom_event(dispatch):
 
     (event,) = events_of(RunnableLambda(work), 1, include_names=["progress"])
     assert (event["event"], event["data"]) == ("on_custom_event", {"done": 1})
+
+
+def test_a_custom_event_finds_its_run_from_another_thread_by_the_config():
+    def work(state, config):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(dispatch_custom_event, "progress", 1, config=config).result()
+
+    graph = StateGraph(MessagesState).add_node(work).add_edge(START, "work").compile()
+    (event,) = events_of(graph, {"messages": []}, include_names=["progress"])
+    assert (event["data"], event["metadata"]["langgraph_node"]) == (1, "work")
 
 
 def test_an_error_is_an_event_and_is_then_raised():

@@ -26,7 +26,7 @@ from toolbind.messages.types import AIMessage, SystemMessage, all_calls
 from toolbind.models.empty_replies import expecting_an_answer
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Context, Store
-from toolbind.runtime.runnable import Runnable
+from toolbind.runtime.runnable import Runnable, to_runnable
 from toolbind.runtime.scope import get_runtime
 from toolbind.tools.convert import ToolOrSchema
 
@@ -160,7 +160,8 @@ class _AgentNode(Runnable[object, object]):
         self.model_with_tools = model
         if not self.is_model_chosen_each_turn:
             self.model = self.model_with_tools = to_model(model)
-            if tools and "tools" not in getattr(self.model, "kwargs", {}):
+            is_chain = not hasattr(self.model, "bind_tools")  # The model inside it has its tools already
+            if tools and not is_chain and "tools" not in getattr(self.model, "kwargs", {}):
                 self.model_with_tools = self.model.bind_tools(tools)
         self.system: list[SystemMessage | None] = []
         self.prompt: Action | None = None
@@ -204,5 +205,9 @@ class _AnswerNode(Runnable[object, object]):
 
     async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> object:
         model = await self.agent.model_for(driver, input, with_tools=False)
-        answer = await driver.invoke(model.with_structured_output(self.schema), [*self.system, *_messages(input)])
+        if getattr(model, "__is_adopted__", False):  # Its own way, which also drops the tools that are bound to it
+            structured = to_runnable(model.model.with_structured_output(self.schema))
+        else:
+            structured = model.with_structured_output(self.schema)
+        answer = await driver.invoke(structured, [*self.system, *_messages(input)])
         return {"structured_response": answer}

@@ -8,7 +8,9 @@ import operator
 import warnings
 from collections import abc
 from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Annotated, Any, NotRequired, Required, TypeAlias, TypedDict, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NotRequired, Required, TypeAlias, get_args, get_origin, get_type_hints
+
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses that of `typing`
 
 from toolbind.control import Overwrite
 from toolbind.errors import GraphDefinitionError, InvalidUpdateError, did_you_mean

@@ -209,7 +209,7 @@ class Task:
         )
 
         def attempt() -> Work[object]:
-            scope.hand_on(run.config)
+            scope.hand_on(run, run.config)
             return self._attempt(driver, scope)
 
         await run.around(attempt, FIRST_STEP)

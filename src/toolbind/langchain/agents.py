@@ -13,9 +13,12 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.langchain.graphs import with_their_messages
 from toolbind.langchain.messages import inward, outward
 from toolbind.langchain.middleware import WithTheirMessages, their_tool_wrapper
+from toolbind.langchain.wrappers import to_langchain
+from toolbind.models.providers.presets import names_known_provider
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Context
 from toolbind.tools import injection
+from toolbind.tools.toolset import ToolSet
 from toolbind.util.functions import is_async_callable, parameters_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,9 +33,46 @@ class ToolNode(tool_node.ToolNode):
         def __init__(self, *args, **kwargs):
             super().__init__(*args, **kwargs)
             self.wrappers = [their_tool_wrapper(wrapper) for wrapper in self.wrappers]
+            self.tools_by_name = _their_tools(self)
+
+        def __getattr__(self, name):
+            """Private members of LangGraph's class, which packages that are built on it use."""
+            if name in ("_handle_tool_errors", "_messages_key"):
+                return getattr(self, name.removeprefix("_"))
+            if name in ("_inject_tool_args", "inject_tool_args"):  # The node injects when it runs the call
+                return lambda call, *_: call
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __toolset__(self) -> ToolSet:
+        return ToolSet(self.tools, {each.name: each for each in self.tools}, self.reviews)
 
     async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> Any:
         return outward(await super().__invoke__(driver, outward(input), config))
+
+
+def _their_tools(node: tool_node.ToolNode) -> dict[str, Any]:
+    return {each.name: each.__original__ or to_langchain(each) for each in node.tools}
+
+
+def _as_their_agent(agent: Any) -> Any:
+    """Programs find an agent's tools through `isinstance(node, ToolNode)` and `tools_by_name`."""
+    node = agent.nodes.get("tools")
+    if type(node) is tool_node.ToolNode:
+        node.__class__ = ToolNode
+    if isinstance(node, ToolNode):
+        node.tools_by_name = _their_tools(node)
+    return with_their_messages(agent)
+
+
+def _model_for(model: Any) -> Any:
+    """LangChain builds the model of a name whose provider toolbind lacks, such as "bedrock_converse:…"."""
+    if not isinstance(model, str) or names_known_provider(model):
+        return model
+    try:
+        from langchain.chat_models import init_chat_model
+    except ImportError:
+        return model  # Our error then lists the providers
+    return init_chat_model(model)
 
 
 # LangChain hides a parameter from the model if it knows the marker's base class
@@ -49,6 +89,12 @@ class InjectedStore(injection.InjectedStore, their_tools.InjectedToolArg):
 class ToolRuntime(injection.ToolRuntime[Context, injection.State], their_tools._DirectlyInjectedToolArg):  # noqa: SLF001
     """For annotations. What a tool is given is toolbind's own `ToolRuntime`."""
 
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, parameters):
+            """pydantic would not find the method below on a generic alias."""
+            return cls
+
     @classmethod
     def __get_pydantic_core_schema__(cls, source: object, handler: object) -> Any:
         from pydantic_core import core_schema
@@ -64,14 +110,15 @@ def _like(original: Function) -> Callable[[Callable[..., Any]], Function]:
 @_like(create.create_agent)
 def create_agent(model: Any, tools: Any = None, *, middleware: Sequence[Any] = (), **options: Any) -> Any:
     converted = [WithTheirMessages(each) if hasattr(each, "state_schema") else each for each in middleware]
-    return with_their_messages(create.create_agent(model, tools, middleware=converted, **inward(options)))
+    return _as_their_agent(create.create_agent(_model_for(model), tools, middleware=converted, **inward(options)))
 
 
 @_like(react.create_react_agent)
 def create_react_agent(model: Any, tools: Any, **options: Any) -> Any:
     for name in ("prompt", "pre_model_hook"):
         options[name] = _with_their_state(options.get(name))
-    return with_their_messages(react.create_react_agent(_with_their_state(model), tools, **inward(options)))
+    model = _with_their_state(_model_for(model))
+    return _as_their_agent(react.create_react_agent(model, tools, **inward(options)))
 
 
 def _with_their_state(function: Any) -> Any:

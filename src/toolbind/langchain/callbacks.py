@@ -5,7 +5,6 @@ LangChain's own callback managers call the handlers, so these behave as they do 
 
 from __future__ import annotations
 
-from toolbind.runtime.observe import observers_around
 import sys
 from collections.abc import Callable
 from inspect import isawaitable
@@ -23,7 +22,7 @@ from toolbind.langchain.messages import outward
 from toolbind.langchain.reporter import ForeignRun, Reporter, Tap
 from toolbind.runtime.config import Config, merge_configs
 from toolbind.runtime.invocations import FIRST_STEP, Invocation, ModelRun, NodeRun, ToolRun
-from toolbind.runtime.observe import Activity, Observer, Pending, enclosing
+from toolbind.runtime.observe import Activity, Observer, Pending, enclosing, observers_around
 from toolbind.runtime.scope import current_scope, ensure_config
 
 # As `callbacks`, for a call whose caller has told the handlers of it already. It is known by identity

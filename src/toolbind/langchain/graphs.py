@@ -16,6 +16,7 @@ from toolbind.engine.state import Channels, Reducer, Shape, Values, Writes
 from toolbind.engine.task import current_task
 from toolbind.graph import builder, compiled
 from toolbind.graph import entrypoint as functions
+from toolbind.graph.actions import to_action
 from toolbind.graph.signatures import Input, Output, State
 from toolbind.graph.threads import HistoryOptions
 from toolbind.langchain.context import own_config, with_our_signals
@@ -86,6 +87,20 @@ class CompiledStateGraph(compiled.CompiledStateGraph[State, Context, Input, Outp
 class entrypoint(functions.entrypoint):
     def __call__(self, func: Callable[..., Any]) -> Any:
         return with_their_messages(super().__call__(func))
+
+
+class RunnableCallable(Runnable[Any, Any]):
+    """A node with a sync and an async function, each of which may ask for `config`, `store` and the like."""
+
+    def __init__(self, func: Any, afunc: Any = None, *, name: str | None = None) -> None:
+        self.func = func
+        self.afunc = afunc
+        self.name = name or getattr(func or afunc, "__name__", None)
+
+    async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> object:
+        function = (self.afunc or self.func) if driver.is_async else (self.func or self.afunc)
+        with with_our_signals():
+            return inward(await to_action(function, "RunnableCallable")(driver, outward(input)))
 
 
 def with_their_messages(graph: compiled.CompiledStateGraph[Any, Any, Any, Any]) -> Any:

@@ -102,9 +102,8 @@ class _LangChainBackend(Backend):
         if schema is not None:
             described = {"name": schema.get("title", "output"), "schema": schema}
             arguments["response_format"] = {"type": "json_schema", "json_schema": described}
-        if not tools or "tools" in (
-            _attribute_of(self.model, "kwargs") or ()
-        ):  # The program has bound them its own way
+        has_its_tools = "tools" in (_attribute_of(self.model, "kwargs") or ())  # The program has bound them its own way
+        if not tools or (has_its_tools and not choices):
             return self.model, arguments
         if choices.get("tool_choice") == "required":
             choices["tool_choice"] = "any"

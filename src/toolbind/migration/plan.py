@@ -48,7 +48,8 @@ class Plan:
             *options.findings_in(usage),
             *handlers.findings_in(usage, self._moves_models, self._moves_tools),
         ]
-        findings += options.internals_in(usage)
+        if self.move is Move.WHOLE:  # The adapter's `ToolNode` has them
+            findings += options.internals_in(usage)
         return sorted(dict.fromkeys(findings), key=lambda each: (each.cell or 0, each.line))
 
     def usage(self, file: SourceFile) -> Usage:

@@ -7,8 +7,10 @@ from contextlib import aclosing
 from typing import Any, Literal, Required, TypedDict
 
 from toolbind.concurrency.drivers import ASYNC, Outbox, run
+from toolbind.runtime.config import Config
 from toolbind.runtime.invocations import Invocation, NodeRun
 from toolbind.runtime.observe import Activity, Observer, enclosing, observing
+from toolbind.runtime.scope import find_scope
 
 
 class StreamEvent(TypedDict, total=False):
@@ -63,7 +65,8 @@ async def adispatch_custom_event(name: str, data: object, *, config: Config = No
 
 
 async def _dispatch(name: str, data: object, config: Config, is_async: bool) -> None:
-    invocation = enclosing.get().activity or activity_tied_to(config)
+    scope = find_scope(config)
+    invocation = enclosing.get().activity or (scope and scope.activity)
     if not isinstance(invocation, Invocation):  # Nobody listens
         return
     for observer in invocation.observers:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar, cast
 
 from toolbind.concurrency.drivers import Driver, Work
@@ -14,6 +14,7 @@ from toolbind.runtime.children import Children, shielded_if
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
 from toolbind.runtime.context import Context, ExecutionInfo, Runtime, Store, StreamWriter, discard, scope_variable
 from toolbind.runtime.ledger import Ledger
+from toolbind.runtime.observe import Activity
 from toolbind.util.values import digest, new_id
 
 T = TypeVar("T")
@@ -66,7 +67,18 @@ class Scope:
     Each call has a scope of its own, so calls that run side by side cannot swap numbers.
     """
 
-    __slots__ = ("_children", "_has_own_config", "config", "counts", "has_returned", "jump", "outer", "path", "task")
+    __slots__ = (
+        "_children",
+        "_has_own_config",
+        "activity",
+        "config",
+        "counts",
+        "has_returned",
+        "jump",
+        "outer",
+        "path",
+        "task",
+    )
 
     def __init__(self, task: RunningTask, path: str = "", config: Config = None, outer: Scope | None = None) -> None:
         self.task = task
@@ -74,6 +86,7 @@ class Scope:
         self.has_returned = False
         self.path = path
         self.config = config  # Where it differs from the task's
+        self.activity: Activity | None = None  # While it is watched
         self.counts: dict[str, int] = {}
         self.jump: str | None = None  # From a middleware hook to the router after it
         self._children: Children | None = None
@@ -162,8 +175,9 @@ class Scope:
             self._has_own_config = True
         return cast(RunnableConfig, self.config)
 
-    def hand_on(self, watched: RunnableConfig) -> None:
+    def hand_on(self, activity: Activity, watched: RunnableConfig) -> None:
         """Give the config of a watched invocation to the code in this scope, which may hold its config already."""
+        self.activity = activity
         config = self.config_for_program()
         config.pop("run_name", None)
         config.pop("run_id", None)

@@ -321,7 +321,7 @@ async def _run_watched(
     run.own_tags += tool.tags or ()
 
     async def work() -> object:
-        scope.hand_on(run.config)
+        scope.hand_on(run, run.config)
         run.result = await _call_in_time(driver, tool, body)
         if call["id"] is not None and not isinstance(run.result, Command):
             has_artifact = tool.response_format != "content"

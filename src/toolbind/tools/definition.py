@@ -64,6 +64,7 @@ class ToolDefinition(Fields, Runnable[Any, Any]):
     extras: dict[str, Any] | None = None
 
     __repr_fields__ = ("name", "description")
+    __original__: object = None  # The other library's tool that it was made from
     __is_adopted__ = False  # Whether it stands for one of LangChain's
     __reports_itself__ = False  # Whether that one tells the callbacks of its runs
 

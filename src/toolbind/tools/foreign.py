@@ -54,6 +54,7 @@ def adopt(foreign: Any) -> StructuredTool:
         coroutine=_with_our_exceptions(coroutine, is_of_langchain),
         **{name: getattr(foreign, name) for name in _SHARED_OPTIONS if hasattr(foreign, name)},
     )
+    tool.__original__ = foreign
     tool.__is_adopted__ = is_of_langchain
     tool.__reports_itself__ = is_of_langchain and is_invoked
     return tool

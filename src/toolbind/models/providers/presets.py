@@ -47,6 +47,14 @@ def init_chat_model(
     return default
 
 
+def names_known_provider(model: str) -> bool:
+    try:
+        _split(model.strip(), None)
+    except ValueError:
+        return False
+    return True
+
+
 def _named_model(model: str | None, model_provider: str | None = None, **fields: object) -> BaseChatModel:
     if model is None and model_provider:
         model = ""
