@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import uuid
+import warnings
 from typing import Annotated, Any, TypedDict
 
 import pytest
@@ -333,7 +334,8 @@ def test_the_source_is_the_target_only_in_place(move):
     assert refused.status == 1
     assert "--in-place" in refused.err
 
-    assert command("import", move.source, "--in-place").status == 0
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert command("import", move.source, "--in-place").status == 0
     assert move.after(box).invoke({}, CONFIG) == {"count": 2}
     assert tables() == before
 

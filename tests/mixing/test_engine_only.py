@@ -263,10 +263,11 @@ def test_an_entrypoint_gets_their_messages_back_from_the_journal():
 @pytest.mark.parametrize("build", [create_agent, create_react_agent])
 def test_an_agents_tool_node_shows_the_tools_that_it_was_given(build):
     with Server(ADDS, text("3")) as server:
-        agent = build(their_model(server), [add])
+        theirs = tool(add)
+        agent = build(their_model(server), [theirs])
         node = agent.nodes["tools"]
         assert isinstance(node, ToolNode)
-        assert node.tools_by_name["add"] is add
+        assert node.tools_by_name["add"] is theirs
         assert agent.invoke("Add")["messages"][2].content == "3"
 
 
@@ -281,7 +282,7 @@ def test_a_runnable_callable_is_given_the_store_and_their_messages():
 
 
 def test_a_name_whose_provider_toolbind_lacks_is_built_by_langchain():
-    with pytest.raises(ImportError, match="langchain.cohere"):
+    with pytest.raises(ImportError, match=r"langchain.cohere"):
         create_agent("cohere:command-r", [add])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing, redirect_stdout
@@ -43,7 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     db = resolve_db(args.db or (args.source if args.in_place else None))
     is_postgres(db)  # It refuses what is neither a path nor a URL
-    with closing(_open_source(args.source)) as source:
+    with closing(_open_source(args.source)) as source, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* holds LangGraph's")  # It would advise this very command
         source.find_tables()
         _check_target(source, db, in_place=args.in_place)
         thread_ids = _chosen_threads(source, args.thread)
