@@ -51,6 +51,35 @@ def test_finished_tasks_do_not_run_again_after_a_restart(tmp_path):
     assert sorted(ran) == [1, 2]
 
 
+def resumed_with(ran, first, second):
+    numbers = iter([first, second])
+    double = doubling(ran)
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def flow(_):
+        futures = {number: double(number) for number in next(numbers)}
+        results = {number: future.result() for number, future in futures.items()}
+        interrupt("Go on?")
+        return results
+
+    flow.invoke("Go", THREAD)
+    return flow.invoke(Command(resume="yes"), THREAD)
+
+
+@pytest.mark.filterwarnings("error")
+def test_tasks_that_start_in_another_order_each_get_their_own_result():
+    ran = []
+    assert resumed_with(ran, [1, 2, 3], [3, 1, 2, 4]) == {1: 2, 2: 4, 3: 6, 4: 8}
+    assert sorted(ran) == [1, 2, 3, 4]
+
+
+def test_a_task_whose_arguments_have_changed_does_not_run_again_and_warns():
+    ran = []
+    with pytest.warns(UserWarning, match="'double' was called with other arguments"):
+        assert resumed_with(ran, [1], [5]) == {5: 2}
+    assert ran == [1]
+
+
 def test_a_new_run_on_the_thread_runs_its_tasks_afresh():
     ran = []
     flow = asking_flow(ran, InMemorySaver())

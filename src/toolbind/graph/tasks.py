@@ -1,7 +1,7 @@
 """`@task`: a function whose result is recorded, so that a resumed run does not compute it again.
 
-A task is to its caller what a node is to a graph. It is known by its name and by how many of that name its caller had
-started before. One that had not finished runs again on resume; the tools that it calls are guarded as anywhere.
+A task is to its caller what a node is to a graph. It is known by its name and its arguments (`task_roster.py`).
+One that had not finished runs again on resume; the tools that it calls are guarded as anywhere.
 """
 
 from __future__ import annotations
@@ -17,7 +17,9 @@ from weakref import WeakKeyDictionary
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, Work, run
 from toolbind.concurrency.workers import Job, running_loop
 from toolbind.control import RetryPolicy
+from toolbind.engine.subgraph_calls import input_digest
 from toolbind.engine.task import Task
+from toolbind.graph.task_roster import TaskRoster
 from toolbind.runtime.adapter import adapter, is_langchain_loaded
 from toolbind.runtime.children import POLL_SECONDS, Children
 from toolbind.runtime.invocations import Invocation
@@ -94,7 +96,10 @@ class _Call:
         self._body = body
         self._caller = caller
         # Both at once, and not when the thread starts: the order must be the program's, and the caller must wait
-        self._path = caller.claim(f"task:{task.name}")
+        self._roster = TaskRoster.of(task.name, caller)
+        self._arguments = input_digest(_as_stored([body.args, body.keywords])) if caller.task.ledger else ""
+        self._number = self._roster.claim(self._arguments)
+        self._path = self._roster.path_of(self._number)
         self.at_work = ExitStack()
         self.at_work.enter_context(caller.children.at_work())
 
@@ -105,6 +110,7 @@ class _Call:
             note = ledger.read(key) if ledger else None
             if note:
                 return _as_given(note["result"], note["is_langchains"])
+            await self._roster.list_call(driver, self._number, self._arguments)
             await self._wait_for_turn(driver)
             with self._caller.children.child():
                 return await self._caller.outlasting_a_pause(driver, self._recorded(driver, key))
@@ -112,7 +118,7 @@ class _Call:
     async def _recorded(self, driver: Driver, key: str) -> object:
         value = await self._with_retries(driver)
         task = self._caller.task
-        stored = adapter("messages").inward(value) if is_langchain_loaded() else value
+        stored = _as_stored(value)
         if task.ledger:
             await task.ledger.write(driver, key, {"result": stored, "is_langchains": stored is not value})
         if isinstance(task, Task):
@@ -155,6 +161,10 @@ class _Call:
         return watched.around(lambda: driver.call(self._body))
 
 
-def _as_given(stored: object, is_langchains: bool) -> object:
+def _as_stored(value: object) -> object:
     """The journal holds only toolbind's messages."""
+    return adapter("messages").inward(value) if is_langchain_loaded() else value
+
+
+def _as_given(stored: object, is_langchains: bool) -> object:
     return adapter("messages").outward(stored) if is_langchains else stored
