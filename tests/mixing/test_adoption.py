@@ -82,6 +82,14 @@ def test_its_cut_off_call_never_runs(way, finish):
     assert "was not run" in server.requests[1].json["messages"][-1]["content"]
 
 
+def test_its_cut_off_call_never_runs_where_a_node_calls_it():
+    with Server(calls(("add", '{"a": 1, "b": 2'), finish="length")) as server:
+        model = their_model(server, streaming=True).bind_tools([add])
+        graph = StateGraph(MessagesState).add_node("model", lambda state: {"messages": model.invoke("Add")})
+        graph.add_node("tools", ToolNode([add])).add_edge(START, "model").add_edge("model", "tools")
+        assert "was not run" in graph.compile().invoke({"messages": []})["messages"][-1].content
+
+
 def test_it_may_be_bound_and_have_fallbacks():
     with Server(error(500), ADDS, text("3")) as server:
         model = their_model(server).bind(seed=7).with_fallbacks([their_model(server)])

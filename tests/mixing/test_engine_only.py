@@ -64,6 +64,19 @@ def test_a_hand_built_loop_gives_their_messages_everywhere():
     assert are_theirs(asyncio.run(graph.aget_state(THREAD)).values["messages"])
 
 
+@pytest.mark.parametrize("stream_mode", ["updates", "messages"])
+def test_a_call_that_the_token_limit_cut_off_never_runs(stream_mode):
+    with Server(calls(("add", '{"a": 1, "b": 2'), finish="length"), text("Sorry")) as server:
+        list(
+            tool_loop(server, tool(add), checkpointer=InMemorySaver()).stream(
+                {"messages": "Go"}, THREAD, stream_mode=stream_mode
+            )
+        )
+    *_, reply, result = server.requests[1].json["messages"]
+    assert [call["id"] for call in reply["tool_calls"]] == [result["tool_call_id"]]
+    assert "was not run" in result["content"]
+
+
 def test_a_model_in_a_node_streams_its_tokens_once_and_is_captured():
     with Server(text("It is 3.")) as server, capture() as exchanges:
         chunks = list(tool_loop(server, tool(add)).stream({"messages": "Go"}, stream_mode="messages"))

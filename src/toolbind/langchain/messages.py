@@ -19,6 +19,7 @@ from toolbind.engine.task import SeparateUpdates
 from toolbind.messages import types as ours
 from toolbind.messages.cache import Key, cache_of
 from toolbind.messages.chunks import AIMessageChunk
+from toolbind.messages.endings import without_cut_off_call
 from toolbind.util.snapshot import snapshot
 from toolbind.util.values import clone
 
@@ -135,7 +136,7 @@ def _own_message(twin: theirs.BaseMessage) -> object:
 
 def _new_message(twin: theirs.BaseMessage) -> ours.BaseMessage:
     own_class, _ = _CLASSES[twin.type]
-    return own_class(**clone({**vars(twin), **(twin.model_extra or {})}))
+    return without_cut_off_call(own_class(**clone({**vars(twin), **(twin.model_extra or {})})))
 
 
 def _pair(message: ours.BaseMessage, twin: theirs.BaseMessage) -> theirs.BaseMessage:

@@ -13,19 +13,16 @@ from toolbind.messages.cache import Key
 from toolbind.messages.calls import parse_calls
 from toolbind.messages.chunks import call_chunk, live_chunk
 from toolbind.messages.convert import to_role_dict, unchunked
+from toolbind.messages.endings import ending_in
 from toolbind.messages.types import AIMessage, BaseMessage, all_calls
 from toolbind.models.backend import Backend, Options, Parts
 from toolbind.models.base import BaseChatModel
 from toolbind.models.custom import items_of, start_exchange
-from toolbind.models.protocols.endings import finish_reason_of
 from toolbind.models.protocols.history import arguments_of
 from toolbind.replies.checking import NAMELESS
 from toolbind.runtime.observe import finish_exchange
 from toolbind.tool_modes.turn import Server
 from toolbind.util.values import clone
-
-# Where the providers' packages say why a reply ended
-_ENDING_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 
 
 class LangChainModel(BaseChatModel):
@@ -162,8 +159,7 @@ def _own_reply(theirs: object, metadata: Mapping[str, object]) -> AIMessage:
         raise ModelError(f"A chat model must return an AIMessage, not {theirs!r:.100}.")
     for position, call in enumerate(reply.invalid_tool_calls, len(reply.tool_calls)):
         call.setdefault("index", position)
-    word = next((metadata[key] for key in _ENDING_KEYS if isinstance(metadata.get(key), str) and metadata[key]), "stop")
-    ending = "length" if word == "incomplete" else finish_reason_of(str(word).rpartition(".")[2])
+    ending, word = ending_in(metadata)
     if ending != "stop":  # A good ending keeps the provider's word, which programs may read
         reply.response_metadata.update(finish_reason=ending, provider_finish_reason=word)
     return reply

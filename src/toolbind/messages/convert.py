@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias, overload
 from toolbind.errors import did_you_mean
 from toolbind.messages.calls import AnyCall, parse_calls
 from toolbind.messages.chunks import AIMessageChunk, to_whole_message
+from toolbind.messages.endings import without_cut_off_call
 from toolbind.messages.types import (
     AIMessage,
     BaseMessage,
@@ -63,7 +64,7 @@ def to_message(value: object) -> BaseMessage:
     if isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[0], str):
         return _from_dict({"role": value[0], "content": value[1]})
     if hasattr(value, "model_dump") and hasattr(value, "content"):
-        return _from_dict(value.model_dump())
+        return without_cut_off_call(_from_dict(value.model_dump()))
     raise ValueError(f"Not a message: {value!r:.200}. Use a string, a (role, content) pair, a role dict or a message.")
 
 

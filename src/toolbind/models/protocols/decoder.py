@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from toolbind.messages.calls import InvalidToolCall, RawCall, ToolCall, parse_calls
 from toolbind.messages.chunks import AIMessageChunk, add_usage, call_chunk, live_chunk
+from toolbind.messages.endings import FinishReason, finish_reason_of
 from toolbind.messages.types import AIMessage
-from toolbind.models.protocols.endings import FinishReason, finish_reason_of
 from toolbind.models.protocols.replay import Replay, Slot
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.usage import usage_metadata

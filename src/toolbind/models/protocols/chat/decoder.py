@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from toolbind.messages.endings import is_bad_ending
 from toolbind.messages.types import text_of
 from toolbind.models.protocols.chat.fragments import CallAssembler
 from toolbind.models.protocols.decoder import BaseDecoder, ErrorInReply, PartialCall
-from toolbind.models.protocols.endings import is_bad_ending
 from toolbind.util.values import JsonObject
 
 # From an event's keys to those of `response_metadata`

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, TypeAlias
+
+from toolbind.messages.calls import to_invalid_call
+from toolbind.messages.types import AIMessage, BaseMessage
+from toolbind.util.values import to_json
 
 FinishReason: TypeAlias = Literal[
     "stop", "tool_calls", "length", "content_filter", "error", "incomplete", "paused", "unknown"
@@ -21,6 +26,7 @@ _BAD: dict[FinishReason, str] = {
     "content_filter": "filter|sensitive|safety|refusal|recitation|block|prohibited|guardrail|spii|armor|escalation",
     "length": "length|max.*tokens|limit|context.window|truncat",
 }
+_LANGCHAINS_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")  # Each package has its own
 
 
 @lru_cache(64)
@@ -36,3 +42,23 @@ def finish_reason_of(word: str) -> FinishReason:
 
 def is_bad_ending(word: object) -> bool:
     return isinstance(word, str) and finish_reason_of(word) in _BAD
+
+
+def ending_in(metadata: Mapping[str, object]) -> tuple[FinishReason, str]:
+    """The reason and the provider's word for it, from the `response_metadata` of one of LangChain's messages."""
+    words = (metadata.get(key) for key in _LANGCHAINS_KEYS)
+    word = next((each for each in words if each and isinstance(each, str)), "stop")
+    if word == "incomplete":
+        return "length", word
+    return finish_reason_of(word.rpartition(".")[2]), word
+
+
+def without_cut_off_call(message: BaseMessage) -> BaseMessage:
+    """For a message just made from LangChain's, which completes a streamed call by guesswork. It is changed in place."""
+    if type(message) is not AIMessage or not message.tool_calls or message.invalid_tool_calls:
+        return message
+    if ending_in(message.response_metadata)[0] == "length":
+        call = message.tool_calls.pop()
+        refusal = {"error": "it was cut off by the limit on output tokens", "index": len(message.tool_calls)}
+        message.invalid_tool_calls.append(to_invalid_call({**call, "args": to_json(call["args"]), **refusal}))
+    return message
