@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, NamedTuple
+from functools import cache
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self
 
 from typing_extensions import TypeVar
 
@@ -72,6 +74,18 @@ class NodeError:
 
 class GraphSignal(Exception):
     """Unwinds a node on its way to the engine. Code that catches exceptions must let it pass."""
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        """Code that is written for LangGraph lets only its `GraphBubbleUp` pass, so beside it this is one too."""
+        theirs = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", None)
+        return super().__new__(_with_base(cls, theirs) if theirs else cls, *args)  # type: ignore[arg-type]
+
+
+@cache
+def _with_base(signal: type, base: type) -> Any:
+    if issubclass(signal, base):
+        return signal
+    return type(signal.__name__, (signal, base), {"__module__": signal.__module__})
 
 
 class GraphInterrupt(GraphSignal):

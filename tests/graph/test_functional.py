@@ -209,3 +209,22 @@ def test_a_task_outside_a_run_is_an_error():
 def test_the_decorator_without_its_parentheses_is_an_error():
     with pytest.raises(GraphDefinitionError, match="parentheses"):
         entrypoint(lambda number: number)
+
+
+def test_a_sync_entrypoint_works_inside_a_running_loop():
+    async def as_in_a_notebook():
+        return asking_flow([], InMemorySaver()).invoke(1, THREAD)
+
+    assert list(asyncio.run(as_in_a_notebook())) == ["__interrupt__"]
+
+
+def test_a_task_gets_the_config_unless_its_caller_gives_one():
+    @task
+    def thread_of(_, config):
+        return config["configurable"]["thread_id"]
+
+    @entrypoint()
+    def flow(_):
+        return thread_of(0).result(), thread_of(0, {"configurable": {"thread_id": "own"}}).result()
+
+    assert flow.invoke("Go", THREAD) == ("1", "own")

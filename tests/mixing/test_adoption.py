@@ -85,8 +85,10 @@ def test_its_cut_off_call_never_runs(way, finish):
 def test_its_cut_off_call_never_runs_where_a_node_calls_it():
     with Server(calls(("add", '{"a": 1, "b": 2'), finish="length")) as server:
         model = their_model(server, streaming=True).bind_tools([add])
-        graph = StateGraph(MessagesState).add_node("model", lambda state: {"messages": model.invoke("Add")})
-        graph.add_node("tools", ToolNode([add])).add_edge(START, "model").add_edge("model", "tools")
+        graph = toolbind.StateGraph(toolbind.MessagesState).add_node(
+            "model", lambda state: {"messages": model.invoke("Add")}
+        )
+        graph.add_node("tools", toolbind.ToolNode([add])).add_edge(toolbind.START, "model").add_edge("model", "tools")
         assert "was not run" in graph.compile().invoke({"messages": []})["messages"][-1].content
 
 

@@ -19,7 +19,7 @@ from toolbind.agents.routing import Route, round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
 from toolbind.control import END, START
 from toolbind.engine.program import UNNAMED, Checkpointer, NodeNames
-from toolbind.engine.state import hints_of, record_type
+from toolbind.engine.state import hints_of, record_type, split_hint
 from toolbind.errors import GraphDefinitionError
 from toolbind.graph.builder import StateGraph
 from toolbind.graph.compiled import CompiledStateGraph
@@ -50,7 +50,8 @@ def create_agent(
 
     No prompt is added. `system_prompt` is sent exactly as given.
     """
-    middleware = [_adopted(each) for each in middleware]
+    given = list(middleware)
+    middleware = [_adopted(each) for each in given]
     for each in middleware:
         if not isinstance(each, AgentMiddleware):
             raise GraphDefinitionError(f"{each!r} is not middleware. Pass an instance, or use a hook's decorator.")
@@ -77,6 +78,7 @@ def create_agent(
         debug=debug,
         name=name or "agent",
     )
+    agent.program.involves_langchain = any(map(is_langchains, given))  # Its hooks look for LangChain's config
     agent.program.run_name = name or UNNAMED
     agent.program.instructions = instructions_in(system_prompt)
     return agent
@@ -117,14 +119,23 @@ def _empty_graph(state_schemas: list[type | None], context_schema: type[Context]
         if schema is not None and not hints_of(schema):
             raise GraphDefinitionError(f"state_schema must be a TypedDict that extends AgentState, not {schema!r}.")
         hints |= hints_of(schema)
-    output = {key: hint for key, hint in hints.items() if not key.startswith("_")}
-    input = {key: hint for key, hint in output.items() if key != "structured_response"}
+    public = {key: hint for key, hint in hints.items() if not key.startswith("_")}
+    output = {key: hint for key, hint in public.items() if not _is_omitted(hint, "output")}
+    input = {
+        key: hint for key, hint in public.items() if key != "structured_response" and not _is_omitted(hint, "input")
+    }
     return StateGraph(
         record_type("State", hints),
         context_schema,
         input_schema=record_type("Input", input),
         output_schema=record_type("Output", output),
     )
+
+
+def _is_omitted(hint: object, side: str) -> bool:
+    """LangChain's middleware marks its private keys with an `OmitFromSchema`."""
+    markers = split_hint(hint)[1]
+    return any(type(marker).__name__ == "OmitFromSchema" and getattr(marker, side) for marker in markers)
 
 
 class _HookNodes(NamedTuple):

@@ -122,6 +122,11 @@ class Channels:
     def _add(self, key: str, hint: object) -> None:
         self.keys[key] = None
         plain_type, markers = split_hint(hint)
+        for marker in filter(_is_special_channel, markers):
+            name = getattr(marker, "__name__", type(marker).__name__)
+            warnings.warn(
+                f"{name} has no effect on the state key {key!r}, which is stored like any other.", stacklevel=2
+            )
         reducers = [marker for marker in markers if callable(marker) and not isinstance(marker, type)]
         if not reducers:
             return
@@ -185,6 +190,12 @@ class Channels:
             else:
                 result[key] = _reduce(self.reducers[key], updates[0], updates[1:])
         return result
+
+
+def _is_special_channel(marker: object) -> bool:
+    """One of LangGraph's, such as `UntrackedValue`."""
+    module = getattr(marker, "__module__", None) or ""
+    return module.startswith("langgraph.channels.") and not module.endswith(".last_value")
 
 
 def _as_messages(value: object) -> object:

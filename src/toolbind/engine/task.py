@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from toolbind.concurrency.drivers import Driver, Work
+from toolbind.concurrency.drivers import SYNC, Driver, Work
 from toolbind.control import END, START, Command, GraphInterrupt, Interrupt, NodeError, ParentCommand, Send
 from toolbind.engine.context import RunContext, Step
+from toolbind.engine.failures import describe_error, restore_error
 from toolbind.engine.handoffs import joint_output
 from toolbind.engine.program import HANDLED, Branch, Target, as_targets, node_of
 from toolbind.engine.state import Values, Writes
@@ -35,6 +36,7 @@ class Task:
     """The engine's `RunningTask`. A step may have thousands, so what few nodes use is built on demand."""
 
     state: Any = None  # What the node was given
+    driver: Driver = SYNC
     started_at: float | None = None
     failures = 0
     was_paused = False  # Whether its last attempt ended in a pause
@@ -146,7 +148,8 @@ class Task:
     async def perform(self, driver: Driver) -> None:
         """Run the node, with its retries. Afterwards either `writes` is set, or the task is paused."""
         self.started_at = time.time()
-        unhandled = None  # The error that the retries have ended in
+        self.driver = driver
+        unhandled = self.node.error_handler and self._earlier_error()  # The error that the retries have ended in
         while True:
             scope = Scope(self, outer=self.run.caller)
             token = current_scope.set(scope)
@@ -178,9 +181,15 @@ class Task:
                 current_scope.reset(token)
             await driver.sleep(policy.delay(self.failures))
 
+    def _earlier_error(self) -> Exception | None:
+        note = self.ledger.read(f"failed/{self.id}") if self.ledger else None
+        return restore_error(note) if note else None
+
     async def _handle(self, driver: Driver, scope: Scope, error: Exception) -> None:
         """The handler's result takes the place of the node's, and of its edges and routers."""
         assert self.node.error_handler is not None
+        if self.ledger and self._earlier_error() is None:
+            await self.ledger.write(driver, f"failed/{self.id}", describe_error(error))
         scope.path = "/error_handler"  # So that its questions and calls are not taken for the node's
         output = await scope.as_parent(
             driver, self.node.error_handler(driver, self.state, NodeError(self.node.name, error))

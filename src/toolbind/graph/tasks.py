@@ -9,25 +9,28 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from toolbind.concurrency.drivers import ASYNC, SYNC, Driver, Work, run
-from toolbind.concurrency.workers import Job, running_loop
+from toolbind.concurrency.workers import Job, background_loop, running_loop
 from toolbind.control import RetryPolicy
 from toolbind.engine.subgraph_calls import input_digest
 from toolbind.engine.task import Task
+from toolbind.graph.actions import injected_arguments
 from toolbind.graph.task_roster import TaskRoster
 from toolbind.runtime.adapter import adapter, is_langchain_loaded
 from toolbind.runtime.children import POLL_SECONDS, Children
 from toolbind.runtime.invocations import Invocation
 from toolbind.runtime.observe import is_watched
 from toolbind.runtime.scope import Scope, current_scope, ensure_config, require_scope
+from toolbind.util.functions import parameters_of
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable
+    from asyncio import AbstractEventLoop
+    from collections.abc import Awaitable, Generator
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -48,6 +51,7 @@ class TaskFunction(Generic[Parameters, Result]):
     def __init__(self, func: Callable[Parameters, Any], name: str | None, retry_policy: Policies) -> None:
         update_wrapper(self, func)
         self.func = func
+        self.inject = injected_arguments(func)
         self.name: str = name or getattr(func, "__name__", type(func).__name__)
         self.retry = [retry_policy] if isinstance(retry_policy, RetryPolicy) else list(retry_policy or ())
 
@@ -56,8 +60,8 @@ class TaskFunction(Generic[Parameters, Result]):
         call = _Call(self, partial(self.func, *args, **kwargs), caller)
         future: Any
         loop = running_loop()
-        if loop is None:
-            future = Future()
+        if loop is None or _is_blocked(loop, caller):
+            future = _ThreadFuture()
             Job(partial(_settle, future, call))
         else:
             future = loop.create_task(call.result(ASYNC))
@@ -78,6 +82,19 @@ def task(func: Callable[..., Any] | None = None, /, *, name: str | None = None, 
     if func is None:
         return partial(TaskFunction, name=name, retry_policy=retry_policy)
     return TaskFunction(func, name, retry_policy)
+
+
+class _ThreadFuture(Future[object]):
+    def __await__(self) -> Generator[Any, None, object]:
+        import asyncio
+
+        return asyncio.wrap_future(self).__await__()
+
+
+def _is_blocked(loop: AbstractEventLoop, caller: Scope) -> bool:
+    """Whether a sync run holds this loop up, as it does a notebook's."""
+    is_sync_run = isinstance(caller.task, Task) and not caller.task.driver.is_async
+    return is_sync_run and loop is not background_loop()
 
 
 def _settle(future: Future[object], call: _Call) -> None:
@@ -155,10 +172,16 @@ class _Call:
 
     def _attempt(self, driver: Driver) -> Work[object]:
         if not is_watched(None):
-            return driver.call(self._body)
+            return self._call(driver)
         input = self._body.args[0] if len(self._body.args) == 1 else self._body.args
         watched = Invocation(name=self._task.name, input=input, config=ensure_config(), is_async=driver.is_async)
-        return watched.around(lambda: driver.call(self._body))
+        return watched.around(lambda: self._call(driver))
+
+    async def _call(self, driver: Driver) -> object:
+        given = {*list(parameters_of(self._task.func))[: len(self._body.args)], *self._body.keywords}
+        injected = {name: value for name, value in self._task.inject().items() if name not in given}
+        with adapter("context").with_our_signals() if is_langchain_loaded() else nullcontext():
+            return await driver.call(self._body, **injected)
 
 
 def _as_stored(value: object) -> object:

@@ -9,7 +9,7 @@ import toolbind
 _MODULES = {
     "adoption": "from_langchain",
     "wrappers": "to_langchain",
-    "graphs": "StateGraph add_messages entrypoint RunnableCallable",
+    "graphs": "StateGraph add_messages entrypoint RunnableCallable RunnableLambda",
     "agents": "create_agent create_react_agent ToolNode ToolRuntime InjectedState InjectedStore",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

@@ -15,18 +15,13 @@ from toolbind.concurrency.drivers import Driver, iterate
 from toolbind.control import INTERRUPT
 from toolbind.errors import GraphDefinitionError
 from toolbind.langchain.callbacks import config_for_child
-from toolbind.langchain.context import with_our_signals
+from toolbind.langchain.context import LANGGRAPH_HAS_PAUSED, with_our_signals
 from toolbind.langchain.messages import inward, outward
 from toolbind.langchain.models import LangChainModel
 from toolbind.models.custom import items_of
 from toolbind.runtime.config import Config
 from toolbind.runtime.runnable import Runnable, Stream
 from toolbind.tools.convert import to_tool
-
-_PAUSED = (
-    "The LangGraph graph {name!r} has paused inside a toolbind run, which cannot resume it. "
-    "Build that graph with toolbind too, or ask the question in a node of the outer graph."
-)
 
 
 def from_langchain(value: object) -> Any:
@@ -65,7 +60,7 @@ class LangChainRunnable(Runnable[Any, Any]):
         with with_our_signals():
             output = await driver.invoke(self.runnable, _their_input(input), config_for_child(config), **kwargs)
         if isinstance(output, dict) and INTERRUPT in output:
-            raise GraphDefinitionError(_PAUSED.format(name=self.name))
+            raise GraphDefinitionError(LANGGRAPH_HAS_PAUSED)
         return inward(output)
 
     async def __stream__(self, driver: Driver, input: object, config: Config, **kwargs: Any) -> Stream:

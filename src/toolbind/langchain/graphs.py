@@ -19,9 +19,10 @@ from toolbind.graph import entrypoint as functions
 from toolbind.graph.actions import to_action
 from toolbind.graph.signatures import Input, Output, State
 from toolbind.graph.threads import HistoryOptions
-from toolbind.langchain.context import own_config, with_our_signals
+from toolbind.langchain.context import own_config, refuse_pause_in_langgraph, with_our_signals
 from toolbind.langchain.messages import inward, outward
 from toolbind.messages import reducer
+from toolbind.runtime import runnable
 from toolbind.runtime.config import Config, RunnableConfig
 from toolbind.runtime.context import Context
 from toolbind.runtime.runnable import Runnable, Stream
@@ -49,7 +50,10 @@ class StateGraph(builder.StateGraph[State, Context, Input, Output]):
 
 class CompiledStateGraph(compiled.CompiledStateGraph[State, Context, Input, Output]):
     async def __invoke__(self, driver: Driver, input: object, config: Config, *args: Any, **keywords: Any) -> object:
-        return outward(await super().__invoke__(driver, inward(input), _own(config), *args, **keywords))
+        output = await super().__invoke__(driver, inward(input), _own(config), *args, **keywords)
+        if not self.checkpointer:  # With one, the program can resume it
+            refuse_pause_in_langgraph(output, None)
+        return outward(output)
 
     async def __stream__(self, driver: Driver, input: object, config: Config, *args: Any, **keywords: Any) -> Stream:
         async with aclosing(super().__stream__(driver, inward(input), _own(config), *args, **keywords)) as chunks:
@@ -87,6 +91,12 @@ class CompiledStateGraph(compiled.CompiledStateGraph[State, Context, Input, Outp
 class entrypoint(functions.entrypoint):
     def __call__(self, func: Callable[..., Any]) -> Any:
         return with_their_messages(super().__call__(func))
+
+
+class RunnableLambda(runnable.RunnableLambda[Any, Any]):
+    async def __invoke__(self, driver: Driver, input: object, config: Config, **kwargs: Any) -> object:
+        with with_our_signals():
+            return await super().__invoke__(driver, outward(input), config, **kwargs)
 
 
 class RunnableCallable(Runnable[Any, Any]):
@@ -156,6 +166,7 @@ def _their_reducer(combine: Reducer) -> Reducer:
 def _their_node(node: Node) -> Node:
     """toolbind's own nodes keep our messages, unless they hand the state to the program's tools."""
     is_own = isinstance(node.source, Runnable | None) and node.toolset is None
+    is_own = is_own and not isinstance(node.source, runnable.RunnableLambda)
     branches = [
         replace(branch, router=_their_action(branch.router), shape=_as_class(branch.shape, _TheirShape))
         if branch.name or not branch.shape.is_dict

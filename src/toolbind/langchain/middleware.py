@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any, get_origin
 
 from toolbind.agents.hooks import hooks_of
 from toolbind.agents.middleware.base import AgentMiddleware, Hooks, ModelRequest, ModelResponse, NodeHook, Update
@@ -11,7 +12,8 @@ from toolbind.agents.middleware.decorators import declared_jumps, hook_config
 from toolbind.agents.tool_hooks import ToolCallRequest
 from toolbind.agents.wrapping import Handler, Wrapper
 from toolbind.concurrency.drivers import Driver
-from toolbind.engine.state import hints_of, record_type
+from toolbind.control import Command
+from toolbind.engine.state import hints_of, record_type, split_hint
 from toolbind.langchain.context import with_our_signals
 from toolbind.langchain.messages import inward, outward
 from toolbind.langchain.models import LangChainModel
@@ -29,7 +31,9 @@ class WithTheirMessages(AgentMiddleware):
     def __init__(self, middleware: Any) -> None:
         self.__name = middleware.name
         self.__middleware = middleware
+        self.__untracked: dict[str, Callable[[], object]] = {}
         if not isinstance(middleware, AgentMiddleware):
+            self.__untracked = _untracked_keys(middleware.state_schema)
             self.__middleware = _like_ours(middleware)
         self.state_schema = self.__middleware.state_schema
         self.tools = self.__middleware.tools
@@ -46,7 +50,10 @@ class WithTheirMessages(AgentMiddleware):
         changed = {
             name: converters[name](getattr(hooks, name)) for name in _HOOKS if {name, f"a{name}"} & written.keys()
         }
-        return hooks._replace(**changed)
+        hooks = hooks._replace(**changed)
+        if self.__untracked:
+            return hooks._replace(before_agent=_starting_blank(self.__untracked, hooks.before_agent))
+        return hooks
 
 
 def _written_hooks(middleware: object, base: type) -> dict[str, Any]:
@@ -68,10 +75,40 @@ def _like_ours(theirs: Any) -> AgentMiddleware:
 
 
 def _own_state(schema: type, base_schema: type) -> type:
-    """Only the keys that it adds to LangChain's `AgentState`. One that is marked as private keeps its name."""
+    """Only the keys that it adds to LangChain's `AgentState`."""
     inherited = hints_of(base_schema)
     added = {key: hint for key, hint in hints_of(schema).items() if key not in inherited}
+    for key in _untracked_keys(schema):
+        kind, markers = split_hint(added[key])
+        added[key] = Annotated[kind, None, *(each for each in markers if not _is_untracked(each))]
     return record_type("State", {**hints_of(AgentMiddleware.state_schema), **added})
+
+
+def _untracked_keys(schema: type) -> dict[str, Callable[[], object]]:
+    """The counters and collections that LangGraph does not store, so that each run finds them blank."""
+    found = {}
+    for key, hint in hints_of(schema).items():
+        kind, markers = split_hint(hint)
+        kind = get_origin(kind) or kind
+        if any(map(_is_untracked, markers)) and kind in (int, float, dict, list, set):
+            found[key] = kind
+    return found
+
+
+def _is_untracked(marker: object) -> bool:
+    return getattr(marker, "__module__", None) == "langgraph.channels.untracked_value"
+
+
+def _starting_blank(blanks: dict[str, Callable[[], object]], hook: NodeHook | None) -> NodeHook:
+    @hook_config(can_jump_to=declared_jumps(hook) if hook else [])
+    async def start(driver: Driver, state: Any, runtime: Runtime) -> Any:
+        blank = {key: make() for key, make in blanks.items()}
+        update: Any = await hook(driver, {**state, **blank}, runtime) if hook else None
+        if isinstance(update, Command):
+            return replace(update, update={**blank, **(update.update or {})})
+        return {**blank, **(update or {})}
+
+    return start
 
 
 def _their_node_hook(hook: NodeHook) -> NodeHook:

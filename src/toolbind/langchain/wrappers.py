@@ -12,11 +12,9 @@ from langchain_core.runnables import RunnableConfig as TheirConfig
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import StructuredTool
 
-from toolbind.control import INTERRUPT
-from toolbind.errors import GraphDefinitionError
 from toolbind.langchain.adoption import LangChainRunnable
 from toolbind.langchain.callbacks import TOLD_ALREADY
-from toolbind.langchain.context import own_config
+from toolbind.langchain.context import own_config, refuse_pause_in_langgraph
 from toolbind.langchain.messages import inward, outward
 from toolbind.langchain.models import LangChainModel
 from toolbind.langchain.reporter import WRAPS_TOOLBIND
@@ -26,11 +24,6 @@ from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.runnable import Runnable, unbound
 from toolbind.tools.base import BaseTool
 from toolbind.tools.convert import to_schemas
-
-_PAUSED = (
-    "A toolbind graph has paused inside a LangGraph node, which cannot resume it. "
-    "Build the outer graph with toolbind too."
-)
 
 
 def to_langchain(value: object) -> Any:
@@ -142,9 +135,7 @@ def _own(config: TheirConfig | None) -> RunnableConfig:
 
 
 def _their_output(output: object, config: TheirConfig | None) -> object:
-    is_in_langgraph = "__pregel_task_id" in ensure_config(config).get("configurable", ())
-    if is_in_langgraph and isinstance(output, dict) and INTERRUPT in output:
-        raise GraphDefinitionError(_PAUSED)
+    refuse_pause_in_langgraph(output, config)
     return outward(output)
 
 

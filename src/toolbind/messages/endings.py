@@ -54,7 +54,7 @@ def ending_in(metadata: Mapping[str, object]) -> tuple[FinishReason, str]:
 
 
 def without_cut_off_call(message: BaseMessage) -> BaseMessage:
-    """For a message just made from LangChain's, which completes a streamed call by guesswork. It is changed in place."""
+    """Changes a message just made from one of LangChain, which completes a streamed call by guesswork."""
     if type(message) is not AIMessage or not message.tool_calls or message.invalid_tool_calls:
         return message
     if ending_in(message.response_metadata)[0] == "length":

@@ -7,6 +7,8 @@ from typing import Any
 from toolbind.control import GraphInterrupt, Interrupt
 from toolbind.runtime.scope import NoTask, require_scope
 
+QUESTION = "?"  # The label under which a question claims its path
+
 
 def interrupt(value: object, *, response_schema: Any = None) -> Any:
     """Pause the run with a question, and return the answer once it is resumed.
@@ -16,7 +18,7 @@ def interrupt(value: object, *, response_schema: Any = None) -> Any:
     scope = require_scope("interrupt()")
     if isinstance(scope.task, NoTask):
         raise RuntimeError("interrupt() needs a graph to pause.")
-    interrupt_id = scope.key_of(scope.claim("?"))
+    interrupt_id = scope.key_of(scope.claim(QUESTION))
     ledger = scope.task.ledger
     is_in_tool = bool(scope.path)
     if ledger is not None and ledger.is_answered(interrupt_id, may_use_spare=not is_in_tool):

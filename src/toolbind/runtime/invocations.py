@@ -18,7 +18,7 @@ from toolbind.messages.chunks import AIMessageChunk
 from toolbind.messages.types import BaseMessage
 from toolbind.runtime.adapter import adapter, is_langchain_loaded
 from toolbind.runtime.config import Config, RunnableConfig
-from toolbind.runtime.observe import Activity, Place, enclosing, is_watched, observers_around
+from toolbind.runtime.observe import Activity, Place, enclosing, is_watched, note_end, note_start, observers_around
 from toolbind.runtime.scope import ensure_config
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Invocation(Activity):
 
     async def begin(self) -> None:
         self._add_bridge()
-        for observer in self._take_observers():
+        for observer in note_start(self):
             pending = observer.started(self)
             if pending:
                 await pending
@@ -87,7 +87,7 @@ class Invocation(Activity):
                 await pending
 
     async def end(self, error: BaseException | None = None) -> None:
-        self._note_end(error)
+        note_end(self, error)
         for observer in reversed(self.observers):
             pending = observer.finished(self)
             if pending:

@@ -79,27 +79,30 @@ class Activity:
     error: BaseException | None = None
 
     observers = cast("tuple[Observer, ...]", ())
-
-    def _take_observers(self) -> tuple[Observer, ...]:
-        """Start the clock, and settle who is told."""
-        self.observers = tuple(dict.fromkeys([*observers_around(self), *self.observers]))
-        self.started_at = time.time()
-        self.__clock = time.perf_counter()
-        return self.observers
-
-    def _note_end(self, error: BaseException | None) -> None:
-        self.duration = time.perf_counter() - self.__clock
-        self.error = error
+    __clock__ = 0.0
 
     def start(self) -> Self:
-        for observer in self._take_observers():
+        for observer in note_start(self):
             observer.started(self)
         return self
 
     def finish(self, error: BaseException | None = None) -> None:
-        self._note_end(error)
+        note_end(self, error)
         for observer in reversed(self.observers):
             observer.finished(self)
+
+
+def note_start(activity: Activity) -> tuple[Observer, ...]:
+    """Start the clock, and settle who is told."""
+    activity.observers = tuple(dict.fromkeys([*observers_around(activity), *activity.observers]))
+    activity.started_at = time.time()
+    activity.__clock__ = time.perf_counter()
+    return activity.observers
+
+
+def note_end(activity: Activity, error: BaseException | None) -> None:
+    activity.duration = time.perf_counter() - activity.__clock__
+    activity.error = error
 
 
 def observers_around(activity: Activity) -> tuple[Observer, ...]:

@@ -37,10 +37,12 @@ def adopt(foreign: Any) -> StructuredTool:
     coroutine = getattr(foreign, "coroutine", None)
     if hasattr(func, "__toolbind__"):  # `to_langchain` has wrapped one of ours, with its approval and its guard
         own: StructuredTool = func.__toolbind__  # type: ignore[union-attr]
-        return own
+        shown = {"name": foreign.name, "description": foreign.description}
+        return own if shown == {"name": own.name, "description": own.description} else own.model_copy(update=shown)
     body = func or coroutine
     is_invoked = not (body and hasattr(schema, "model_fields")) or "callbacks" in parameters_of(body)
     is_of_langchain = is_langchains(foreign)
+    is_invoked = is_invoked or (is_of_langchain and _does_more_than_call(foreign))
     if is_invoked:
         schema = _schema_of(foreign)
         func, coroutine = adapter("tools").invokers_of(foreign) if is_of_langchain else _invokers_of(foreign)
@@ -58,6 +60,11 @@ def adopt(foreign: Any) -> StructuredTool:
     tool.__is_adopted__ = is_of_langchain
     tool.__reports_itself__ = is_of_langchain and is_invoked
     return tool
+
+
+def _does_more_than_call(foreign: Any) -> bool:
+    """A subclass or a handler may guard the function."""
+    return bool(getattr(foreign, "callbacks", None)) or not type(foreign).__module__.startswith("langchain_core.")
 
 
 def _schema_of(foreign: object) -> Schema:
