@@ -12,6 +12,9 @@ APP = "from langchain_openai import ChatOpenAI\nfrom langgraph.graph import Stat
 WHOLE = "from toolbind import ChatOpenAI\nfrom toolbind import StateGraph\n"
 ENGINE = "from langchain_openai import ChatOpenAI\nfrom toolbind.langchain import StateGraph\n"
 INIT = "from langchain.chat_models import init_chat_model\n"
+AGENT = "from langchain.agents import create_agent\n"
+SQLITE = "from langgraph.checkpoint.sqlite import SqliteSaver\n"
+STORE = "from langgraph.store.sqlite import SqliteStore\n"
 BEDROCK = "from langchain_aws import ChatBedrockConverse\n"
 
 
@@ -58,6 +61,11 @@ def app():
         "import openai\nclient = openai.OpenAI()\ntry: client.files.list()\nexcept openai.APIError: ...",
         "from pydantic import ValidationError\ntry: Settings()\nexcept ValidationError: ...",
         "# LANGSMITH_TRACING=true",
+        "from langchain_core.prompts import PromptTemplate as P\nP.from_template(t, template_format='f-string')",
+        "from langchain_core.messages import AIMessage\npool.map(f, rows)\nmessage.pretty_print()",
+        "from langgraph.store.memory import InMemoryStore as S\nS(index={'embed': f}, ttl=None)\ncache.put(k, ttl=5)",
+        "db.execute('SELECT * FROM checkpoints')",
+        SQLITE + "db.execute('SELECT city FROM store')\nprint('Loaded from checkpoints')",
     ],
 )
 def test_what_needs_none_of_langchains_objects_allows_the_whole_move(migrate, code):
@@ -78,6 +86,15 @@ def test_what_needs_none_of_langchains_objects_allows_the_whole_move(migrate, co
         ("from langgraph.utils.runnable import RunnableCallable", "RunnableCallable"),
         ("from langchain.agents.middleware import PIIMiddleware", "PIIMiddleware"),
         (INIT + "init_chat_model('bedrock:nova')", "no provider for 'bedrock:nova'"),
+        (AGENT + "create_agent('bedrock:nova')", "no provider for 'bedrock:nova'"),
+        (AGENT + "import openai\ntry: create_agent('bedrock:a').invoke(x)\nexcept openai.APIError: ...", "bedrock"),
+        (AGENT + "import os\nMODEL = os.getenv('MODEL')\ncreate_agent(MODEL)", "only at run time"),
+        (AGENT + "create_agent(f'{provider}:{name}')", "only at run time"),
+        ("from langchain_core.prompts import PromptTemplate as P\nP(t, template_format='jinja2')", "template_format"),
+        ("from langchain_core.prompts import PromptTemplate\nawait prompt.aformat(a=1)", "aformat"),
+        ("from langchain_core.prompts import PromptTemplate\np.messages[0].prompt.template", "have no prompt"),
+        ("from langchain_core.prompts import PromptTemplate\n(prompt | model).pick('a')", "have no pick"),
+        ("from langchain_core.tools import tool\nadd.input_schema", "input_schema"),
         (INIT + "def load(name): return init_chat_model(name)", "only at run time"),
         (INIT + "init_chat_model('gpt-4o', configurable_fields='any')", "only at run time"),
         (INIT + "init_chat_model('gpt-4o', tiktoken_model_name='a')", "tiktoken_model_name="),
@@ -178,6 +195,21 @@ def test_a_file_that_feeds_a_langgraph_package_stays_on_langgraph(migrate):
         ("from openai import RateLimitError as E\ntry: f()\nexcept (OSError, E): ...", "Add toolbind's RateLimitError"),
         ("import openai\nmodel.with_retry(retry_if_exception_type=(openai.APIError,))", "Add toolbind's ModelError"),
         ("import pydantic\ntry: t.invoke(a)\nexcept pydantic.ValidationError: ...", "ToolArgumentsError"),
+        ("from langchain.agents import AgentState\nstate.get('remaining_steps', 0)", "RemainingSteps"),
+        ("self.builder.add_node(f, cache_policy=p)", "add_node does not take cache_policy="),
+        ("g = StateGraph(S)\ng = g.compile()\ng.invoke(x, output_keys='a')", "output_keys="),
+        ("StateGraph(S).compile().channels", "has no channels"),
+        ("await self.graph.aget_graph()", "Use get_graph"),
+        ("saver.get_tuple(config).pending_writes", "no pending_writes"),
+        ("saver.get(config)['channel_versions']", "no channel_versions"),
+        ("from langgraph.checkpoint.memory import MemorySaver\nm = MemorySaver()\nm.storage.clear()", "no storage"),
+        (SQLITE + "with SqliteSaver.from_conn_string(p) as saver: saver.cursor()", "has no cursor()"),
+        (SQLITE + "db.execute('SELECT DISTINCT thread_id FROM checkpoints')", "table checkpoints"),
+        (SQLITE + "db.execute(f'delete from writes where thread_id = {t}')", "table writes"),
+        (STORE + "SqliteStore(db, index={'embed': 'openai:text-embedding-3-small'})", "init_embeddings"),
+        (STORE + "SqliteStore.from_conn_string(p, ttl={'default_ttl': 5})", "ttl="),
+        (STORE + "runtime.store.put(space, key, value, ttl=5)", "ttl="),
+        ("from langgraph.store.base import BaseStore\nclass Mine(BaseStore): ...", "batch method of Mine"),
         ("%pip install x\nChatOpenAI(tiktoken_model_name='a')", "app.py:4: "),
     ],
 )
@@ -199,11 +231,16 @@ def test_an_option_of_the_engine_is_listed_and_does_not_decide_the_move(migrate)
     assert result.status == 1
 
 
-def test_a_kept_callable_is_listed_where_it_would_miss_its_store(migrate):
+def test_a_callable_moves_to_the_adapter(migrate):
     code = "from langgraph.utils.runnable import RunnableCallable\nfrom langgraph.store.base import BaseStore\n"
-    result = migrate({"other.py": code})
-    has_moved = "langgraph.utils" not in Path("other.py").read_text()
-    assert result.status == (0 if has_moved else 1)
+    assert migrate({"other.py": code + "RunnableCallable(f, name='a')"}).status == 0
+    assert "langgraph" not in Path("other.py").read_text()
+
+
+def test_an_option_that_the_adapters_callable_lacks_is_listed(migrate):
+    pytest.importorskip("langchain_core")
+    code = "from langgraph.utils.runnable import RunnableCallable\nRunnableCallable(f, explode_args=True)"
+    assert "RunnableCallable does not take explode_args=" in migrate({"other.py": code}).notes
 
 
 def test_stored_threads_and_dependencies_are_noted(migrate):

@@ -25,22 +25,50 @@ _TRACING = "LangSmith tracing is turned on, and toolbind's own models do not rep
 # toolbind supports subclasses of these, as long as they use none of pydantic's machinery
 _OPEN_CLASSES = ("BaseChatModel", "BaseTool", "ToolException", "InjectedToolArg", "RunnableConfig")
 _PYDANTIC_DECORATOR = re.compile(r"pydantic\..*(validator|serializer|computed_field)")
-# Of LangChain's messages, models, tools and runnables. They count if toolbind lacks them
+# Of LangChain's messages, models, prompts, tools and runnables. They count if toolbind lacks them
 _MEMBERS = [
+    "abatch_as_completed",
+    "aformat",
+    "aformat_messages",
+    "aformat_prompt",
+    "agenerate",
+    "agenerate_prompt",
     "as_tool",
+    "atransform",
+    "batch_as_completed",
     "configurable_alternatives",
     "configurable_fields",
     "content_blocks",
+    "generate_prompt",
     "get_input_schema",
     "get_num_tokens",
     "get_num_tokens_from_messages",
+    "get_output_schema",
+    "get_prompts",
+    "get_token_ids",
+    "input_schema",
     "lc_attributes",
     "lc_id",
+    "openai_api_base",
+    "openai_api_key",
+    "optional_variables",
+    "output_schema",
+    "root_async_client",
+    "root_client",
     "to_json",
     "tool_call_schema",
+    "with_alisteners",
     "with_listeners",
     "with_types",
 ]
+# Other objects have these too, so each counts only if its owner is spelled like LangChain's
+_COMMON_MEMBERS = {
+    **dict.fromkeys(("pick", "assign", "map"), r"(?i)(chain|runnable)\w*$|^Runnable(Lambda|Parallel)\(| \| "),
+    **dict.fromkeys(("pretty_print", "pretty_repr"), r"(?i)(prompt|template)$"),
+    **dict.fromkeys(("model_fields", "model_json_schema", "model_validate_json"), r"Message$"),
+    "generate": r"(?i)(llm|model|chat)$",
+    "prompt": r"\.messages\[.*\]$",
+}
 
 
 class Reason(NamedTuple):
@@ -95,11 +123,11 @@ def _doubts(file: SourceFile, whole: Plan, engine: Plan) -> Iterator[Reason]:
         if tree is None:
             yield Reason("this code cannot be parsed, so its calls were not checked", file.path, 1, cell)
     for cell, call, model, _ in usage.model_names():
-        if model is None and not engine.usage(file).name_of(call.func):
+        if model is None:
             yield Reason("the model's provider is known only at run time", file.path, call.lineno, cell)
     yield from _subclasses(file, usage, engine.usage(file))
     for cell, node in file.code.nodes(ast.Attribute):
-        if node.attr in _MEMBERS and not _toolbind_has(node.attr):
+        if _is_missing_member(node):
             yield Reason(f"toolbind's objects have no {node.attr}", file.path, node.lineno, cell)
         elif _is_pydantic_use_of_message(node):
             yield Reason(f"toolbind's messages have no {node.attr}()", file.path, node.lineno, cell)
@@ -123,8 +151,11 @@ def _has_validators(file: SourceFile, definition: ast.ClassDef) -> bool:
     return any(_PYDANTIC_DECORATOR.fullmatch(name or "") for name in names)
 
 
-def _toolbind_has(member: str) -> bool:
-    return any(hasattr(each, member) for each in (toolbind.AIMessage, toolbind.BaseChatModel, toolbind.BaseTool))
+def _is_missing_member(node: ast.Attribute) -> bool:
+    if node.attr in _MEMBERS:
+        owners = (toolbind.AIMessage, toolbind.BaseChatModel, toolbind.BaseTool, toolbind.ChatPromptTemplate)
+        return not any(hasattr(each, node.attr) for each in owners)
+    return node.attr in _COMMON_MEMBERS and bool(re.search(_COMMON_MEMBERS[node.attr], ast.unparse(node.value)))
 
 
 def _is_pydantic_use_of_message(node: ast.Attribute) -> bool:

@@ -68,6 +68,8 @@ class Code:
                 values.update(dict.fromkeys(node.targets, node.value))
             elif isinstance(node, ast.AnnAssign):
                 values[node.target] = node.value
+            elif isinstance(node, ast.withitem) and node.optional_vars:  # Savers and stores enter as themselves
+                values[node.optional_vars] = node.context_expr
         by_name: dict[str, list[ast.expr | None]] = {}
         for _, node in self._all_nodes:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

@@ -47,7 +47,7 @@ _INERT = re.compile(
 )
 # Parts of the engine that toolbind runs as they are, given LangChain's messages and config
 _ADOPTED = re.compile(
-    r"langgraph\..*\.(RunnableCallable|RemoteGraph|NodeInterrupt|patch_configurable|patch_config|merge_configs"
+    r"langgraph\..*\.(RemoteGraph|NodeInterrupt|patch_configurable|patch_config|merge_configs"
     r"|_should_bind_tools|AgentStateWithStructuredResponse)"
     r"|langchain\.agents\.middleware\.(.*\.)?(\w+Middleware|ClearToolUsesEdit|PIIDetectionError)"
     r"|langchain\.agents\.(agent_toolkits\..*|load_tools|Tool|tool)"

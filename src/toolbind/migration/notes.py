@@ -8,9 +8,9 @@ from pathlib import Path
 
 from toolbind.migration.names import Move
 from toolbind.migration.plan import Plan
+from toolbind.migration.storage import DATABASE
 
 _DEPENDENCY_FILES = ("pyproject.toml", "requirements*.txt", "setup.py", "setup.cfg", "Pipfile", "environment.y*ml")
-_DATABASE = re.compile(r"(Async)?(Sqlite|Postgres)(Saver|Store)")
 _STORED = "toolbind has its own format for threads and stores. Bring LangGraph's with 'toolbind threads import'."
 _SERVED = "LangGraph's server runs only its own graphs. Serve these with 'toolbind serve'."
 
@@ -20,7 +20,7 @@ def notes_for(plan: Plan) -> Iterator[tuple[Path, str]]:
     if not any(plan.usage(file).names for file in project.files):
         return
     for file in project.files:
-        if any(map(_DATABASE.fullmatch, plan.usage(file).names)):
+        if any(map(DATABASE.fullmatch, plan.usage(file).names)):
             yield file.path, _STORED
     for path, text in project.settings(*_DEPENDENCY_FILES):
         if re.search("lang(chain|graph)", text) and "toolbind" not in text:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from toolbind.migration import handlers, options
+from toolbind.migration import handlers, options, storage
 from toolbind.migration.advice import advice_for
 from toolbind.migration.edits import Finding
 from toolbind.migration.files import SourceFile
@@ -21,10 +21,6 @@ _FOR_BUILDER = (
     "It builds a LangGraph graph, so this file is left as it is. That graph can be a node of toolbind's, but takes "
     "none of its agents, savers or stores. To move it, copy the package into the project and run this again."
 )
-
-
-_FOR_CALLABLE = "It passes a store, a writer or a runtime only for LangGraph's own types. Use the function as the node."
-_INJECTED_TYPES = {"BaseStore", "StreamWriter", "Runtime"}
 
 
 class Plan:
@@ -46,6 +42,7 @@ class Plan:
         findings = [
             *self._import_findings(file),
             *options.findings_in(usage),
+            *storage.findings_in(usage, self._moves_database),
             *handlers.findings_in(usage, self._moves_models, self._moves_tools),
         ]
         if self.move is Move.WHOLE:  # The adapter's `ToolNode` has them
@@ -53,7 +50,7 @@ class Plan:
         return sorted(dict.fromkeys(findings), key=lambda each: (each.cell or 0, each.line))
 
     def usage(self, file: SourceFile) -> Usage:
-        return Usage(file.code, self._counterpart)
+        return Usage(file.code, self._counterpart, self.move)
 
     def langchain_imports(self, file: SourceFile) -> list[Import]:
         """Those that messages, models, tools or graphs may cross into."""
@@ -83,8 +80,6 @@ class Plan:
                 continue
             if not works_beside(each.full_name, self.move):
                 yield _not_migrated(each, advice_for(each.full_name) if each.name else _FOR_MODULE)
-            elif each.name == "RunnableCallable" and self.usage(file).names & _INJECTED_TYPES:
-                yield _not_migrated(each, _FOR_CALLABLE)
         for each in file.code.mentions:
             if self._is_at_boundary(each) and (self.move is Move.WHOLE or is_engine(each.full_name)):
                 yield _not_migrated(each, _FOR_STRING.format(self.move.value))
@@ -92,6 +87,10 @@ class Plan:
     @cached_property
     def _moves_models(self) -> bool:
         return any(self.usage(file).builds_models for file in self.project.files)
+
+    @cached_property
+    def _moves_database(self) -> bool:
+        return any(storage.DATABASE.fullmatch(name) for file in self.project.files for name in self.usage(file).names)
 
     @cached_property
     def _moves_tools(self) -> bool:

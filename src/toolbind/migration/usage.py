@@ -8,11 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from toolbind.migration.code import Code
-from toolbind.migration.names import TOOLBIND_NAMES
+from toolbind.migration.names import TOOLBIND_NAMES, Move
+from toolbind.migration.signatures import model_class
 
 AGENTS = ("create_agent", "create_react_agent")
 MODELS = ("ChatOpenAI", "AzureChatOpenAI", "ChatAnthropic", "ChatOllama", "ChatGoogleGenerativeAI")
 _CHAINED = ("add_node", "add_edge", "add_conditional_edges", "add_sequence", "set_entry_point", "set_finish_point")
+_ENVIRONMENT = ("os.getenv", "os.environ", "os.environ.get")
 _DEEPEST_CHAIN = 50  # Also ends `a = b` and `b = a`
 
 
@@ -26,8 +28,9 @@ class ModelName(NamedTuple):
 
 
 class Usage:
-    def __init__(self, code: Code, counterpart: Callable[[str, str], str | None]) -> None:
+    def __init__(self, code: Code, counterpart: Callable[[str, str], str | None], move: Move) -> None:
         self.code = code
+        self._move = move
         self._counterpart = counterpart
 
     @cached_property
@@ -65,6 +68,8 @@ class Usage:
             return "CompiledStateGraph"
         if name:
             return name if name[0].isupper() else None
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "from_conn_string":
+            return self.name_of(node.func.value)
         if isinstance(node.func, ast.Attribute) and self.class_of(node.func.value, depth + 1) == "StateGraph":
             if node.func.attr == "compile":
                 return "CompiledStateGraph"
@@ -78,16 +83,27 @@ class Usage:
             if name != "init_chat_model" and name not in AGENTS:
                 continue
             keywords = {each.arg: each.value for each in call.keywords}
-            model = self._text(call.args[0] if call.args else keywords.get("model"))
+            given = call.args[0] if call.args else keywords.get("model")
+            model = self._text(given)
             provider = self._text(keywords.get("model_provider"))
-            if name in AGENTS and model is None:  # Most likely a model object
+            if name in AGENTS and not (given and self.is_text(given)):  # Most likely a model object
                 continue
+            if name in AGENTS and self._move is Move.ENGINE and model and not model_class(model, None):
+                continue  # The adapter has LangChain build it
             if "configurable_fields" in keywords or ("model_provider" in keywords and provider is None):
                 yield ModelName(cell, call, None, None)
             elif provider:
                 yield ModelName(cell, call, model or "any", provider)
             else:
                 yield ModelName(cell, call, model, None)
+
+    def is_text(self, node: ast.expr) -> bool:
+        """Whether it is plainly a string, though perhaps one that is known only at run time."""
+        value = self.code.value_of(node)
+        if isinstance(value, ast.Constant):
+            return isinstance(value.value, str)
+        source = value.func if isinstance(value, ast.Call) else value
+        return isinstance(value, ast.JoinedStr) or self.code.full_name(source) in _ENVIRONMENT
 
     def _text(self, node: ast.expr | None) -> str | None:
         """A string that is known now. Of `f"openai:{name}"` the provider is, which is enough."""
