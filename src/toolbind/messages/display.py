@@ -15,9 +15,14 @@ def pretty(
     content: object,
     calls: Sequence[AnyCall] | None = None,
     invalid_calls: Sequence[AnyCall] = (),
+    *,
+    bold: bool = False,
 ) -> str:
     """`calls` is `None` for a kind of message that cannot have any."""
-    text = f" {kind.title()} Message ".center(WIDTH, "=")
+    title = f" {kind.title()} Message "
+    text = title.center(WIDTH, "=")
+    if bold:
+        text = text.replace(title, f"\033[1m{title}\033[0m")
     if name is not None:
         text += f"\nName: {name}"
     text += f"\n\n{content}"

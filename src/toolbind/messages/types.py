@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NotRequired, Self, TypeAlias, TypedDict
 
 from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, to_invalid_call, to_tool_call
 from toolbind.messages.display import pretty
-from toolbind.util.values import AUTO_ID, clone, new_id, to_json
+from toolbind.messages.dumping import with_dump_options
+from toolbind.util.values import AUTO_ID, clone, new_id, to_plain
 
 if TYPE_CHECKING:
     from pydantic_core import CoreSchema
@@ -121,10 +123,15 @@ class BaseMessage:
         duplicate.__dict__ = {**fields, **(update or {})}
         return duplicate
 
-    def model_dump(self, *, exclude: Iterable[str] = (), exclude_none: bool = False, **_: object) -> dict[str, Any]:
+    def model_dump(
+        self, *, exclude: Iterable[str] = (), exclude_none: bool = False, **options: object
+    ) -> dict[str, Any]:
         fields = list(clone(self.__dict__).items())
         fields.insert(3, ("type", self.type))  # Where LangChain has it
-        return {key: value for key, value in fields if key not in exclude and not (exclude_none and value is None)}
+        kept = {key: value for key, value in fields if key not in exclude and not (exclude_none and value is None)}
+        if options:
+            return with_dump_options(kept, options)
+        return kept
 
     @classmethod
     def model_validate(cls, fields: Mapping[str, Any]) -> Self:
@@ -142,13 +149,14 @@ class BaseMessage:
         """A `ChatPromptTemplate` that starts with this message."""
         return import_module("toolbind.chains.prompts").ChatPromptTemplate([self]) + other
 
-    def model_dump_json(self, **options: Any) -> str:
-        return to_json(self.model_dump(**options))
+    def model_dump_json(self, *, indent: int | None = None, ensure_ascii: bool = False, **options: Any) -> str:
+        return json.dumps(self.model_dump(**options), indent=indent, ensure_ascii=ensure_ascii, default=to_plain)
 
     def pretty_repr(self, html: bool = False) -> str:
+        """As in LangChain, `html` makes the title bold with a terminal's codes."""
         if isinstance(self, AIMessage):
-            return pretty(self.type, self.name, self.content, self.tool_calls, self.invalid_tool_calls)
-        return pretty(self.type, self.name, self.content)
+            return pretty(self.type, self.name, self.content, self.tool_calls, self.invalid_tool_calls, bold=html)
+        return pretty(self.type, self.name, self.content, bold=html)
 
     def pretty_print(self) -> None:
         from toolbind.util.printable import printable
