@@ -13,6 +13,7 @@ from toolbind.engine.events import with_interrupts
 from toolbind.engine.state import Shape
 from toolbind.engine.stream import MODES, Event, Mode, Namespace
 from toolbind.errors import did_you_mean
+from toolbind.util.ignored import warn_ignored
 
 Value = TypeVar("Value", default=Any)
 StreamMode: TypeAlias = Mode | Sequence[Mode] | None
@@ -37,6 +38,7 @@ class StreamPart(TypedDict):
 
 def as_result(shape: Shape, output: Any, interrupts: list[Interrupt], version: str) -> object:
     if version != "v2":
+        _check_version(version)
         return with_interrupts(output, interrupts)
     if not shape.is_dict:
         output = shape.schema(**output)
@@ -49,6 +51,7 @@ class StreamFormat:
     def __init__(self, stream_mode: StreamMode, subgraphs: bool, version: str) -> None:
         self.subgraphs = subgraphs
         self.version = version
+        _check_version(version)
         self.is_single = isinstance(stream_mode, str | None)
         self.modes: list[Mode] = [stream_mode or "updates"] if isinstance(stream_mode, str | None) else [*stream_mode]
         for mode in self.modes:
@@ -62,6 +65,11 @@ class StreamFormat:
         if self.subgraphs:
             return (ns, data) if self.is_single else event
         return data if self.is_single else (mode, data)
+
+
+def _check_version(version: str) -> None:
+    if version not in ("v1", "v2", None):
+        warn_ignored(f"version={version!r}", "there are only 'v1' and 'v2', and the output has the form of 'v1'")
 
 
 def _as_part(ns: Namespace, mode: Mode, data: object) -> StreamPart:

@@ -9,10 +9,14 @@ from typing import Any
 
 from toolbind.errors import require
 from toolbind.graph.drawing.elements import Edge, Node, pause_of
-from toolbind.graph.drawing.mermaid import to_mermaid
+from toolbind.graph.drawing.mermaid import to_mermaid, with_curve
+from toolbind.util.ignored import warn_ignored
 from toolbind.util.printable import printable
 
 __all__ = ["Drawing", "Edge", "Node"]
+
+_LANGGRAPH_DEFAULTS = {"curve_style": "linear", "wrap_label_n_words": 9, "padding": 10}
+_WAYS_TO_A_RENDERER = ("draw_method", "max_retries", "retry_delay", "proxies")  # None has to be reached
 
 
 @dataclass
@@ -27,10 +31,21 @@ class Drawing:
         }
 
     def draw_mermaid(
-        self, *, with_styles: bool = True, frontmatter_config: Mapping[str, object] | None = None, **unused: object
+        self,
+        *,
+        with_styles: bool = True,
+        frontmatter_config: Mapping[str, object] | None = None,
+        curve_style: object = None,
+        node_colors: object = None,
+        **unused: object,
     ) -> str:
-        """Mermaid source. LangGraph's other styling options are accepted and have no effect."""
-        return to_mermaid(self.nodes, self.edges, with_styles, frontmatter_config)
+        """Mermaid source. `node_colors` has the styles `default`, `first` and `last` as attributes."""
+        if node_colors is not None and not hasattr(node_colors, "default"):
+            unused["node_colors"] = node_colors
+        _warn_of_options(unused, "the source is written as without it")
+        if curve_style is not None and with_styles:
+            frontmatter_config = with_curve(frontmatter_config, curve_style)
+        return to_mermaid(self.nodes, self.edges, with_styles, frontmatter_config, node_colors)
 
     def draw_svg(self) -> str:
         """A picture for light and dark pages. Each node is a `<g class="node" data-node="its id">`."""
@@ -48,6 +63,7 @@ class Drawing:
         **unused: object,
     ) -> bytes:
         """`draw_svg` as a PNG. It needs the `draw` extra."""
+        _warn_of_options(unused, "the picture is drawn on this machine, in toolbind's own style")
         resvg = require("resvg_py", "draw")
         png = bytes(resvg.svg_to_bytes(svg_string=self.draw_svg(), background=background_color, zoom=2))
         if output_file_path is not None:
@@ -55,8 +71,8 @@ class Drawing:
                 file.write(png)
         return png
 
-    def draw_png(self, output_file_path: str | os.PathLike[str] | None = None, **unused: object) -> bytes:
-        return self.draw_mermaid_png(output_file_path=output_file_path)
+    def draw_png(self, output_file_path: str | os.PathLike[str] | None = None, **options: Any) -> bytes:
+        return self.draw_mermaid_png(output_file_path=output_file_path, **options)
 
     def draw_ascii(self) -> str:
         """Each node, and under it the edges that leave it. A conditional edge is dotted."""
@@ -68,6 +84,13 @@ class Drawing:
 
     def print_ascii(self) -> None:
         print(self.draw_ascii())
+
+
+def _warn_of_options(options: Mapping[str, object], instead: str) -> None:
+    for name, value in options.items():
+        is_default = value is None or getattr(value, "value", value) == _LANGGRAPH_DEFAULTS.get(name)
+        if not is_default and name not in _WAYS_TO_A_RENDERER:
+            warn_ignored(f"{name}=", instead)
 
 
 def _node_as_json(node: Node) -> dict[str, object]:

@@ -18,21 +18,21 @@ _UNSAFE_IN_ID = re.compile(rf"^(?=(?:{_KEYWORDS})\b).|[^\w-]|(?<!\w)-|-(?!\w)", 
 # Punctuation, and an underscore at a word's edge, which is Markdown
 _UNSAFE_IN_TEXT = re.compile(r"[^\w ]|(?<![^\W_])_|_(?![^\W_])")
 _DEFAULT_FRONTMATTER = {"config": {"flowchart": {"curve": "linear"}}}
-_CLASS_DEFINITIONS = (
-    "classDef default fill:#eef2ff,stroke:#6366f1,color:#1e1b4b",
-    "classDef first fill:#e2e8f0",
-    "classDef last fill:#c7d2fe",
-)
+_STYLES = {"default": "fill:#eef2ff,stroke:#6366f1,color:#1e1b4b", "first": "fill:#e2e8f0", "last": "fill:#c7d2fe"}
 _CLASSES = {START: "first", END: "last"}
 
 
 def to_mermaid(
-    nodes: Mapping[str, Node], edges: list[Edge], with_styles: bool, frontmatter: Mapping[str, object] | None
+    nodes: Mapping[str, Node],
+    edges: list[Edge],
+    with_styles: bool,
+    frontmatter: Mapping[str, object] | None,
+    node_colors: object = None,
 ) -> str:
     statements = list(_node_statements(nodes, "", with_styles))
     statements += [_edge_statement(edge) for edge in edges]
     if with_styles:
-        statements += _CLASS_DEFINITIONS
+        statements += [f"classDef {name} {getattr(node_colors, name, style)}" for name, style in _STYLES.items()]
         frontmatter = frontmatter or _DEFAULT_FRONTMATTER
     lines = []
     if frontmatter:
@@ -41,6 +41,19 @@ def to_mermaid(
     lines.append("graph TD;")
     lines += [f"\t{statement}" for statement in statements]
     return "\n".join(lines) + "\n"
+
+
+def with_curve(frontmatter: Mapping[str, object] | None, curve: object) -> Mapping[str, object]:
+    """`curve` is a name, or a member of LangChain's `CurveStyle`."""
+    settings = _copy_of(frontmatter)
+    config = settings["config"] = _copy_of(settings.get("config"))
+    flowchart = config["flowchart"] = _copy_of(config.get("flowchart"))
+    flowchart["curve"] = getattr(curve, "value", curve)
+    return settings
+
+
+def _copy_of(section: object) -> dict[str, object]:
+    return dict(section) if isinstance(section, Mapping) else {}
 
 
 def _node_statements(nodes: Mapping[str, Node], prefix: str, with_styles: bool) -> Iterator[str]:
