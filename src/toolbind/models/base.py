@@ -19,6 +19,7 @@ from toolbind.runtime.config import Config
 from toolbind.runtime.runnable import Runnable, RunnableBinding
 from toolbind.tools.convert import to_schemas
 from toolbind.util.fields import Fields
+from toolbind.util.ignored import warn_ignored
 
 if TYPE_CHECKING:
     from toolbind.models.structured_model import RawAndParsed
@@ -77,6 +78,8 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
             raise ValueError("max_empty_retries must be 0 or more, or None to take an empty reply for an answer.")
         if not isinstance(self.max_continuations, int) or self.max_continuations < 0:
             raise ValueError(f"max_continuations must be a whole number, 0 or more, not {self.max_continuations!r}.")
+        if self.react_template is not None and self.tool_mode != "react":
+            warn_ignored("react_template=", f"only tool_mode='react' uses it, and the mode is {self.tool_mode!r}")
 
     def __backend__(self) -> Backend:
         """What makes this model's requests. Each built-in model overrides it."""

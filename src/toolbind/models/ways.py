@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from typing import Generic, Literal, TypeAlias, TypeVar
 
 from toolbind.errors import ModelError
@@ -15,6 +16,9 @@ Bound = TypeVar("Bound")
 
 BY_CALL: tuple[Way, ...] = ("forced_call", "free_call")
 ALL_WAYS: tuple[Way, ...] = ("native", *BY_CALL)
+
+# Whether the request's `tool_choice` is ours. The program did not give that one, so it gets no warning about it
+is_forcing_a_call: ContextVar[bool] = ContextVar("is_forcing_a_call", default=False)
 
 _REFUSALS = re.compile(
     "response.?format|json.?schema|output.(config|format)|text.format|response.mime.type|too complex|compiled grammar"
@@ -39,7 +43,10 @@ class Ways(Generic[Bound]):
         place, bound = self._current
         while True:
             try:
-                reply = await send(bound)
+                if self._ways[place] == "forced_call":
+                    reply = await _send_forced(send, bound)
+                else:
+                    reply = await send(bound)
             except ModelError as error:
                 place += 1
                 if place == len(self._ways) or not _refuses_way(error):
@@ -48,6 +55,14 @@ class Ways(Generic[Bound]):
             else:
                 self._current = (place, bound)
                 return bound, reply
+
+
+async def _send_forced(send: Callable[[Bound], Awaitable[AIMessage]], bound: Bound) -> AIMessage:
+    token = is_forcing_a_call.set(True)
+    try:
+        return await send(bound)
+    finally:
+        is_forcing_a_call.reset(token)
 
 
 def _refuses_way(error: ModelError) -> bool:

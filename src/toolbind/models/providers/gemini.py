@@ -14,6 +14,7 @@ from toolbind.models.protocols import gemini
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.http import HttpBackend, HttpModel
 from toolbind.models.providers.keys import KeySource
+from toolbind.util.ignored import warn_ignored
 
 
 class ChatGoogleGenerativeAI(HttpModel):
@@ -39,6 +40,11 @@ class ChatGoogleGenerativeAI(HttpModel):
         additional_headers: InitVar[Mapping[str, str] | None] = None
         reasoning_effort: InitVar[str | None] = None
         retries: InitVar[int | None] = None
+
+    def __warn_of_idle_fields__(self) -> None:
+        super().__warn_of_idle_fields__()
+        if self.convert_system_message_to_human:
+            warn_ignored("convert_system_message_to_human=True", "system messages are sent as the system instruction")
 
     def __backend__(self) -> GeminiBackend:
         return GeminiBackend(self)

@@ -30,6 +30,7 @@ from toolbind.tools.schema import Schema
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.target import TimeoutLike
+from toolbind.util.ignored import warn_ignored
 
 _STALE_REPLAY = re.compile("signature|encrypted.content|thinking.{0,20}block|of type 'reasoning'", re.IGNORECASE)
 
@@ -91,10 +92,16 @@ class HttpModel(BuiltInModel):
             raise ValueError(f"{type(self).__name__} needs the name of a model, not {self.model!r}.")
         if not {"tools", "tool_choice"}.isdisjoint(self.model_kwargs or ()):
             raise ValueError("Give tools and tool_choice to bind_tools, not to model_kwargs.")
+        self.__warn_of_idle_fields__()
         self.__endpoint__: _BuiltEndpoint | None = None
         self.__environment_url__ = from_environment(*PROVIDERS[self.__provider__].url_variables)
         owner = self.__backend__().key_owner
         self.__environment_keys__ = {owner: _key_in_environment(owner)}
+
+    def __warn_of_idle_fields__(self) -> None:
+        """Some fields are accepted only for LangChain's sake."""
+        if self.verbose:
+            warn_ignored("verbose=True", "nothing is printed. To watch a model's calls, pass callbacks=")
 
     @abstractmethod
     def __backend__(self) -> HttpBackend[HttpModel]: ...

@@ -17,8 +17,10 @@ from toolbind.models.protocols import ollama
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.decoding import WireProtocol
 from toolbind.models.providers.http import HttpBackend, HttpModel
+from toolbind.models.ways import is_forcing_a_call
 from toolbind.transport.base import Response
 from toolbind.transport.errors import TransportError
+from toolbind.util.ignored import warn_ignored
 
 SMALLEST_CONTEXT = 4096
 LARGEST_CONTEXT = 1 << 20
@@ -26,6 +28,7 @@ LARGEST_CONTEXT = 1 << 20
 _BYTES_PER_TOKEN = 3
 _SMALLEST_ROOM_FOR_REPLY = 1024
 _ROOM_FOR_THINKING = 8192
+_FREE_TO_ANSWER = "Ollama leaves the model free to answer without one. To force it, use tool_mode='prompted'"
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{1000,}")
 
 
@@ -77,6 +80,11 @@ class ChatOllama(HttpModel):
             unknown = next(iter(given))
             raise TypeError(f"client_kwargs takes 'timeout' and 'headers'. For {unknown!r}, pass http_client=.")
 
+    def __warn_of_idle_fields__(self) -> None:
+        super().__warn_of_idle_fields__()
+        if self.validate_model_on_init:
+            warn_ignored("validate_model_on_init=True", "a missing model or server is reported by the first request")
+
     def __backend__(self) -> OllamaBackend:
         return OllamaBackend(self)
 
@@ -126,6 +134,8 @@ class OllamaBackend(HttpBackend[ChatOllama]):
     def encode(self, request: Request, protocol: WireProtocol) -> bytes:
         """Old servers ignore the plea not to truncate, so a long prompt asks for room before it is refused."""
         body = protocol.encode(request)
+        if request.options.get("tool_choice") not in (None, "auto", "none") and not is_forcing_a_call.get():
+            warn_ignored("Forcing a call with tool_choice=", _FREE_TO_ANSWER)
         if _sets_context(request):
             return body
         prompt_tokens = len(_BASE64.sub(b"", body)) // _BYTES_PER_TOKEN

@@ -24,6 +24,7 @@ from toolbind.transport.base import Response
 from toolbind.transport.errors import TransportError
 from toolbind.transport.framing import Json
 from toolbind.transport.retries import is_worth_retrying
+from toolbind.util.ignored import warn_ignored
 
 # The words by which a refusal of tools gives away the server's software
 _SOFTWARE_BY_REFUSAL = {"does not support tools": "ollama", "--jinja": "llamacpp", "--enable-auto-tool-choice": "vllm"}
@@ -73,6 +74,14 @@ class ChatOpenAI(HttpModel):
         openai_api_base: InitVar[str | None] = None
         openai_organization: InitVar[str | None] = None
         openai_proxy: InitVar[str | None] = None
+
+    def __warn_of_idle_fields__(self) -> None:
+        super().__warn_of_idle_fields__()
+        if self.output_version not in (None, "v0"):
+            warn_ignored(
+                f"output_version={self.output_version!r}",
+                "a reply's content is a string. For blocks, read its content_blocks",
+            )
 
     def __backend__(self) -> OpenAIBackend[ChatOpenAI]:
         return OpenAIBackend(self)

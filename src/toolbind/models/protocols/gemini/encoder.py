@@ -24,6 +24,7 @@ from toolbind.models.protocols.schemas import for_gemini
 from toolbind.models.protocols.wire import take
 from toolbind.models.tool_choice import cannot_force
 from toolbind.transport.framing import dump_items
+from toolbind.util.ignored import warn_ignored
 from toolbind.util.values import JsonObject
 
 _NO_SIGNATURE = "skip_thought_signature_validator"  # What Gemini 3 takes for a call that it did not make
@@ -62,7 +63,9 @@ def encode(request: Request) -> bytes:
 def _settings(request: Request) -> JsonObject:
     options = request.settings()
     choice = options.pop("tool_choice", None)
-    take(options, "parallel_tool_calls", "response_strict")  # The protocol has no such settings
+    left_out = take(options, "parallel_tool_calls", "response_strict")  # The protocol has no such settings
+    if left_out.get("parallel_tool_calls") is False:
+        warn_ignored("parallel_tool_calls=False", "Gemini has no such setting, so a reply may have several calls")
     options = {_RENAMED.get(key) or _camel_case(key): value for key, value in options.items()}
 
     settings = take(options, *_TOP_LEVEL)

@@ -13,6 +13,7 @@ from toolbind.models.protocols.schemas import for_ollama
 from toolbind.models.protocols.wire import json_array, take
 from toolbind.models.tool_choice import cannot_force
 from toolbind.transport.framing import dump
+from toolbind.util.ignored import warn_ignored
 from toolbind.util.values import JsonObject
 
 _RENAMED = {"max_tokens": "num_predict", "response_schema": "format", "reasoning": "think"}
@@ -28,7 +29,9 @@ def encode(request: Request) -> bytes:
 
 def _settings(request: Request) -> JsonObject:
     options = {_RENAMED.get(key, key): value for key, value in request.settings().items()}
-    take(options, "tool_choice", "parallel_tool_calls", "response_strict")  # The protocol has no such settings
+    left_out = take(options, "tool_choice", "parallel_tool_calls", "response_strict")  # It has no such settings
+    if left_out.get("parallel_tool_calls") is False:
+        warn_ignored("parallel_tool_calls=False", "Ollama has no such setting, so a reply may have several calls")
     # By default Ollama makes room by dropping the oldest messages, and says nothing
     settings = {"model": request.model, "stream": request.stream, "truncate": False, "shift": False}
     settings.update(take(options, *_TOP_LEVEL))
@@ -61,6 +64,8 @@ def _tools(request: Request) -> list[JsonObject]:
 
 
 def _tool(function: JsonObject, request: Request) -> JsonObject:
+    if function.get("strict"):
+        warn_ignored("strict=True", "Ollama does not hold a call's arguments to the tool's schema")
     parameters = for_ollama(as_parameters(function["parameters"]))
     description = function.get("description") or ""
     if parameters.get("description") != function["parameters"].get("description"):  # Ollama drops that of the root
