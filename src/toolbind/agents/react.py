@@ -29,6 +29,7 @@ from toolbind.runtime.context import Context, Store
 from toolbind.runtime.runnable import Runnable, to_runnable
 from toolbind.runtime.scope import get_runtime
 from toolbind.tools.convert import ToolOrSchema
+from toolbind.util.ignored import warn_of_keywords
 
 OUT_OF_STEPS = "Stopped: the recursion_limit leaves no steps for more tool calls."
 
@@ -189,6 +190,12 @@ class _AgentNode(Runnable[object, object]):
         return {"messages": [reply]}
 
 
+def _warn_of_strategy_options(strategy: object) -> None:
+    defaults = {"strict": None, "tool_message_content": None, "handle_errors": True}
+    given = [name for name, default in defaults.items() if getattr(strategy, name, default) is not default]
+    warn_of_keywords(given, "create_react_agent takes only the schema of a strategy. Use create_agent")
+
+
 class _AnswerNode(Runnable[object, object]):
     """`response_format` is a schema or a strategy, alone or after a prompt in a pair."""
 
@@ -201,6 +208,7 @@ class _AnswerNode(Runnable[object, object]):
             if prompt:
                 self.system.append(SystemMessage(prompt))
         if not isinstance(self.schema, type):
+            _warn_of_strategy_options(self.schema)
             self.schema = getattr(self.schema, "schema", self.schema)
 
     async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> object:

@@ -21,7 +21,7 @@ from toolbind.messages.calls import AnyCall
 from toolbind.messages.pairing import last_round
 from toolbind.messages.tool_results import refusal
 from toolbind.runtime.approvals import group_reviews
-from toolbind.runtime.config import Config
+from toolbind.runtime.config import Config, merge_configs
 from toolbind.runtime.runnable import Runnable
 from toolbind.runtime.scope import Scope, ensure_config, scope_for
 from toolbind.tools.call import run_call
@@ -31,6 +31,7 @@ from toolbind.tools.results import Outcome, items_of
 from toolbind.tools.scope import CallScope, Pipeline
 from toolbind.tools.toolset import Review, ToolRunner, ToolSet
 from toolbind.util.functions import parameters_of
+from toolbind.util.ignored import warn_of_keywords
 from toolbind.util.values import as_list
 
 MAX_CALLS = 128
@@ -74,7 +75,11 @@ class ToolNode(Runnable[Any, Any], ToolRunner):
     def __toolset__(self) -> ToolSet:
         return ToolSet(self.tools, self.tools_by_name, self.reviews)
 
-    async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> Any:
+    async def __invoke__(self, driver: Driver, input: object, config: Config, **kwargs: object) -> Any:
+        if kwargs:
+            warn_of_keywords(kwargs, "a ToolNode reads only its input, its config and the graph around it")
+        if self.tags:
+            config = merge_configs(config, {"tags": self.tags})
         calls = _calls_in(input, self.messages_key)
         hooks = ToolHooks(self.wrappers) if self.wrappers else None
         pipeline = Pipeline(self.__toolset__(), hooks, partial(_explain, self.handle_tool_errors))

@@ -10,6 +10,7 @@ from toolbind.runtime.config import Config
 from toolbind.runtime.invocations import observable, step_of
 from toolbind.runtime.observe import is_watched
 from toolbind.runtime.runnable import Runnable
+from toolbind.util.ignored import warn_of_keywords
 
 
 class StrOutputParser(Runnable[str | BaseMessage, str]):
@@ -20,6 +21,8 @@ class StrOutputParser(Runnable[str | BaseMessage, str]):
 
     @observable("parser")
     async def __invoke__(self, driver: Driver, input: str | BaseMessage, config: Config, **kwargs: object) -> str:
+        if kwargs:
+            warn_of_keywords(kwargs, "a parser reads only its input")
         return self.parse(_text_of(input))
 
     def __transform__(self, driver: Driver, chunks: AsyncIterator[object], config: Config) -> AsyncGenerator[str, None]:

@@ -15,6 +15,7 @@ from toolbind.messages.types import BaseMessage
 from toolbind.runtime.config import Config
 from toolbind.runtime.invocations import observable
 from toolbind.runtime.runnable import Runnable
+from toolbind.util.ignored import warn_ignored, warn_of_keywords
 
 
 @dataclass
@@ -91,6 +92,8 @@ class BasePromptTemplate(Runnable[Any, Value]):
 
     @observable("prompt")
     async def __invoke__(self, driver: Driver, input: object, config: Config, **kwargs: object) -> Value:
+        if kwargs:
+            warn_of_keywords(kwargs, "a template reads only its input. Bind a model's options to the model")
         if isinstance(input, Mapping):
             return self.format_prompt(**input)
         names = self.input_variables
@@ -111,7 +114,9 @@ class PromptTemplate(BasePromptTemplate[StringPromptValue]):
         partial_variables: Mapping[str, object] | None = None,
     ) -> None:
         super().__init__(template_format, partial_variables)
-        variables_in(template)  # A malformed template fails here, and not at its first use
+        names = variables_in(template)  # A malformed template fails here, and not at its first use
+        if input_variables:
+            _warn_of_absent(input_variables, names)
         self.template = template
 
     @classmethod
@@ -186,6 +191,9 @@ class ChatPromptTemplate(BasePromptTemplate[ChatPromptValue]):
         if isinstance(messages, str):
             messages = [messages]
         self.messages = [_to_entry(entry) for entry in messages]
+        if input_variables:
+            placeholders = [each.variable_name for each in self.messages if isinstance(each, MessagesPlaceholder)]
+            _warn_of_absent(input_variables, [*self.__variables__(), *placeholders])
 
     @classmethod
     def from_messages(cls, messages: Iterable[object], template_format: str = "f-string") -> Self:
@@ -231,6 +239,12 @@ class ChatPromptTemplate(BasePromptTemplate[ChatPromptValue]):
 
     def __repr__(self) -> str:
         return f"ChatPromptTemplate({self.messages!r})"
+
+
+def _warn_of_absent(declared: Iterable[str], found: list[str]) -> None:
+    absent = [name for name in declared if name not in found]
+    if absent:
+        warn_ignored(f"input_variables={absent}", f"the variables are read from the template, which has {found}")
 
 
 def _to_entry(entry: object) -> BaseMessage | MessagesFormatter:

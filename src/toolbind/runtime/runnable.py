@@ -21,6 +21,7 @@ from toolbind.runtime.invocations import Invocation, as_step, gathered, observab
 from toolbind.runtime.observe import is_watched
 from toolbind.runtime.scope import current_scope, ensure_config, scope_for
 from toolbind.util.functions import parameters_of
+from toolbind.util.ignored import warn_of_keywords
 
 if TYPE_CHECKING:
     from pydantic_core import CoreSchema
@@ -32,6 +33,8 @@ Output = TypeVar("Output", default=Any)
 Other = TypeVar("Other")
 Configs: TypeAlias = RunnableConfig | Sequence[RunnableConfig] | None
 Stream: TypeAlias = AsyncGenerator[Any, None]
+
+_OF_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")  # To ask for a schema is to replace these
 
 
 class Invocable(Protocol):
@@ -208,13 +211,21 @@ async def _batch(
                 return error
             raise
 
-    limit = None
-    if configs and configs[0]:
-        limit = configs[0].get("max_concurrency")
+    limit = _concurrency_limit(configs[0] if configs else None, runnable)
     outputs = await driver.map(invoke_one, range(len(inputs)), limit)
     if signals:
         raise signals[0]
     return outputs
+
+
+def _concurrency_limit(config: Config, runnable: Runnable) -> int | None:
+    """The call's own `max_concurrency`, or else that from `with_config`, or else that of the surrounding run."""
+    scope = current_scope.get()
+    inherited = scope and (scope.config or scope.task.config)
+    for source in (config, getattr(runnable, "config", None), inherited):
+        if isinstance(source, dict) and source.get("max_concurrency"):
+            return cast(int, source["max_concurrency"])
+    return None
 
 
 class RunnableLambda(Runnable[Input, Output]):
@@ -253,6 +264,8 @@ class RunnablePassthrough(Runnable[Input, Input]):
 
     @observable("chain")
     async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> Input:
+        if kwargs:
+            warn_of_keywords(kwargs, "RunnablePassthrough only gives its input back")
         return input
 
     @staticmethod
@@ -316,7 +329,10 @@ class RunnableParallel(Runnable[Input, dict[str, Any]]):
 
     @observable("chain")
     async def __invoke__(self, driver: Driver, input: Input, config: Config, **kwargs: object) -> dict[str, Any]:
-        results = await driver.map(lambda step: driver.invoke(step, input, config), list(self.steps.values()))
+        if kwargs:
+            warn_of_keywords(kwargs, "parallel steps get only the input and the config. Bind it to the step it is for")
+        limit = _concurrency_limit(config, self)
+        results = await driver.map(lambda step: driver.invoke(step, input, config), list(self.steps.values()), limit)
         return dict(zip(self.steps, results, strict=True))
 
 
@@ -357,6 +373,15 @@ class RunnableBinding(Runnable[Input, Output]):
         if isinstance(inner, RunnableBinding):
             return RunnableBinding(inner.bound, {**self.kwargs, **inner.kwargs}, self.config)
         return RunnableBinding(inner, self.kwargs, self.config)
+
+    def with_structured_output(self, *args: object, **options: object) -> Runnable[Input, Any]:
+        """The config stays. As in LangChain, the bound keywords do not, since they may rule out the schema."""
+        structured: Runnable[Input, Any] = self.bound.with_structured_output(*args, **options)  # type: ignore[attr-defined]
+        dropped = [name for name in self.kwargs if name not in _OF_TOOLS and name not in options]
+        warn_of_keywords(dropped, "with_structured_output drops what was bound before it. Call bind after it")
+        if self.config:
+            return structured.with_config(self.config)
+        return structured
 
     def __getattr__(self, name: str) -> Any:
         if name == "bound" or name.startswith("__"):

@@ -9,6 +9,7 @@ from toolbind.messages.calls import ToolCall
 from toolbind.runtime.config import Config
 from toolbind.tools.call import invoke_with_arguments, invoke_with_call
 from toolbind.tools.definition import ToolDefinition
+from toolbind.util.ignored import warn_of_keywords
 
 
 class BaseTool(ToolDefinition):
@@ -18,7 +19,9 @@ class BaseTool(ToolDefinition):
     and raises their errors.
     """
 
-    async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> Any:
+    async def __invoke__(self, driver: Driver, input: object, config: Config, **kwargs: object) -> Any:
+        if kwargs:
+            warn_of_keywords(kwargs, "a tool takes its arguments from the input, and its settings from the config")
         if _is_call(input, self.name):
             return await invoke_with_call(driver, self, input, config)
         return await invoke_with_arguments(driver, self, _as_arguments(self, input), config)

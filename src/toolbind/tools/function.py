@@ -15,6 +15,7 @@ from toolbind.tools.definition import given_schema, signature_of
 from toolbind.tools.docstrings import split_docstring
 from toolbind.tools.signature import LOCAL_NAMES, Signature, read_signature
 from toolbind.util.functions import is_async_callable, parameters_of
+from toolbind.util.ignored import warn_ignored
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -62,6 +63,8 @@ class StructuredTool(BaseTool):
         if coroutine is None and is_async_callable(func):
             coroutine = func
             func = None
+        if fields.get("infer_schema") is False and fields.get("args_schema") is None:
+            warn_ignored("infer_schema=False", "without args_schema, the schema is read from the function's signature")
         for option in _ALWAYS_ON:
             fields.pop(option, None)
         name = name or _name_of(function)

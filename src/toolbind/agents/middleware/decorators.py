@@ -9,6 +9,7 @@ from toolbind.agents.middleware.base import AgentMiddleware, AgentState, ModelRe
 from toolbind.agents.wrapping import Hook
 from toolbind.tools.convert import ToolLike
 from toolbind.util.functions import is_async_callable
+from toolbind.util.ignored import warn_ignored
 
 Function = TypeVar("Function", bound=Hook)
 
@@ -52,6 +53,9 @@ def _decorator(hook_name: str, adapt: Callable[[Hook], Hook] | None = None) -> D
         can_jump_to: Sequence[str] | None = None,
         name: str | None = None,
     ) -> object:
+        if can_jump_to and hook_name.startswith("wrap_"):
+            warn_ignored("can_jump_to=", "only a hook that runs before or after the model or the agent can jump")
+
         def build(function: Hook) -> object:
             hook = adapt(function) if adapt else function
             if can_jump_to:

@@ -20,6 +20,7 @@ from toolbind.integrations.temporal.workflow import TASK_QUEUE
 from toolbind.journal.journal import check_thread_id
 from toolbind.runtime.config import Config, merge_configs
 from toolbind.runtime.runnable import Runnable, Stream
+from toolbind.util.ignored import warn_ignored
 
 # These need no worker, so the client lends them from its own graph
 _GRAPH_MEMBERS = {
@@ -122,7 +123,9 @@ def _build_request(
         if name not in known:
             raise TypeError(f"A run on a worker takes no {name!r}.{did_you_mean(name, known)}")
     config = merge_configs(graph.config, config)
-    config.pop("callbacks", None)  # They are live objects of this process
+    callbacks = config.pop("callbacks", None)  # They are live objects of this process
+    if getattr(callbacks, "handlers", callbacks):  # LangChain hands on a manager even when it has no handlers
+        warn_ignored("config['callbacks']", "the run is on a worker. Give the handlers to the worker's graph")
     return Request(
         input=graph.program.as_update(input),
         config=config,
