@@ -78,3 +78,14 @@ def test_a_context_whose_fields_all_have_defaults_need_not_be_given(schema, cont
 
 def test_a_builder_lists_its_schemas():
     assert list(StateGraph(State).schemas[State]) == ["log"]
+
+
+def test_a_resume_goes_back_to_a_paused_handler_and_not_to_the_node():
+    def ask(state, error):
+        return {"log": [interrupt("Cancel?"), repr(error.error)]}
+
+    attempts = []
+    graph = failing(ask, attempts)
+    graph.invoke({"log": []}, THREAD)
+    assert graph.invoke(Command(resume="Yes"), THREAD) == {"log": ["Yes", "ValueError('Declined')"]}
+    assert len(attempts) == 2

@@ -46,8 +46,8 @@ class ToolNode(tool_node.ToolNode):
     def __toolset__(self) -> ToolSet:
         return ToolSet(self.tools, {each.name: each for each in self.tools}, self.reviews)
 
-    async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> Any:
-        return outward(await super().__invoke__(driver, outward(input), config))
+    async def __invoke__(self, driver: Driver, input: object, config: Config, **kwargs: object) -> Any:
+        return outward(await super().__invoke__(driver, outward(input), config, **kwargs))
 
 
 def _their_tools(node: tool_node.ToolNode) -> dict[str, Any]:

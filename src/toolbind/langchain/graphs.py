@@ -26,6 +26,7 @@ from toolbind.runtime import runnable
 from toolbind.runtime.config import Config, RunnableConfig
 from toolbind.runtime.context import Context
 from toolbind.runtime.runnable import Runnable, Stream
+from toolbind.util.ignored import warn_ignored, warn_of_keywords
 
 if TYPE_CHECKING:
     from toolbind.runtime.events import StreamEvent
@@ -102,12 +103,15 @@ class RunnableLambda(runnable.RunnableLambda[Any, Any]):
 class RunnableCallable(Runnable[Any, Any]):
     """A node with a sync and an async function, each of which may ask for `config`, `store` and the like."""
 
-    def __init__(self, func: Any, afunc: Any = None, *, name: str | None = None) -> None:
+    def __init__(self, func: Any, afunc: Any = None, *, name: str | None = None, trace: bool = False) -> None:
+        if trace:
+            warn_ignored("trace=True", "only the node is traced")
         self.func = func
         self.afunc = afunc
         self.name = name or getattr(func or afunc, "__name__", None)
 
-    async def __invoke__(self, driver: Driver, input: object, config: Config, **_: object) -> object:
+    async def __invoke__(self, driver: Driver, input: object, config: Config, **kwargs: object) -> object:
+        warn_of_keywords(kwargs, "the function is given only its input")
         function = (self.afunc or self.func) if driver.is_async else (self.func or self.afunc)
         with with_our_signals():
             return inward(await to_action(function, "RunnableCallable")(driver, outward(input)))
