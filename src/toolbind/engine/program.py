@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from toolbind.concurrency.drivers import Driver, Work
@@ -146,6 +147,11 @@ class Program:
             known = [*self.nodes.keys() - {START}, END]
             raise InvalidUpdateError(f"{who} goes to {name!r}, which is not a node.{did_you_mean(name, known)}")
 
+    @cached_property
+    def has_waiting_nodes(self) -> bool:
+        """Whether any node waits for others: the target of a join, or a deferred one."""
+        return bool(self.joins) or any(node.defer for node in self.nodes.values())
+
     def plan(self, before: Plan, finished: Iterable[tuple[str, Sequence[Target]]], *, ran: bool = True) -> Plan:
         """What follows the finished tasks, each a node's name and where it chose to go.
 
@@ -164,13 +170,17 @@ class Program:
                 else:
                     names.add(target)
 
+        names.discard(END)
+        names.discard(HANDLED)
+        if not (self.has_waiting_nodes or before.deferred):
+            return Plan([*sends, *self._in_declared_order(names)], {}, [])
+
         done = {task for task in before.tasks if isinstance(task, str)} if ran else set()
         arrived = {}
         if self.joins:
             arrived = self._arrivals(before, sources, done)
             names.update(join.target for key, join in self.joins.items() if join.sources == set(arrived.get(key, ())))
-        names.discard(END)
-        names.discard(HANDLED)
+            names.discard(END)
 
         deferred = {name for name in names if self.nodes[name].defer}.union(set(before.deferred) - done)
         due = names - deferred

@@ -60,6 +60,7 @@ class StepMachine:
         self._last_step = progress.step + self._limit + 1  # Taking in the input is a step that does not count
         self._tasks: list[Task] = []
         self._handoffs: dict[int, ParentCommand] = {}  # By the task's index
+        self._is_step_open = False
         self._is_resuming = False  # True in the step that a resumed run had stopped at
 
     @property
@@ -75,6 +76,7 @@ class StepMachine:
     def open_step(self) -> None:
         step = self._progress.next_step(self._last_step)
         targets = self._progress.plan.tasks
+        self._is_step_open = True
         self._tasks = []
         for index, number in enumerate(send_numbers(targets)):
             self._tasks.append(Task(self._run, step, index, targets[index], number))
@@ -128,7 +130,7 @@ class StepMachine:
             else:
                 await self._step(driver, pending)
 
-            if any(task.writes is None for task in pending):
+            if self._is_step_open:
                 self.ending = Ending.QUESTIONS
                 return
             if after and self._has_task_of(after):
@@ -214,6 +216,7 @@ class StepMachine:
             progress.values = self._with_writes(tasks)
         progress.plan = self._run.program.plan(progress.plan, [(task.node.name, task.targets) for task in tasks])
         progress.step += 1
+        self._is_step_open = False
 
         recorder = progress.recorder
         if recorder:

@@ -15,10 +15,12 @@ def snapshot(value: object, enclosing: tuple[int, ...] = ()) -> object:
     `enclosing` has the ids of the objects around this one, which ends a circular reference.
     """
     if type(value) is dict:
+        if not value:
+            return {}
         # The test saves a call for each plain field, and most of a message's fields are plain
         return {key: item if type(item) in _IMMUTABLE else snapshot(item, enclosing) for key, item in value.items()}
     if type(value) is list:
-        return [snapshot(item, enclosing) for item in value]
+        return [snapshot(item, enclosing) for item in value] if value else []
     if type(value) in _IMMUTABLE or id(value) in enclosing or len(enclosing) > MAX_DEPTH:
         return value
     contents = _contents_of(value)
