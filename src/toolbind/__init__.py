@@ -8,7 +8,7 @@ _MODULES = {
     "ToolTimeoutError ApprovalRequiredError ModelError AuthenticationError ModelConnectionError ModelTimeoutError "
     "ModelNotFoundError ContextOverflowError RateLimitError ToolsUnsupportedError StructuredOutputError "
     "GraphDefinitionError GraphRecursionError InvalidUpdateError ResumeError AlreadyAnsweredError StorageError "
-    "ThreadBusyError EmptyReplyError",
+    "ThreadBusyError EmptyReplyError UnknownPriceError",
     "messages.types": "BaseMessage AnyMessage HumanMessage SystemMessage AIMessage ToolMessage ChatMessage "
     "RemoveMessage REMOVE_ALL_MESSAGES",
     "messages.calls": "ToolCall InvalidToolCall",
@@ -78,6 +78,15 @@ _MODULES = {
     "ToolCallLimitExceededError",
     "agents.middleware.retries": "ModelRetryMiddleware ModelFallbackMiddleware ToolRetryMiddleware",
     "agents.middleware.summarization": "SummarizationMiddleware",
+    "agents.middleware.context_editing": "ContextEditingMiddleware ClearToolUsesEdit",
+    "agents.middleware.large_results": "LargeResultMiddleware",
+    "agents.middleware.todo_list": "TodoListMiddleware",
+    "agents.middleware.tool_errors": "ToolErrorMiddleware",
+    "agents.middleware.tool_search.middleware": "ToolSearchMiddleware",
+    "agents.middleware.tool_search.retrieval": "BM25ToolRetriever SearchHit",
+    "agents.middleware.code_mode.middleware": "CodeModeMiddleware",
+    "agents.usage.middleware": "UsageMiddleware BudgetMiddleware",
+    "agents.usage.meter": "track_usage get_usage",
     "integrations.mcp.client": "MultiServerMCPClient",
     "integrations.otel": "enable_tracing",
     "integrations.exa": "exa_search",

@@ -5,6 +5,9 @@ from toolbind.agents.middleware.base import AgentMiddleware as AgentMiddleware
 from toolbind.agents.middleware.base import AgentState as AgentState
 from toolbind.agents.middleware.base import ModelRequest as ModelRequest
 from toolbind.agents.middleware.base import ModelResponse as ModelResponse
+from toolbind.agents.middleware.code_mode.middleware import CodeModeMiddleware as CodeModeMiddleware
+from toolbind.agents.middleware.context_editing import ClearToolUsesEdit as ClearToolUsesEdit
+from toolbind.agents.middleware.context_editing import ContextEditingMiddleware as ContextEditingMiddleware
 from toolbind.agents.middleware.decorators import after_agent as after_agent
 from toolbind.agents.middleware.decorators import after_model as after_model
 from toolbind.agents.middleware.decorators import before_agent as before_agent
@@ -13,6 +16,7 @@ from toolbind.agents.middleware.decorators import dynamic_prompt as dynamic_prom
 from toolbind.agents.middleware.decorators import hook_config as hook_config
 from toolbind.agents.middleware.decorators import wrap_model_call as wrap_model_call
 from toolbind.agents.middleware.decorators import wrap_tool_call as wrap_tool_call
+from toolbind.agents.middleware.large_results import LargeResultMiddleware as LargeResultMiddleware
 from toolbind.agents.middleware.limits import ModelCallLimitExceededError as ModelCallLimitExceededError
 from toolbind.agents.middleware.limits import ModelCallLimitMiddleware as ModelCallLimitMiddleware
 from toolbind.agents.middleware.limits import ToolCallLimitExceededError as ToolCallLimitExceededError
@@ -23,10 +27,19 @@ from toolbind.agents.middleware.retries import ToolRetryMiddleware as ToolRetryM
 from toolbind.agents.middleware.review import HumanInTheLoopMiddleware as HumanInTheLoopMiddleware
 from toolbind.agents.middleware.review import InterruptOnConfig as InterruptOnConfig
 from toolbind.agents.middleware.summarization import SummarizationMiddleware as SummarizationMiddleware
+from toolbind.agents.middleware.todo_list import TodoListMiddleware as TodoListMiddleware
+from toolbind.agents.middleware.tool_errors import ToolErrorMiddleware as ToolErrorMiddleware
+from toolbind.agents.middleware.tool_search.middleware import ToolSearchMiddleware as ToolSearchMiddleware
+from toolbind.agents.middleware.tool_search.retrieval import BM25ToolRetriever as BM25ToolRetriever
+from toolbind.agents.middleware.tool_search.retrieval import SearchHit as SearchHit
 from toolbind.agents.react import create_react_agent as create_react_agent
 from toolbind.agents.routing import tools_condition as tools_condition
 from toolbind.agents.tool_hooks import ToolCallRequest as ToolCallRequest
 from toolbind.agents.tool_node import ToolNode as ToolNode
+from toolbind.agents.usage.meter import get_usage as get_usage
+from toolbind.agents.usage.meter import track_usage as track_usage
+from toolbind.agents.usage.middleware import BudgetMiddleware as BudgetMiddleware
+from toolbind.agents.usage.middleware import UsageMiddleware as UsageMiddleware
 from toolbind.chains.filtering import filter_messages as filter_messages
 from toolbind.chains.merging import merge_message_runs as merge_message_runs
 from toolbind.chains.parsers import StrOutputParser as StrOutputParser
@@ -76,6 +89,7 @@ from toolbind.errors import ToolDefinitionError as ToolDefinitionError
 from toolbind.errors import ToolException as ToolException
 from toolbind.errors import ToolsUnsupportedError as ToolsUnsupportedError
 from toolbind.errors import ToolTimeoutError as ToolTimeoutError
+from toolbind.errors import UnknownPriceError as UnknownPriceError
 from toolbind.graph.builder import StateGraph as StateGraph
 from toolbind.graph.compiled import CompiledStateGraph as CompiledStateGraph
 from toolbind.graph.entrypoint import entrypoint as entrypoint

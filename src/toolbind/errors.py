@@ -40,6 +40,10 @@ class ApprovalRequiredError(ToolbindError):
     """A tool needs approval where nobody can be asked. It did not run."""
 
 
+class UnknownPriceError(ToolbindError):
+    """A budget of money cannot be kept, because a model's price is unknown."""
+
+
 class ModelError(ToolbindError):
     """A model request failed. `status` is the HTTP status, if there was one."""
 

@@ -85,7 +85,7 @@ def test_every_error_can_also_be_imported_from_its_module():
     errors = [line.partition(" is a ")[0] for line in pinned if re.search(r"^\w+ is a (\w+Error|ToolException)$", line)]
     names = {"ToolbindError", *errors} - {"ModelCallLimitExceededError", "ToolCallLimitExceededError"}
     module = importlib.import_module("toolbind.errors")
-    assert len(names) == 24
+    assert len(names) == 25
     assert [name for name in names if getattr(module, name, None) is not getattr(toolbind, name)] == []
 
 

@@ -37,3 +37,26 @@ def test_a_contestant_that_skips_the_work_gets_no_figure(benchmarks, answer, com
 
     with pytest.raises(meter.WrongAnswerError, match=complaint):
         next(agent_jobs.cold(Idle, port=0))
+
+
+def test_the_search_finds_the_right_tools_and_sends_few_bytes(benchmarks, shared):
+    import many_tools
+
+    definitions, questions = many_tools.read_cases(shared / "bfcl/cases.jsonl")
+    tools = many_tools.our_tools(definitions)
+    recall, _ = many_tools.measure_search(many_tools.BM25ToolRetriever(), tools, questions)
+    assert recall >= 0.93
+    question, [name] = questions[0]
+    plain, searched = (many_tools.bytes_of_one_call(tools, question, name, way) for way in ("plain", "bind"))
+    assert searched < 0.05 * plain
+
+
+def test_the_code_mode_example_gives_the_figures_in_the_docs(benchmarks):
+    import many_tools
+
+    page = (Path(__file__).parents[2] / "docs/code-mode.md").read_text(encoding="utf-8")
+    answers = []
+    for name, answer, exchanges in many_tools.code_mode_rows():
+        assert f"| {name} | {len(exchanges)} | {many_tools.bytes_of(exchanges):,} |" in page
+        answers.append(answer)
+    assert answers == ["470210"] * 3 + ["Oslo"] * 2

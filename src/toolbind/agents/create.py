@@ -17,6 +17,7 @@ from toolbind.agents.middleware.base import AgentMiddleware, AgentState, Hooks, 
 from toolbind.agents.model_node import ModelLike, ModelNode
 from toolbind.agents.routing import Route, round_ends_the_run
 from toolbind.agents.tool_node import ToolNode
+from toolbind.agents.wrapping import Wrapper
 from toolbind.control import END, START
 from toolbind.engine.program import UNNAMED, Checkpointer, NodeNames
 from toolbind.engine.state import hints_of, record_type, split_hint
@@ -58,11 +59,8 @@ def create_agent(
     tool_node, offered = split_tools(tools, [tool for each in middleware for tool in each.tools])
     all_hooks = [hooks_of(each, tool_node.__toolset__()) for each in middleware]
 
-    tool_node.streams_each_result = True
-    tool_node.wrappers = [*(hooks.wrap_tool_call for hooks in all_hooks if hooks.wrap_tool_call), *tool_node.wrappers]
-    for hooks in all_hooks:
-        tool_node.reviews.update(hooks.reviews)
-    model_wrappers = [hooks.wrap_model_call for hooks in all_hooks if hooks.wrap_model_call]
+    _add_hooks(tool_node, all_hooks)
+    model_wrappers = _model_wrappers(all_hooks)
     model_node = ModelNode(model, offered, to_system_message(system_prompt), response_format, model_wrappers, name)
 
     graph = _empty_graph([*(each.state_schema for each in middleware), state_schema], context_schema)
@@ -81,7 +79,27 @@ def create_agent(
     agent.program.involves_langchain = any(map(is_langchains, given))  # Its hooks look for LangChain's config
     agent.program.run_name = name or UNNAMED
     agent.program.instructions = instructions_in(system_prompt)
+    for hooks in all_hooks:
+        if hooks.metering:
+            hooks.metering.add_to(agent.program)
     return agent
+
+
+def _add_hooks(tool_node: ToolNode, all_hooks: list[Hooks]) -> None:
+    tool_node.streams_each_result = True
+    outer = [hooks.wrap_tool_call for hooks in all_hooks]
+    inner = [hooks.read_result for hooks in all_hooks]
+    tool_node.wrappers = list(filter(None, [*outer, *tool_node.wrappers, *inner]))
+    for hooks in all_hooks:
+        tool_node.reviews.update(hooks.reviews)
+        tool_node.__watched__.update(hooks.watched_tools)
+
+
+def _model_wrappers(all_hooks: list[Hooks]) -> list[Wrapper]:
+    wrappers = [hooks.wrap_model_call for hooks in all_hooks]
+    wrappers += [hooks.hide_tools for hooks in all_hooks]
+    wrappers += [hooks.rewrite_tools for hooks in all_hooks]
+    return list(filter(None, wrappers))
 
 
 def _adopted(middleware: object) -> Any:
@@ -108,6 +126,7 @@ def split_tools(
         own_copy.tools = node.tools
         own_copy.tools_by_name = node.tools_by_name
         own_copy.reviews = {}
+        own_copy.__watched__ = set()
         node = own_copy
     return node, [*node.tools, *(each for each in given if isinstance(each, Mapping))]
 

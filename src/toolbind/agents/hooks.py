@@ -24,14 +24,13 @@ _JUMPS = ("model", "tools", "end")
 def hooks_of(middleware: AgentMiddleware, toolset: ToolSet) -> Hooks:
     """The public hooks that it overrides, and for the rest those that it is made with."""
     ready_made = middleware.__hooks__(toolset)
-    return Hooks(
+    return ready_made._replace(
         before_agent=_to_node_hook(*_overridden(middleware, "before_agent")) or ready_made.before_agent,
         before_model=_to_node_hook(*_overridden(middleware, "before_model")) or ready_made.before_model,
         after_model=_to_node_hook(*_overridden(middleware, "after_model")) or ready_made.after_model,
         after_agent=_to_node_hook(*_overridden(middleware, "after_agent")) or ready_made.after_agent,
         wrap_model_call=to_wrapper(*_overridden(middleware, "wrap_model_call")) or ready_made.wrap_model_call,
         wrap_tool_call=to_wrapper(*_overridden(middleware, "wrap_tool_call")) or ready_made.wrap_tool_call,
-        reviews=ready_made.reviews,
     )
 
 

@@ -18,7 +18,7 @@ from toolbind.runtime.adapter import adapter, is_langchains
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Runtime
 from toolbind.runtime.runnable import Invocable, Runnable
-from toolbind.runtime.scope import get_runtime
+from toolbind.runtime.scope import require_scope
 from toolbind.tools.base import BaseTool
 from toolbind.tools.convert import ToolOrSchema
 
@@ -68,7 +68,15 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         self._bindings_for(self._new_request({"messages": []}, Runtime()))
 
     async def __invoke__(self, driver: Driver, input: AgentState, config: Config, **_: object) -> dict[str, object]:
-        response: ModelResponse = await self._ask_through_hooks(driver, self._new_request(input, get_runtime()))
+        task = require_scope("An agent's node").task
+        request = self._new_request(input, task.runtime)
+        response: ModelResponse
+        if task.meters:
+            from toolbind.agents.usage.budget import ask_within_budgets
+
+            response = await ask_within_budgets(self._ask_through_hooks, driver, request)
+        else:
+            response = await self._ask_through_hooks(driver, request)
         if response.structured_response is None:
             return {"messages": response.result}
         return {"messages": response.result, "structured_response": response.structured_response}

@@ -67,13 +67,14 @@ class ToolNode(Runnable[Any, Any], ToolRunner):
         self.handle_tool_errors = handle_tool_errors
         self.messages_key = messages_key
         self.max_calls = max_calls
-        # An agent sets these three on its own copy of the node
+        # An agent sets these four on its own copy of the node
         self.wrappers: list[Wrapper] = list(filter(None, [to_wrapper(wrap_tool_call, awrap_tool_call)]))
         self.reviews: dict[str, Review] = {}
         self.streams_each_result = False
+        self.__watched__: set[str] = set()
 
     def __toolset__(self) -> ToolSet:
-        return ToolSet(self.tools, self.tools_by_name, self.reviews)
+        return ToolSet(self.tools, self.tools_by_name, self.reviews, self.__watched__)
 
     async def __invoke__(self, driver: Driver, input: object, config: Config, **kwargs: object) -> Any:
         if kwargs:

@@ -11,14 +11,14 @@ from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.pairing import last_round
 from toolbind.messages.tool_results import call_done, results_in
 from toolbind.messages.types import ToolMessage
-from toolbind.tools.results import Outcome, items_of
+from toolbind.tools.results import Outcome, items_of, results_of
 
 
 def with_result(outcome: Outcome, call: AnyCall, messages_key: str) -> Outcome:
     """A tool that returned only state updates still owes the model a result."""
     if isinstance(outcome, Command):
         return _command_with_result(outcome, call, messages_key)
-    if isinstance(outcome, list) and outcome and isinstance(outcome[0], Command) and not _results_of(outcome):
+    if isinstance(outcome, list) and outcome and isinstance(outcome[0], Command) and not results_of(outcome):
         return [_command_with_result(outcome[0], call, messages_key), *outcome[1:]]
     return outcome
 
@@ -63,7 +63,7 @@ def _merge_handoffs(items: list[ToolMessage | Command], messages_key: str) -> li
     for index, command in enumerate(handoffs):
         if isinstance(command.update, dict) and _needs_results(command.update.get(messages_key)):
             siblings = [item for item in items if item not in handoffs]
-            messages = [*convert_to_messages(command.update[messages_key]), *_results_of(siblings)]
+            messages = [*convert_to_messages(command.update[messages_key]), *results_of(siblings)]
             handoffs[index] = replace(command, update={**command.update, messages_key: messages})
             break
     return list(handoffs)
@@ -74,10 +74,3 @@ def _needs_results(messages: object) -> bool:
     if results_in(messages):
         return True
     return isinstance(messages, list) and bool(last_round(messages).open_calls())
-
-
-def _results_of(items: list[ToolMessage | Command]) -> list[ToolMessage]:
-    results = []
-    for item in items:
-        results += results_in(item.update if isinstance(item, Command) else item)
-    return results

@@ -6,9 +6,10 @@ import argparse
 import json
 import os
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Literal, TextIO, TypeAlias, cast
 
+import toolbind
 from toolbind.cli import decisions, diagnostics, follow_ups, terminal
 from toolbind.cli.display import Display
 from toolbind.cli.follow_ups import FollowUps
@@ -18,7 +19,7 @@ from toolbind.cli.graphs import open_graph
 from toolbind.cli.temporal import runner_for
 from toolbind.engine.snapshots import StateSnapshot
 from toolbind.engine.stream import Event, Mode
-from toolbind.errors import ResumeError, ToolbindError
+from toolbind.errors import ResumeError, StorageError, ToolbindError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.observe import observing
@@ -127,7 +128,7 @@ class Conversation:
         if not is_written and not self._args.json:
             terminal.write(as_text(answer).removesuffix("\n"), to=self._out)
         self._write_json(display, "done", answer=answer)
-        terminal.note(display.summary(self.thread_id), "dim")
+        terminal.note(display.summary(self.thread_id, self._cost()), "dim")
         return 0
 
     def _end_paused(self, state: StateSnapshot, display: Display) -> int:
@@ -135,7 +136,7 @@ class Conversation:
         if not terminal.can_ask():  # At a terminal, the prompt has shown it
             terminal.note(describe_pause(state.interrupts, state.next), "yellow")
         commands = follow_ups.after_pause(self._args, split_reviews(state.interrupts))
-        terminal.note(f"Paused · {display.summary(self.thread_id)}")
+        terminal.note(f"Paused · {display.summary(self.thread_id, self._cost())}")
         commands = self._offer(commands)
         self._write_json(display, "paused", interrupts=interrupts_as_json(state.interrupts), commands=commands)
         return terminal.PAUSED
@@ -171,6 +172,14 @@ class Conversation:
             return commands
         return follow_ups.offer(self._args, commands)
 
+    def _cost(self) -> str | None:
+        if not self._graph.program.new_meter:
+            return None
+        from toolbind.agents.usage.prices import dollars
+
+        cost = toolbind.get_usage(self._graph, self._config)["run"]["cost"]
+        return "cost unknown" if cost is None else f"{dollars(cost)} for the run"
+
     def _write_json(self, display: Display, status: Status, answer: object = None, **details: object) -> None:
         if not self._args.json:
             return
@@ -182,4 +191,7 @@ class Conversation:
             "tool_calls": display.calls,
             "usage": display.usage or None,
         }
+        if self._graph.program.new_meter:
+            with suppress(StorageError):  # The database may be what failed
+                report["totals"] = toolbind.get_usage(self._graph, self._config)
         terminal.write(json.dumps(report, default=to_plain), to=self._out)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 
 from toolbind.cli import diagnostics, elicitation, terminal
-from toolbind.cli.formatting import SHORT_ID_LENGTH, describe_interrupt, short_id, split_reviews
+from toolbind.cli.formatting import SHORT_ID_LENGTH, describe_interrupt, is_budget_question, short_id, split_reviews
 from toolbind.control import Command, Interrupt
 from toolbind.errors import ResumeError
 from toolbind.runtime.approvals import Decision, DecisionType
@@ -32,6 +32,8 @@ def from_prompt(interrupts: Sequence[Interrupt]) -> Command:
 def _ask(interrupt: Interrupt) -> object:
     if elicitation.is_elicitation(interrupt):
         return elicitation.from_prompt(interrupt)
+    if is_budget_question(interrupt):
+        return terminal.confirm("Go on?")
     if interrupt.kind == "question":
         return _read_answer(interrupt, terminal.ask("Answer: "))
     return _ask_for_decision(interrupt)

@@ -22,6 +22,7 @@ class CallRecord(TypedDict, total=False):
     args: object
     result: object
     status: str
+    script: str  # The id of the script that made it
 
 
 class _Reply:
@@ -67,11 +68,13 @@ class Display(Observer):
         """Requests include those that nobody streams, such as a summary's. Of a worker, only the replies are seen."""
         return dict(self._usage_of_requests or self._usage_of_replies)
 
-    def summary(self, thread_id: str) -> str:
+    def summary(self, thread_id: str, cost: str | None) -> str:
         parts = []
         usage = self.usage
         if usage:
             parts.append(f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out")
+        if cost:
+            parts.append(cost)
         parts.append(f"{time.monotonic() - self._started_at:.1f} s")
         parts.append(f"thread {thread_id}")
         return " · ".join(parts)
@@ -85,7 +88,7 @@ class Display(Observer):
             elif isinstance(message, AIMessage):
                 self._add_to_reply(namespace, message)
         elif mode == "custom":
-            self._note(f"· {one_line(as_text(data))}", "dim")
+            self._show_custom(data)
         else:
             self.end_step(namespace)
 
@@ -110,11 +113,22 @@ class Display(Observer):
         self.flush_text()
         terminal.note(text, style)
 
-    def _show_result(self, result: ToolMessage) -> None:
-        self._note(one_line(result_line(result)), result_style(result))
+    def _show_result(self, result: ToolMessage, margin: str = "") -> None:
+        self._note(margin + one_line(result_line(result)), result_style(result))
         call = self._call_answered_by(result)
         call["result"] = result.content
         call["status"] = result.status
+
+    def _show_custom(self, data: object) -> None:
+        """A script's calls stand indented under it."""
+        match data:
+            case {"type": "script_call", "id": str(id), "name": str(name), "args": dict(args), "script": script}:
+                self._note("  " + one_line(call_line({"name": name, "args": args, "id": id})), "cyan")
+                self.calls.append(CallRecord(id=id, name=name, args=args, script=script))
+            case {"type": "script_result", "id": id, "name": name, "status": status, "content": content, "script": _}:
+                self._show_result(ToolMessage(content, tool_call_id=id, name=name, status=status), margin="  ")
+            case _:
+                self._note(f"· {one_line(as_text(data))}", "dim")
 
     def _call_answered_by(self, result: ToolMessage) -> CallRecord:
         for call in self.calls:

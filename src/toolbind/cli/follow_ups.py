@@ -14,8 +14,9 @@ from typing import TypeAlias
 from toolbind.cli import terminal
 from toolbind.cli.database import IN_MEMORY, is_postgres
 from toolbind.cli.diagnostics import without_passwords
+from toolbind.cli.features import given_features
 from toolbind.cli.files import split_name
-from toolbind.cli.formatting import short_id
+from toolbind.cli.formatting import is_budget_question, short_id
 from toolbind.control import Interrupt
 
 FollowUps: TypeAlias = dict[str, str]  # From a purpose, which reads on from "To …", to its command line
@@ -29,7 +30,10 @@ def after_pause(args: argparse.Namespace, waiting: Sequence[Interrupt]) -> Follo
     for decision in ("approve", "reject"):
         if calls and all(_allows(call, decision) for call in calls):
             options[decision] = [word for call in calls for word in (f"--{decision}", short_id(call))]
-    if questions:
+    if len(questions) == 1 and is_budget_question(questions[0]):
+        options["allow more"] = ["--answer", short_id(questions[0]), "true"]
+        options["end with an answer"] = ["--answer", short_id(questions[0]), "false"]
+    elif questions:
         options["answer"] = [word for question in questions for word in ("--answer", short_id(question), "TEXT")]
     if waiting:
         options["decide at a terminal"] = ["--resume"]
@@ -65,6 +69,8 @@ def command_line(name: str, args: argparse.Namespace, *more: str) -> str:
         words += _option("--mcp", os.path.abspath(config_file))
     words += _option("--system", args.system)
     words += _option("--tool-mode", args.tool_mode)
+    for flag, value in given_features(args).items():
+        words += _option(flag, value)
     words += _option("--temporal", args.temporal)
     words += _option("--namespace", args.namespace)
     words += _option("--task-queue", args.task_queue)

@@ -102,7 +102,15 @@ def describe_interrupt(interrupt: Interrupt) -> str:
     return f"{title} [{short_id(interrupt)}]\n{quoted}".rstrip()
 
 
+def is_budget_question(interrupt: Interrupt) -> bool:
+    value = interrupt.value
+    is_yes_or_no = interrupt.response_schema == {"type": "boolean"}
+    return is_yes_or_no and isinstance(value, dict) and value.get("type") == "budget" and "message" in value
+
+
 def _question_details(question: Interrupt) -> list[object]:
+    if is_budget_question(question):
+        return [question.value["message"]]
     if elicitation.is_elicitation(question):
         return elicitation.details(question)
     details: list[object] = [question.value]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import toolbind
 from toolbind.cli.database import open_saver, open_store, resolve_db
+from toolbind.cli.features import given_features, middleware_for
 from toolbind.cli.loading import load, load_mcp_tools
 from toolbind.errors import ToolbindError
 from toolbind.graph.compiled import CompiledStateGraph
@@ -34,6 +35,8 @@ def open_graph(args: argparse.Namespace) -> Iterator[CompiledStateGraph]:
         else:
             _refuse_agent_options(args)
             graph = found.__plain__().copy()
+        if args.cost:
+            graph = toolbind.track_usage(graph)
         if args.db or not _has_durable_saver(graph):
             args.db = resolve_db(args.db)
             graph.checkpointer = stack.enter_context(open_saver(args.db))
@@ -52,11 +55,12 @@ def _create_agent(tools: list[BaseTool], args: argparse.Namespace) -> CompiledSt
         model = toolbind.init_chat_model(**fields)
     except ValueError as error:
         raise ToolbindError(str(error)) from None
-    return toolbind.create_agent(model, tools, system_prompt=args.system)
+    return toolbind.create_agent(model, tools, system_prompt=args.system, middleware=middleware_for(args))
 
 
 def _refuse_agent_options(args: argparse.Namespace) -> None:
-    options = {"--system": args.system, "--tool-mode": args.tool_mode, "--mcp": args.mcp}
+    options = {"--system": args.system, "--tool-mode": args.tool_mode, "--mcp": args.mcp, **given_features(args)}
+    options.pop("--cost", None)
     for flag, value in options.items():
         if value:
             raise ToolbindError(f"{flag} is for a file of tools. {args.file} builds its own graph: set it there.")

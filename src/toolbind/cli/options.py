@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import os
 
+from toolbind.cli.features import add_feature_options
+
 DEFAULT_DB = os.path.join(".toolbind", "threads.db")
 
 
@@ -21,6 +23,7 @@ def add_graph_options(parser: argparse.ArgumentParser) -> None:
     add("-s", "--system", metavar="TEXT", help="a system prompt, sent exactly as given")
     add_tool_mode_option(parser)
     add_db_option(parser)
+    add_feature_options(parser)
 
 
 def add_tool_mode_option(parser: argparse.ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import is_dataclass
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from toolbind.runtime.config import RunnableConfig
 from toolbind.runtime.context import Runtime, Store, discard
 from toolbind.runtime.invocations import GraphRun
 from toolbind.runtime.ledger import Ledger
-from toolbind.runtime.scope import Scope
+from toolbind.runtime.scope import Meter, Scope, current_scope
 from toolbind.util.values import new_id
 
 
@@ -61,6 +62,9 @@ class RunContext:
 
         self.activity: GraphRun | None = None  # Set while anybody observes the run
         self.is_over = False
+        # A graph that runs on a thread of its own is no subgraph, but its caller pays for it all the same
+        outer = caller or current_scope.get()
+        self.meters: Sequence[Meter] = outer.task.meters if outer else ()
 
     @property
     def top(self) -> RunContext:

@@ -18,6 +18,7 @@ from toolbind.messages.types import BaseMessage
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Store
 from toolbind.runtime.runnable import unbound
+from toolbind.runtime.scope import Meter
 from toolbind.tools.toolset import ToolRunner, ToolSet
 
 HANDLED = "__handled__"  # Stored among the targets of a task that has failed, whose own edges are not followed
@@ -118,6 +119,7 @@ class Program:
     involves_langchain: bool = False  # Whether LangChain's code runs in its nodes, and needs the config
     is_function: bool = False  # Made by `@entrypoint`
     instructions: str = ""  # An agent's system prompt, which may be all that tells it from another
+    new_meter: Callable[..., Meter] | None = None  # From a run's `Progress`, if its usage is counted
     _knows_types: bool = False
 
     def learn_types(self) -> None:

@@ -115,6 +115,7 @@ class Run:
         self, driver: Driver, context: RunContext, input: object, start: Start | None
     ) -> AsyncGenerator[Event, None]:
         writer = None
+        meter = None
         failure = None
         try:
             if start is None and self._graph.checkpointer:
@@ -124,6 +125,9 @@ class Run:
             reader = writer.register_stream_reader() if writer and context.sink else None
             machine = StepMachine(progress, self.breakpoints, self._options.should_stop, reader)
             await self._open_first_step(driver, machine, progress, input)
+            if context.program.new_meter:
+                meter = context.program.new_meter(progress)
+                context.meters = [*context.meters, meter]
             async with aclosing(machine.run(driver)) as step_events:
                 async for event in step_events:
                     yield event
@@ -132,6 +136,8 @@ class Run:
             failure = without_plumbing(error)
         finally:
             context.is_over = True
+            if meter:
+                meter.close()
             if writer:
                 await writer.close(driver)
         # The thread is free before the last events, so that whoever sees a pause can resume at once

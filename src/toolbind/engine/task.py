@@ -22,7 +22,7 @@ from toolbind.runtime.config import RunnableConfig, merge_configs
 from toolbind.runtime.context import ExecutionInfo, Runtime
 from toolbind.runtime.invocations import FIRST_STEP, Invocation, NodeRun
 from toolbind.runtime.ledger import Ledger, RunLedger
-from toolbind.runtime.scope import Scope, current_scope, ensure_config, require_scope
+from toolbind.runtime.scope import Meter, Scope, current_scope, ensure_config, require_scope
 from toolbind.tools.call import NEVER_HANDLED
 
 _HIDDEN = "langsmith:hidden"  # The tag by which tracers fold a span away
@@ -120,6 +120,10 @@ class Task:
             node_attempt=self.failures + 1,
             node_first_attempt_time=self.started_at,
         )
+
+    @property
+    def meters(self) -> Sequence[Meter]:
+        return self.run.meters
 
     @property
     def streams_tokens(self) -> bool:

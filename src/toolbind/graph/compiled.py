@@ -25,7 +25,9 @@ from toolbind.runtime.context import Context, Store
 from toolbind.runtime.runnable import Stream
 
 if TYPE_CHECKING:
+    from toolbind.graph.as_tool import SubAgentOptions
     from toolbind.graph.drawing.diagram import Drawing
+    from toolbind.tools.base import BaseTool
 
 
 class CompiledStateGraph(GraphSignatures[State, Context, Input, Output], Compiled):
@@ -121,6 +123,19 @@ class CompiledStateGraph(GraphSignatures[State, Context, Input, Output], Compile
 
     async def aupdate_state(self, config: RunnableConfig, values: object, as_node: str | None = None) -> RunnableConfig:
         return await Threads(self).update(ASYNC, config, values, as_node)
+
+    def as_tool(
+        self,
+        args_schema: type | dict[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[SubAgentOptions],
+    ) -> BaseTool:
+        """A tool that gives this agent a task, and returns its answer. Its approvals reach the caller's user."""
+        from toolbind.graph.as_tool import as_tool
+
+        return as_tool(self.__plain__(), args_schema, name or self.program.name, description, options)
 
     def get_subgraphs(self) -> Iterator[tuple[str, CompiledStateGraph]]:
         for name, node in self.program.nodes.items():

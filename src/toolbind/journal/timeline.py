@@ -58,6 +58,7 @@ class Timeline(Observer):
         if not isinstance(writer, Writer) or writer.closed:
             return
         entry = _Entry(writer)
+        caller = self._call_around(activity)
         codec = writer.thread.codec
 
         def build() -> Record:
@@ -68,10 +69,19 @@ class Timeline(Observer):
                 "started_at": round(activity.started_at, 3),
                 **_beginning(activity, codec),
             }
+            if caller and caller.writer is writer:
+                note["parent"] = caller.id
             return {"t": "note", "key": f"{_STARTED}{entry.id}", "note": codec.encode(note)}
 
         writer.append_soon(build)
         self._entries[activity] = entry
+
+    def _call_around(self, activity: Activity) -> _Entry | None:
+        """The tool call that this is part of, such as a script or a sub-agent."""
+        outer = activity.parent
+        while outer is not None and not isinstance(outer, ToolRun):
+            outer = outer.parent
+        return self._entries.get(outer) if outer else None
 
     def finished(self, activity: Activity) -> None:
         # A reply is read and repaired after its exchange has finished, so look again when its turn ends

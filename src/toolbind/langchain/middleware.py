@@ -31,10 +31,12 @@ class WithTheirMessages(AgentMiddleware):
     def __init__(self, middleware: Any) -> None:
         self.__name = middleware.name
         self.__middleware = middleware
+        self.__watched_tools: list[str] = []
         self.__untracked: dict[str, Callable[[], object]] = {}
         if not isinstance(middleware, AgentMiddleware):
             self.__untracked = _untracked_keys(middleware.state_schema)
             self.__middleware = _like_ours(middleware)
+            self.__watched_tools = _watched_tools(middleware)
         self.state_schema = self.__middleware.state_schema
         self.tools = self.__middleware.tools
 
@@ -50,7 +52,7 @@ class WithTheirMessages(AgentMiddleware):
         changed = {
             name: converters[name](getattr(hooks, name)) for name in _HOOKS if {name, f"a{name}"} & written.keys()
         }
-        hooks = hooks._replace(**changed)
+        hooks = hooks._replace(**changed, watched_tools=[*hooks.watched_tools, *self.__watched_tools])
         if self.__untracked:
             return hooks._replace(before_agent=_starting_blank(self.__untracked, hooks.before_agent))
         return hooks
@@ -64,6 +66,12 @@ def _written_hooks(middleware: object, base: type) -> dict[str, Any]:
         for name, hook in hooks.items()
         if hook is not None and getattr(hook, "__func__", hook) is not getattr(base, name, None)
     }
+
+
+def _watched_tools(theirs: object) -> list[str]:
+    """Those that LangChain's review or its limit looks for in the model's replies."""
+    names = [*getattr(theirs, "interrupt_on", ()), getattr(theirs, "tool_name", None)]
+    return [name for name in names if isinstance(name, str)]
 
 
 def _like_ours(theirs: Any) -> AgentMiddleware:

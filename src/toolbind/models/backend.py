@@ -43,6 +43,11 @@ class Backend(ABC):
         """The name that a hosted model is asked for by."""
         return ""
 
+    @property
+    def url(self) -> str:
+        """Where a hosted model is asked."""
+        return ""
+
     @abstractmethod
     def request(self, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool) -> Parts:
         """Make one request, and record it as an `Exchange` if `observed()`.

@@ -46,6 +46,7 @@ class Profile(NamedTuple):
     json_mode: Mapping[str, object] | None = None  # The options that ask for any JSON object
     grammar: bool = False  # Takes a grammar in GBNF
     logprobs: bool = False  # Tells the odds of other tokens
+    tool_search: Mapping[str, str] | None = None  # The provider's own tool that searches the deferred ones
     has_props: bool = False  # Describes its model and chat template at /props
 
     # How a request must be written
@@ -81,6 +82,7 @@ class Habits(TypedDict, total=False):
     json_mode: Mapping[str, object]
     grammar: bool
     logprobs: bool
+    tool_search: Mapping[str, str]
     has_props: bool
     stream_options: bool
     max_completion_tokens: bool
@@ -144,6 +146,8 @@ def _limits(api: Api, names: str, input_tokens: int, output_tokens: int) -> _Rul
 
 
 _SCHEMA_WITH_TOOLS = Habits(response_schema=True, response_schema_with_tools=True)
+_CLAUDES_SEARCH = {"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_bm25"}
+_SINCE_GPT_5_4 = r"gpt-(5\.[4-9]|6)(?!.*(chat|nano))"
 _SINCE_GPT_5_5 = r"gpt-(5\.[5-9]|6)(?!.*chat)"  # The first to reason unless they are told not to
 _CLAUDE_5 = r"claude-[a-z]+-5(?!\d)"
 
@@ -168,6 +172,9 @@ _RULES = (
     _Rule("gemini", Habits(response_schema=True, json_mode={"response_mime_type": "application/json"})),
     _Rule("gemini", _SCHEMA_WITH_TOOLS, models=_is_recent_gemini),
     _Rule("ollama", Habits(response_schema=True, json_mode={"format": "json"}, logprobs=True)),
+    # Tool search
+    _Rule("openai", Habits(tool_search={"type": "tool_search"}), models=_named(_SINCE_GPT_5_4)),
+    _Rule("anthropic", Habits(tool_search=_CLAUDES_SEARCH), models=_is_recent_claude),
     # How a request is written
     _Rule("openai", Habits(max_completion_tokens=True, call_id_pattern=re.compile(".{1,40}")), providers=OPENAI),
     _Rule("openai", Habits(max_completion_tokens=True), models=_is_reasoning_gpt),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from toolbind.errors import ModelError
 from toolbind.messages.chunks import AIMessageChunk
@@ -13,6 +13,7 @@ from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.backend import Backend
 from toolbind.models.base import BaseChatModel
 from toolbind.models.custom import ChatGeneration, ChatResult, CustomBackend
+from toolbind.models.estimates import estimate_usage
 from toolbind.replies.emptiness import has_reasoning
 from toolbind.util.values import new_call_id
 
@@ -37,6 +38,10 @@ class _WordByWord(BaseChatModel):
 
 
 class _ScriptBackend(CustomBackend):
+    @property
+    def model_name(self) -> str:
+        return str(getattr(self.model, "name", None) or super().model_name)
+
     def may_mean_empty(self, reply: AIMessage, in_agent: bool) -> bool:
         """A script's "" is an answer. With reasoning or a finish reason, a reply stands for a real model's."""
         return not (has_reasoning(reply) or reply.response_metadata.get("finish_reason"))
@@ -47,6 +52,7 @@ class ScriptedModel(_WordByWord):
 
     A reply is text, an `AIMessage`, a call such as `{"name": "add", "args": {"a": 1}}`, a list of calls, an exception
     to raise, or a function from the messages to any of these. One function in place of the list answers every request.
+    A reply with no `usage_metadata` reports `usage`: an estimate, or `{"input_tokens": …, "output_tokens": …}`.
     """
 
     if TYPE_CHECKING:
@@ -54,10 +60,13 @@ class ScriptedModel(_WordByWord):
     else:
         replies: Script = ()
     requests: list[list[BaseMessage]] = []
+    usage: Mapping[str, int] | Literal["estimate"] | None = "estimate"
 
     def __init__(self, replies: Script = (), **fields: Any) -> None:
         fields["replies"] = replies
         super().__init__(**fields)
+        if self.usage not in ("estimate", None) and not _has_counts(self.usage):
+            raise ValueError(f"usage must be 'estimate', None, or have input_tokens and output_tokens: {self.usage!r}.")
         self.__remaining: Iterator[object]
         if callable(replies):
             self.__remaining = iter(lambda: replies, None)  # Unlike `itertools.repeat`, it can be copied
@@ -76,7 +85,14 @@ class ScriptedModel(_WordByWord):
             reply = reply(messages)
         if isinstance(reply, BaseException):
             raise reply
-        return _result_of(_to_reply(reply))
+        return _result_of(self.__with_usage(_to_reply(reply), messages, options.get("tools")))
+
+    def __with_usage(self, reply: BaseMessage, messages: list[BaseMessage], tools: Any) -> BaseMessage:
+        if self.usage is None or not isinstance(reply, AIMessage) or reply.usage_metadata:
+            return reply
+        usage = estimate_usage(messages, tools or (), reply) if self.usage == "estimate" else dict(self.usage)
+        total = {"total_tokens": usage["input_tokens"] + usage["output_tokens"]}
+        return reply.model_copy(update={"usage_metadata": {**total, **usage}})
 
 
 class GenericFakeChatModel(_WordByWord):
@@ -110,6 +126,10 @@ class FakeMessagesListChatModel(BaseChatModel):
         reply = self.responses[self.i]
         self.i = (self.i + 1) % len(self.responses)
         return _result_of(reply)
+
+
+def _has_counts(usage: object) -> bool:
+    return isinstance(usage, Mapping) and all(type(usage.get(key)) is int for key in ("input_tokens", "output_tokens"))
 
 
 def _to_reply(reply: Any) -> BaseMessage:

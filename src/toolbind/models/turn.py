@@ -29,7 +29,7 @@ from toolbind.models.tool_choice import read_tool_choice
 from toolbind.runtime.config import Config, merge_configs
 from toolbind.runtime.invocations import ModelRun
 from toolbind.runtime.observe import is_watched
-from toolbind.runtime.scope import ensure_config, find_scope
+from toolbind.runtime.scope import MeteredRequest, ensure_config, find_scope
 from toolbind.tool_modes import native
 from toolbind.tool_modes.turn import ToolMode, Turn
 from toolbind.tools.convert import ToolSchemas, to_schemas
@@ -94,7 +94,7 @@ async def _turn(
 
     reply_id = new_id()
     streamed = SentSoFar()
-    async with aclosing(_ask_with_hooks(model, driver, messages, options, stream)) as parts:
+    async with aclosing(_ask_with_hooks(model, driver, messages, options, stream, config)) as parts:
         async for part in parts:
             if isinstance(part, str):
                 streamed.texts.append(part)
@@ -146,18 +146,24 @@ def _is_streaming_disabled(model: ChatModel, options: Options) -> bool:
 
 
 def _ask_with_hooks(
-    model: ChatModel, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool
+    model: ChatModel, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool, config: Config
 ) -> Parts:
     """A replaced `_generate` usually calls the original, which goes on at `ask_in_tool_mode`."""
     backend = model.__backend__()
     hook = backend.replaced_generate(driver)
     if hook is not None:
         return ask_replaced_generate(model, hook, driver, messages, options)
-    return ask_in_tool_mode(model, backend, driver, messages, options, stream)
+    return ask_in_tool_mode(model, backend, driver, messages, options, stream, config)
 
 
 async def ask_in_tool_mode(
-    model: ChatModel, backend: Backend, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool
+    model: ChatModel,
+    backend: Backend,
+    driver: Driver,
+    messages: list[BaseMessage],
+    options: Options,
+    stream: bool,
+    config: Config = None,
 ) -> Parts:
     """Make each request that the tool mode asks for.
 
@@ -170,6 +176,8 @@ async def ask_in_tool_mode(
     usage = None
     empty_replies = EmptyReplies(model, backend, turn)
     pauses = Pauses(model.max_continuations)
+    scope = find_scope(config)
+    meters = scope.task.meters if scope else ()
     was_shown = False
     while True:
         gate = ask.gate
@@ -200,6 +208,8 @@ async def ask_in_tool_mode(
             ask = next(dialogue)
             continue
         usage = add_usage(usage, raw.usage_metadata)
+        for meter in meters:
+            await meter.count(driver, _as_metered(model, backend, history, ask.options, raw))
         if pauses.should_go_on(raw):
             continue
         if mode is native.dialogue:  # Behind an alias, such as an Azure deployment, only the reply names the model
@@ -218,6 +228,14 @@ async def ask_in_tool_mode(
     # In place, so that whoever holds the last exchange's message sees what the program got
     raw.__dict__ = empty_replies.conclude(reply).__dict__.copy()
     yield raw
+
+
+def _as_metered(
+    model: ChatModel, backend: Backend, messages: list[BaseMessage], options: Options, reply: AIMessage
+) -> MeteredRequest:
+    name = options.get("model") or backend.model_name or model.get_name()
+    provider = reply.response_metadata.get("model_provider") or ""
+    return MeteredRequest(str(name), str(provider), backend.url, messages, options.get("tools") or (), reply)
 
 
 async def _wait_for_limiter(driver: Driver, limiter: RateLimiter) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from toolbind.concurrency.drivers import Driver, Work
 from toolbind.errors import ToolTimeoutError
-from toolbind.messages.types import BaseMessage
+from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.runtime.children import Children, shielded_if
 from toolbind.runtime.config import Config, RunnableConfig, merge_configs
 from toolbind.runtime.context import Context, ExecutionInfo, Runtime, Store, StreamWriter, discard, scope_variable
@@ -20,6 +20,24 @@ from toolbind.util.values import digest, new_id
 T = TypeVar("T")
 
 current_scope: ContextVar[Scope | None] = scope_variable
+
+
+class Meter(Protocol):
+    """Counts what the model requests in a run use, those of its sub-agents too."""
+
+    async def count(self, driver: Driver, request: MeteredRequest) -> None: ...
+
+    def close(self) -> None:
+        """The run has ended, paused or failed."""
+
+
+class MeteredRequest(NamedTuple):
+    model: str
+    provider: str
+    url: str
+    messages: Sequence[BaseMessage]
+    tools: Sequence[Mapping[str, object]]
+    reply: AIMessage
 
 
 class RunningTask(Protocol):
@@ -44,6 +62,9 @@ class RunningTask(Protocol):
 
     @property
     def state(self) -> Any: ...
+
+    @property
+    def meters(self) -> Sequence[Meter]: ...
 
     @property
     def streams_tokens(self) -> bool: ...
@@ -219,6 +240,7 @@ class NoTask:
     ns = ""
     ledger = None
     state = None
+    meters = ()
     streams_tokens = False
     execution_info = None
     runtime: Runtime = Runtime()

@@ -188,6 +188,7 @@ components:
         kind: {enum: [model, tool]}
         name: {type: string}
         node: {type: string, description: "Inside a subgraph, `parent:child`."}
+        parent: {type: integer, description: "The id of the tool call that this is part of, such as a script."}
         started_at: {type: number, description: Unix time.}
         duration: {type: number, description: Seconds.}
         outcome: {enum: [running, done, failed, paused, cancelled, unknown]}

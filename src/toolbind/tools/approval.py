@@ -74,9 +74,9 @@ def declined(call: ToolCall, decision: Decision) -> ToolMessage:
     message = decision.get("message")
     if decision["type"] == "respond":
         return ToolMessage(message or "", tool_call_id=call["id"], name=call["name"])
-    if message:
-        return error_result(call, f"{REJECTED} Their reason: {message}")
-    return error_result(call, REJECTED)
+    result = error_result(call, f"{REJECTED} Their reason: {message}" if message else REJECTED)
+    result.response_metadata["rejected"] = True
+    return result
 
 
 async def needs_approval(

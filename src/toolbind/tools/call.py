@@ -41,7 +41,7 @@ from toolbind.tools.guard import CallState, Guard
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.keys import call_label, execution_label
 from toolbind.tools.nested import NestedCalls
-from toolbind.tools.results import Outcome, mention_edit, to_outcome
+from toolbind.tools.results import IS_SCALAR, Outcome, mention_edit, to_outcome
 from toolbind.tools.scope import CallHooks, CallScope, scope_of_body
 from toolbind.tools.signature import Arguments
 from toolbind.tools.toolset import Review
@@ -186,6 +186,8 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
         value = await nested.around(driver, _run_body(driver, tool, call, arguments, body_scope))
         value = nested.as_own(value, call)
         outcome = to_outcome(value, call, has_artifact=tool.response_format != "content", limit=tool.max_result_chars)
+        if isinstance(value, int | float | None):
+            _mark_scalar(scope, outcome)
     except ToolException as error:
         outcome = _tool_error(tool, call, error)
     except Exception as error:
@@ -347,6 +349,12 @@ def _as_ours(value: object) -> object:
     if type(value) is str or not is_langchain_loaded():
         return value
     return adapter("messages").inward(value)
+
+
+def _mark_scalar(scope: Scope, outcome: Outcome) -> None:
+    """So that the code which made a nested call can tell 7 from "7"."""
+    if isinstance(scope, CallScope) and scope.depth and isinstance(outcome, ToolMessage):
+        outcome.response_metadata[IS_SCALAR] = True
 
 
 async def _record(driver: Driver, guard: Guard, outcome: Outcome) -> Outcome:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from toolbind.errors import ToolArgumentsError, ToolDefinitionError, ToolException
 from toolbind.runtime.config import Config
@@ -65,6 +65,8 @@ class ToolDefinition(Fields, Runnable[Any, Any]):
 
     __repr_fields__ = ("name", "description")
     __original__: object = None  # The other library's tool that it was made from
+    __group__ = ""  # The MCP server that it is from
+    __result_schema__ = cast("Schema | None", None)  # Of what it returns, once known. Empty if that can be anything
     __is_adopted__ = False  # Whether it stands for one of LangChain's
     __reports_itself__ = False  # Whether that one tells the callbacks of its runs
 

@@ -7,18 +7,18 @@ rather than an exception, which could not be raised again.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from toolbind.concurrency.drivers import Driver, Work, run_from_thread
-from toolbind.control import Command, GraphInterrupt
+from toolbind.control import Command, GraphInterrupt, GraphSignal
 from toolbind.messages.calls import ToolCall
 from toolbind.messages.convert import to_message
 from toolbind.messages.tool_results import call_done, refusal
 from toolbind.messages.types import ToolMessage
-from toolbind.runtime.scope import Scope
+from toolbind.runtime.scope import Scope, ensure_config
 from toolbind.tools.injection import NO_TOOLS_TO_CALL
 from toolbind.tools.keys import call_label
 from toolbind.tools.results import Outcome, items_of
@@ -28,6 +28,13 @@ from toolbind.util.values import as_list
 T = TypeVar("T")
 
 MAX_DEPTH = 16
+
+
+class ClaimedCall(NamedTuple):
+    """A call that has its id and its place in the journal."""
+
+    call: ToolCall
+    scope: CallScope
 
 
 class NestedCalls:
@@ -51,25 +58,49 @@ class NestedCalls:
     async def call_with(self, driver: Driver, name: str, args: Mapping[str, object]) -> ToolMessage:
         if not isinstance(name, str) or not isinstance(args, Mapping):
             raise TypeError(f"call_tool takes a name and a dict of arguments, not {name!r:.80} and {args!r:.80}.")
+        claimed = self.claim(name, dict(args))
+        try:
+            return await self._run(driver, claimed)
+        except GraphInterrupt:
+            self._scope.children.close()  # A caller that catches the pause must not go on to its next call
+            raise
+
+    def claim(self, name: str, args: dict[str, object]) -> ClaimedCall:
         outer = self._scope
         if not isinstance(outer, CallScope) or (self._has_ended and not outer.children.is_paused):
             raise RuntimeError(NO_TOOLS_TO_CALL)
-        try:
-            with outer.children.child():
-                return await self._run(driver, outer, name, dict(args))
-        except GraphInterrupt:
-            outer.children.close()  # A caller that catches the pause must not go on to its next call
-            raise
-
-    async def _run(self, driver: Driver, outer: CallScope, name: str, args: dict[str, object]) -> ToolMessage:
         path = outer.claim(call_label(name, args))
         call_id = f"call_{outer.key_of(path)[:24]}"  # The same after a resume
         self._ids.add(call_id)
-        call: ToolCall = {"name": name, "args": args, "id": call_id, "type": "tool_call"}
-        scope = outer.for_nested_call(path)
-        if scope.depth > MAX_DEPTH:
-            return refusal(call, f"tools can call tools only {MAX_DEPTH} levels deep")
-        return self._keep_commands(await self._run_call(driver, call, scope), call)
+        return ClaimedCall(
+            {"name": name, "args": args, "id": call_id, "type": "tool_call"}, outer.for_nested_call(path)
+        )
+
+    async def run_all(
+        self, driver: Driver, calls: Sequence[ClaimedCall], on_result: Callable[[ToolCall, ToolMessage], None]
+    ) -> list[ToolMessage]:
+        """Side by side. A pause is raised only once each call has ended or asked, so that all are asked together."""
+
+        async def run_one(claimed: ClaimedCall) -> ToolMessage | Exception:
+            try:
+                result = await self._run(driver, claimed)
+            except Exception as error:
+                return error
+            on_result(claimed.call, result)
+            return result
+
+        outcomes = await driver.map(run_one, calls, ensure_config().get("max_concurrency"))
+        errors = [each for each in outcomes if isinstance(each, Exception)]
+        if errors:
+            raise next((error for error in errors if not isinstance(error, GraphSignal)), errors[0])
+        return [each for each in outcomes if isinstance(each, ToolMessage)]
+
+    async def _run(self, driver: Driver, claimed: ClaimedCall) -> ToolMessage:
+        call, scope = claimed
+        with self._scope.children.child():
+            if scope.depth > MAX_DEPTH:
+                return refusal(call, f"tools can call tools only {MAX_DEPTH} levels deep")
+            return self._keep_commands(await self._run_call(driver, call, scope), call)
 
     def _keep_commands(self, outcome: Outcome, call: ToolCall) -> ToolMessage:
         """The caller gets the call's result. A state update that came with it is kept for `with_updates`."""

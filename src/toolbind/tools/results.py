@@ -17,6 +17,10 @@ Outcome: TypeAlias = ToolMessage | Command | list[ToolMessage | Command]
 
 MAX_RESULT_CHARS = 100_000
 
+# In a result's `response_metadata`
+EDITED_ARGS = "edited_args"  # The arguments that a person gave the call
+IS_SCALAR = "is_scalar"  # Of a nested call: the text is the JSON of a number, a boolean or None
+
 _PART_TYPES = ("text", "image", "image_url", "json", "file", "audio", "document", "search_result")
 _PAYLOAD_KEYS = {"text", "json", "url", "base64", "data", "source", "image_url", "file", "file_id"}
 _PART_KEYS = _PAYLOAD_KEYS | {"type", "id", "index", "title", "content", "context", "filename", "detail", "metadata"}
@@ -38,7 +42,7 @@ def to_outcome(value: object, call: ToolCall, *, has_artifact: bool, limit: int 
         if has_artifact:
             value, artifact = _content_and_artifact(value, call)
         result = ToolMessage(_to_content(value), tool_call_id=call["id"], name=call["name"], artifact=artifact)
-    _cut(result, limit)
+    cut(result, limit)
     return result
 
 
@@ -48,15 +52,38 @@ def items_of(outcome: Outcome) -> list[ToolMessage | Command]:
     return [outcome]
 
 
+def results_of(outcome: Outcome) -> list[ToolMessage]:
+    results = []
+    for item in items_of(outcome):
+        results += results_in(item.update if isinstance(item, Command) else item)
+    return results
+
+
 def mention_edit(outcome: Outcome, args: Mapping[str, object]) -> None:
     """Tell the model that the call which ran is not the one it wrote."""
     if not isinstance(outcome, ToolMessage):
         return
-    note = f"[The user changed this call's arguments to {to_json(args)} before it ran.]\n"
-    if isinstance(outcome.content, str):
-        outcome.content = note + outcome.content
+    outcome.response_metadata = {**outcome.response_metadata, EDITED_ARGS: dict(args)}
+    outcome.content = _with_note(_edit_note(args), outcome.content)
+
+
+def remove_edit_note(result: ToolMessage) -> None:
+    if EDITED_ARGS not in result.response_metadata:
+        return
+    if isinstance(result.content, str):
+        result.content = result.content.removeprefix(_edit_note(result.response_metadata[EDITED_ARGS]))
     else:
-        outcome.content = [{"type": "text", "text": note}, *outcome.content]
+        result.content = result.content[1:]
+
+
+def _edit_note(args: Mapping[str, object]) -> str:
+    return f"[The user changed this call's arguments to {to_json(args)} before it ran.]\n"
+
+
+def _with_note(note: str, content: Content) -> Content:
+    if isinstance(content, str):
+        return note + content
+    return [{"type": "text", "text": note}, *content]
 
 
 def _complete_result_in(command: Command, call: ToolCall, limit: int | None) -> None:
@@ -65,7 +92,7 @@ def _complete_result_in(command: Command, call: ToolCall, limit: int | None) -> 
     for result in results_in(command.update):
         if result.tool_call_id == call["id"]:
             result.name = result.name or call["name"]
-            _cut(result, limit)
+            cut(result, limit)
 
 
 def _content_and_artifact(value: object, call: ToolCall) -> tuple[object, object]:
@@ -97,7 +124,7 @@ def _is_content_part(item: object) -> bool:
     return item.keys() <= _PART_KEYS and not _PAYLOAD_KEYS.isdisjoint(item)
 
 
-def _cut(result: ToolMessage, limit: int | None) -> None:
+def cut(result: ToolMessage, limit: int | None, advice: str = "") -> None:
     """Shorten a long result for the model. The program still finds all of it in `full_content`."""
     if limit is None or "full_content" in result.additional_kwargs:
         return
@@ -105,10 +132,20 @@ def _cut(result: ToolMessage, limit: int | None) -> None:
     text = text_of(whole)
     if len(text) <= limit:
         return
-    shown = f"{text[:limit]}\n[Result cut: this is the first {limit:,} of {len(text):,} characters.]"
+    shown = f"{text[:limit]}\n[Result cut: this is the first {limit:,} of {len(text):,} characters.{advice}]"
     media = [part for part in parts_of(whole) if isinstance(part, dict) and part.get("type") != "text"]
     if media:
         result.content = [{"type": "text", "text": shown}, *media]
     else:
         result.content = shown
     result.additional_kwargs = {**result.additional_kwargs, "full_content": whole}
+
+
+def make_whole(result: ToolMessage) -> None:
+    """Undo `cut`."""
+    if "full_content" not in result.additional_kwargs:
+        return
+    result.additional_kwargs = result.additional_kwargs.copy()
+    result.content = result.additional_kwargs.pop("full_content")
+    if EDITED_ARGS in result.response_metadata:  # Its note came after the cut
+        result.content = _with_note(_edit_note(result.response_metadata[EDITED_ARGS]), result.content)

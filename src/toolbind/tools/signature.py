@@ -128,6 +128,12 @@ def read_signature(
     return signature
 
 
+def return_hint(function: Callable[..., object]) -> object:
+    source = _documented(function)
+    returned = Parameter("returned", Parameter.KEYWORD_ONLY, annotation=inspect.signature(source).return_annotation)
+    return _resolve_hints(source, [returned], are_needed=True)["returned"]
+
+
 def _documented(function: Callable[..., object]) -> Callable[..., object]:
     """What has the hints and the docstring: the function inside a `partial`, or an object's `__call__`."""
     while isinstance(function, partial):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver, Work
@@ -24,6 +24,7 @@ class ToolSet(NamedTuple):
     tools: Sequence[ToolDefinition]
     by_name: Mapping[str, ToolDefinition]
     reviews: Mapping[str, Review]
+    watched: Collection[str] = ()  # Middleware looks for their calls in the model's replies
 
     def may_need_approval(self, name: str | None) -> bool:
         tool = self.by_name.get(name or "")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import InitVar, dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Generic, NamedTuple, NotRequired, TypeAlias
 
@@ -21,6 +22,7 @@ from toolbind.tools.convert import ToolLike
 from toolbind.tools.toolset import Review, ToolSet
 
 if TYPE_CHECKING:
+    from toolbind.agents.usage.meter import Metering
     from toolbind.models.base import BaseChatModel
     from toolbind.models.tool_choice import ToolChoice
 else:  # For whatever reads these hints at run time. Defining middleware imports no model
@@ -97,6 +99,14 @@ class Hooks(NamedTuple):
     wrap_model_call: Wrapper | None = None
     wrap_tool_call: Wrapper | None = None
     reviews: Mapping[str, Review] = {}  # By tool name
+    watched_tools: Collection[str] = ()  # It finds their calls in the model's replies, so no script may make them
+    metering: Metering | None = None
+
+    # These go inside all the wrap hooks, wherever the middleware is listed, so that a program's own hooks see every
+    # tool and every result as it really is
+    hide_tools: Wrapper | None = None  # Around the model call
+    rewrite_tools: Wrapper | None = None  # Inside that
+    read_result: Wrapper | None = None  # Around the tool call
 
 
 class AgentMiddleware(Generic[State, Context, Response]):
@@ -150,3 +160,16 @@ def require_tool(toolset: ToolSet, option: str, name: str) -> None:
     if name not in toolset.by_name:
         hint = did_you_mean(name, toolset.by_name)
         raise GraphDefinitionError(f"{option} names {name!r}, which is not one of the agent's tools.{hint}")
+
+
+def tool_names(option: str, tools: Sequence[str | ToolLike]) -> list[str]:
+    """For an option that takes tools, or their names."""
+    if isinstance(tools, str):
+        raise TypeError(f"Pass {option} as a list, such as [{tools!r}].")
+    return [str(getattr(each, "name", None) or getattr(each, "__name__", each)) for each in tools]
+
+
+def require_positive(**options: float | None) -> None:
+    for option, value in options.items():
+        if value is not None and not (type(value) in (int, float) and 0 < value < math.inf):
+            raise ValueError(f"{option} must be a number above 0, not {value!r}.")

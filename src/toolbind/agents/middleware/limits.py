@@ -122,9 +122,11 @@ class ToolCallLimitMiddleware(_Limit):
         return type(self).__name__
 
     def __hooks__(self, toolset: ToolSet) -> Hooks:
-        if self.tool_name is not None:
-            require_tool(toolset, "tool_name", self.tool_name)
-        return Hooks(before_agent=partial(_start_run, self), after_model=self.__count_calls)
+        hooks = Hooks(before_agent=partial(_start_run, self), after_model=self.__count_calls)
+        if self.tool_name is None:
+            return hooks
+        require_tool(toolset, "tool_name", self.tool_name)
+        return hooks._replace(watched_tools=[self.tool_name])
 
     @hook_config(can_jump_to=["end"])
     async def __count_calls(self, driver: Driver, state: Values, runtime: Runtime) -> Update:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal, TypeAlias, TypedDict, Unpack
 
-from toolbind.agents.middleware.base import AgentMiddleware, Hooks, ModelRequest, require_tool
+from toolbind.agents.middleware.base import AgentMiddleware, Hooks, ModelRequest, require_tool, tool_names
 from toolbind.agents.model_node import ModelLike, to_model
 from toolbind.agents.tool_hooks import ToolCallRequest
 from toolbind.agents.wrapping import Handler
@@ -115,9 +115,7 @@ class ToolRetryMiddleware(_Retry):
 
     def __init__(self, *, tools: Sequence[str | ToolLike] | None = None, **options: Unpack[_RetryOptions]) -> None:
         super().__init__(**options)
-        if isinstance(tools, str):
-            raise TypeError(f"Pass the tools as a list, such as [{tools!r}].")
-        self.__tool_names = None if tools is None else [_name_of(each) for each in tools]
+        self.__tool_names = None if tools is None else tool_names("the tools", tools)
 
     def __hooks__(self, toolset: ToolSet) -> Hooks:
         for name in self.__tool_names or ():
@@ -128,10 +126,6 @@ class ToolRetryMiddleware(_Retry):
         if self.__tool_names is not None and request.tool_call["name"] not in self.__tool_names:
             return await inner(driver, request)
         return await _with_retries(self, inner, driver, request, partial(error_result, request.tool_call))
-
-
-def _name_of(tool: str | ToolLike) -> str:
-    return str(getattr(tool, "name", None) or getattr(tool, "__name__", tool))
 
 
 class ModelFallbackMiddleware(AgentMiddleware):

@@ -210,6 +210,8 @@ def _to_tool(session: Session, listed: ListedTool, name: str, approval: bool) ->
         idempotent=session.connection.is_idempotent(listed.name),
         metadata=listed.annotations,
     )
+    tool.__group__ = session.name
+    tool.__result_schema__ = listed.result_schema
     return tool
 
 

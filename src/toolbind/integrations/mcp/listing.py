@@ -39,6 +39,7 @@ class ListedTool(NamedTuple):
     description: str
     schema: Schema
     annotations: JsonObject | None
+    result_schema: Schema  # Only to be shown: results are not checked against it
 
 
 @dataclass
@@ -71,8 +72,8 @@ class Listing:
         annotations = self._optional(entry, "annotations", dict)
         if annotations is not None:
             annotations = {key: value for key, value in annotations.items() if value is not None}
-        self._optional(entry, "outputSchema", dict)  # Results are not checked against it, so it is only reported
-        self.tools[name] = ListedTool(name, description, schema, annotations)
+        result_schema = without_faults(self._optional(entry, "outputSchema", dict) or {}, set(), is_old_draft=False)
+        self.tools[name] = ListedTool(name, description, schema, annotations, result_schema)
 
     def leave_out(self, name: str, reason: str) -> None:
         self.tools.pop(name, None)

@@ -40,7 +40,7 @@ function markNodes(names, status) {
 
 function row(entry, startsRun, select) {
   const { kind, name, node, outcome, usage, repairs = [], calls = [] } = entry;
-  return h(`button.entry.${kind}.${outcome}.${startsRun ? "first" : ""}`, { onclick: () => select(entry.id) },
+  return h(`button.entry.${kind}.${outcome}.${startsRun ? "first" : ""}.${"parent" in entry ? "inner" : ""}`, { onclick: () => select(entry.id) },
     h("span.mark", { role: "img", ariaLabel: kind }),
     h("span.name", kind === "model" ? [node, h("span.gist", name)] : h("code", name),
       repairs.length > 0 && h("span.tag.waiting", "repaired"),

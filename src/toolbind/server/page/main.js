@@ -124,7 +124,7 @@ async function watch(target, opening) {
         const text = (target.drafts.get(data.message)?.text ?? "") + data.text;
         target.drafts.set(data.message, { text, node: data.node });
       } else if (name === "node") noteNode(target, data);
-      else if (name === "custom") target.progress = data.data;
+      else if (name === "custom") target.progress = data.data?.script ? data.data.name : data.data;
       else if (name === "error") target.failure = data.error.message;
       if (name === "node" || name === "progress") refresh(target);
       render({ onlyDrafts: name === "token" });

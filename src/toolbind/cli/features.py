@@ -1,0 +1,77 @@
+"""The options that turn on middleware for a file of tools: tool search, code mode, budgets and the like."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from typing import TYPE_CHECKING
+
+import toolbind
+
+if TYPE_CHECKING:
+    from toolbind.agents.middleware.base import AgentMiddleware
+
+_SWITCHES = {
+    "--tool-search": "hide the tools until the model searches for them",
+    "--code-mode": "let the model call the tools from a Python script (needs the extra `code`)",
+    "--page-results": "show the start of a long result, and let the model read on",
+    "--todos": "let the model keep a list of steps",
+    "--cost": "show each run's cost; also for a graph file",
+    "--budget-ask": "at a budget, ask whether to go on, in place of ending with an answer",
+}
+_AMOUNTS = {
+    "--clear-results": ("TOKENS", "blank older results in a request of more tokens than this"),
+    "--budget-tokens": ("N", "the most tokens for a run"),
+    "--budget-cost": ("DOLLARS", "the most money for a run (needs the extra `prices`)"),
+    "--budget-seconds": ("N", "the most time for a run"),
+}
+
+
+def add_feature_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("many tools and long jobs").add_argument
+    for flag, about in _SWITCHES.items():
+        add(flag, action="store_true", help=about)
+    for flag, (metavar, about) in _AMOUNTS.items():
+        add(flag, type=_amount, metavar=metavar, help=about)
+
+
+def given_features(args: argparse.Namespace) -> dict[str, str | bool]:
+    """Each flag that was given, with its value."""
+    values = {flag: getattr(args, flag[2:].replace("-", "_"), None) for flag in (*_SWITCHES, *_AMOUNTS)}
+    return {flag: value is True or f"{value:.15g}" for flag, value in values.items() if value}
+
+
+def middleware_for(args: argparse.Namespace) -> list[AgentMiddleware]:
+    middleware: list[AgentMiddleware] = []
+    if args.tool_search:
+        middleware.append(toolbind.ToolSearchMiddleware(loading=None if args.code_mode else "bind"))
+    if args.code_mode:
+        middleware.append(toolbind.CodeModeMiddleware())
+    if args.page_results:
+        middleware.append(toolbind.LargeResultMiddleware())
+    if args.todos:
+        middleware.append(toolbind.TodoListMiddleware())
+    if args.clear_results:
+        edit = toolbind.ClearToolUsesEdit(trigger=int(args.clear_results))
+        middleware.append(toolbind.ContextEditingMiddleware(edits=[edit]))
+    if args.budget_tokens or args.budget_cost or args.budget_seconds:
+        budget = toolbind.BudgetMiddleware(
+            max_tokens=args.budget_tokens,
+            max_cost=args.budget_cost,
+            max_seconds=args.budget_seconds,
+            exit_behavior="ask" if args.budget_ask else "end",
+        )
+        middleware.append(budget)
+    elif args.budget_ask:
+        raise toolbind.ToolbindError("--budget-ask needs --budget-tokens, --budget-cost or --budget-seconds.")
+    return middleware
+
+
+def _amount(text: str) -> float:
+    try:
+        amount = float(text)
+    except ValueError:
+        amount = math.nan
+    if not 0 < amount < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r:.80} is not a number above 0, such as 5000 or 0.25")
+    return amount

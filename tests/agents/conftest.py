@@ -1,0 +1,1 @@
+from support.running import invoke  # noqa: F401
