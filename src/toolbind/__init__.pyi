@@ -7,6 +7,7 @@ from toolbind.agents.middleware.base import ModelRequest as ModelRequest
 from toolbind.agents.middleware.base import ModelResponse as ModelResponse
 from toolbind.agents.middleware.code_mode.middleware import CodeModeMiddleware as CodeModeMiddleware
 from toolbind.agents.middleware.context_editing import ClearToolUsesEdit as ClearToolUsesEdit
+from toolbind.agents.middleware.context_editing import ContextEdit as ContextEdit
 from toolbind.agents.middleware.context_editing import ContextEditingMiddleware as ContextEditingMiddleware
 from toolbind.agents.middleware.decorators import after_agent as after_agent
 from toolbind.agents.middleware.decorators import after_model as after_model
@@ -27,11 +28,13 @@ from toolbind.agents.middleware.retries import ToolRetryMiddleware as ToolRetryM
 from toolbind.agents.middleware.review import HumanInTheLoopMiddleware as HumanInTheLoopMiddleware
 from toolbind.agents.middleware.review import InterruptOnConfig as InterruptOnConfig
 from toolbind.agents.middleware.summarization import SummarizationMiddleware as SummarizationMiddleware
+from toolbind.agents.middleware.todo_list import Todo as Todo
 from toolbind.agents.middleware.todo_list import TodoListMiddleware as TodoListMiddleware
 from toolbind.agents.middleware.tool_errors import ToolErrorMiddleware as ToolErrorMiddleware
 from toolbind.agents.middleware.tool_search.middleware import ToolSearchMiddleware as ToolSearchMiddleware
 from toolbind.agents.middleware.tool_search.retrieval import BM25ToolRetriever as BM25ToolRetriever
 from toolbind.agents.middleware.tool_search.retrieval import SearchHit as SearchHit
+from toolbind.agents.middleware.tool_search.retrieval import ToolRetriever as ToolRetriever
 from toolbind.agents.react import create_react_agent as create_react_agent
 from toolbind.agents.routing import tools_condition as tools_condition
 from toolbind.agents.tool_hooks import ToolCallRequest as ToolCallRequest

@@ -123,3 +123,38 @@ def test_a_pause_with_nobody_to_ask_is_an_error():
 def test_it_needs_a_description():
     with pytest.raises(ToolDefinitionError, match="needs a description"):
         clerk().as_tool(name="helper")
+
+
+def remembering(*tools):
+    def reply(messages):
+        if tools and messages[-1].type == "human":
+            return call(tools[0].name, who=messages[-1].text)
+        return "+".join(message.text for message in messages if message.type == "human")
+
+    return create_agent(ScriptedModel(reply), tools, checkpointer=True)
+
+
+def test_sub_agents_that_remember_each_have_their_own_conversation(invoke):
+    tools = [remembering().as_tool(name=name, description="Remembers.") for name in "ab"]
+    model = ScriptedModel([[call("a", task="1"), call("b", task="2")], call("a", task="3"), "Done."])
+    state = invoke(create_agent(model, tools, checkpointer=InMemorySaver()), "Go", CONFIG)
+    assert [result.content for result in results(state)] == ["1", "2", "1+3"]
+
+
+@pytest.mark.parametrize("max_concurrency", [1, 2])
+def test_a_sub_agent_that_remembers_takes_one_task_at_a_time(invoke, max_concurrency):
+    log = []
+    config = {**CONFIG, "max_concurrency": max_concurrency}
+    agent = delegating(remembering(effect("pay", log, approval=True)), "ana", "bo", checkpointer=InMemorySaver())
+    [asked] = invoke(agent, "Go", config)["__interrupt__"]
+    state = invoke(agent, Command(resume={asked.id: True}), config)
+    assert sorted(result.status for result in results(state)) == ["error", "success"]
+    assert log == [f"pay {asked.value['args']['who']}"]
+
+
+def test_an_agent_is_told_arguments_of_ones_own_as_json():
+    class Order(BaseModel):
+        number: int
+
+    echo = create_agent(ScriptedModel(lambda messages: messages[0].text)).as_tool(Order, description="Echoes.")
+    assert echo.invoke({"number": 7}) == '{"number": 7}'

@@ -216,3 +216,9 @@ def test_an_unclear_list_is_refused(reply):
     state = create_agent(ScriptedModel([reply, "Done."]), middleware=[TodoListMiddleware()]).invoke("Go")
     assert "todos" not in state
     assert {result.status for result in results(state)} == {"error"}
+
+
+def test_an_answer_that_goes_straight_to_the_user_is_not_paged():
+    report = tool("report", return_direct=True)(lambda: "x" * 20_000)
+    agent = create_agent(ScriptedModel([call("report")]), [report], middleware=[LargeResultMiddleware()])
+    assert agent.invoke("Go")["messages"][-1].content == "x" * 20_000

@@ -12,7 +12,11 @@ from toolbind import (
     START,
     AIMessage,
     ApprovalRequiredError,
+    BaseChatModel,
     BudgetMiddleware,
+    ChatGeneration,
+    ChatOpenAI,
+    ChatResult,
     Command,
     InMemorySaver,
     MessagesState,
@@ -29,6 +33,7 @@ from toolbind import (
     get_usage,
     tool,
     track_usage,
+    wrap_model_call,
 )
 
 HUNDRED = {"input_tokens": 90, "output_tokens": 10}
@@ -301,3 +306,92 @@ def test_streamed_requests_are_counted():
 def test_a_faulty_option_is_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         BudgetMiddleware(**options)
+
+
+# Several budgets, and other middleware
+
+
+def test_a_yes_does_not_raise_a_hard_budget():
+    budgets = [BudgetMiddleware(max_tokens=400, exit_behavior="ask"), BudgetMiddleware(max_tokens=500)]
+    agent = worker(*budgets, BudgetMiddleware(max_seconds=100), checkpointer=InMemorySaver())
+    agent.invoke("Go", CONFIG)
+    assert agent.invoke(Command(resume=True), CONFIG)["usage"]["run"]["total_tokens"] == 600
+
+
+def test_a_used_up_thread_spends_nothing_on_summaries_and_gives_no_old_answer():
+    class Report(BaseModel):
+        steps: int
+
+    summary = SummarizationMiddleware(scripted([]), trigger=("messages", 3), keep=("messages", 1))
+    middleware = [summary, BudgetMiddleware(max_tokens=100, per="thread")]
+    model = scripted([call("Report", steps=1)])
+    agent = create_agent(model, response_format=Report, middleware=middleware, checkpointer=InMemorySaver())
+    agent.invoke("Go", CONFIG)
+    state = agent.invoke("Again", CONFIG)
+    assert state["structured_response"] is None
+    assert state["usage"]["thread"]["requests"] == 1
+
+
+@pytest.mark.parametrize("checkpointer", [None, False])
+def test_a_sub_agents_thread_budget_covers_all_its_calls(invoke, checkpointer):
+    budget = BudgetMiddleware(max_tokens=300, per="thread")
+    helper = create_agent(scripted(lambda messages: "Helped."), middleware=[budget], checkpointer=checkpointer)
+    tools = [helper.as_tool(name=name, description="Helps.") for name in ("help", "other")]
+    replies = [[call("help", task=task) for task in "abc"], "Done.", [call("help", task="d"), call("other", task="e")]]
+    agent = create_agent(scripted([*replies, "Done."]), tools, checkpointer=InMemorySaver())
+    invoke(agent, "Go", CONFIG)
+    answers = [result.content[:7] for result in results(invoke(agent, "Go", CONFIG))]
+    assert answers == ["Helped."] * 3 + ["Stopped", "Helped."]
+
+
+def test_a_thread_budget_without_a_thread_warns():
+    with pytest.warns(UserWarning, match="without a checkpointer"):
+        worker(BudgetMiddleware(max_tokens=1, per="thread")).invoke("Go")
+
+
+def test_hooks_do_not_take_the_last_request_for_the_users():
+    seen = []
+
+    @wrap_model_call
+    def watch(request, handler):
+        seen.append(request.messages[-1].type)
+        return handler(request)
+
+    worker(watch, BudgetMiddleware(max_tokens=1)).invoke("Go")
+    assert seen == ["human", "tool"]
+
+
+def test_a_model_that_passes_its_request_on_is_counted_once(invoke):
+    class Router(BaseChatModel):
+        def _generate(self, messages, **options):
+            return ChatResult(generations=[ChatGeneration(message=scripted(["Hello."]).invoke(messages))])
+
+    usage = invoke(create_agent(Router(), middleware=[UsageMiddleware(prices=PRICES)]), "Hi")["usage"]["run"]
+    assert usage["requests"] == 1
+    assert usage["cost"] == pytest.approx(0.1)
+
+
+def test_a_replaced_generate_is_counted():
+    class Own(ChatOpenAI):
+        def _generate(self, messages, **options):
+            return ChatResult(generations=[ChatGeneration(message=AIMessage("Hello."))])
+
+    agent = create_agent(Own("mine", base_url="http://127.0.0.1:1"), middleware=[UsageMiddleware()])
+    assert agent.invoke("Hi")["usage"]["run"]["requests"] == 1
+
+
+def test_a_sub_agents_prices_reach_its_caller():
+    own_prices = UsageMiddleware(prices={"*": {"input": 0, "output": 0}})
+    helper = create_agent(scripted(["Helped."], "helper"), middleware=[own_prices])
+    model = scripted([call("help", task="x"), "Done."])
+    tools = [helper.as_tool(name="help", description="Helps.")]
+    usage = create_agent(model, tools, middleware=[UsageMiddleware(prices=PRICES)]).invoke("Go")["usage"]["run"]
+    assert usage["cost"] == pytest.approx(0.2)
+
+
+def test_a_scripted_models_estimate_triggers_no_summary():
+    summary = SummarizationMiddleware(scripted([]), trigger=("tokens", 200), keep=("messages", 1))
+    model = ScriptedModel([call("step", number=1), "Done."])
+    assert (
+        len(create_agent(model, [step], system_prompt="x" * 2000, middleware=[summary]).invoke("Go")["messages"]) == 4
+    )

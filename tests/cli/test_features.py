@@ -71,3 +71,16 @@ def test_the_cost_is_shown_for_a_graph_file_too(cli, model, shown):
 def test_a_faulty_option_is_named(cli, words, cause):
     cli.write("graph.py", "import toolbind\ngraph = toolbind.create_agent(toolbind.init_chat_model())")
     assert cause in cli("run", words[0], "Hi", *words[1:]).err
+
+
+def test_an_unknown_price_can_be_given(cli):
+    cli.server.add(calls(("add", {"a": 1, "b": 1})), text("It is 2."))
+    failed = cli("run", "tools.py", "Go", "--budget-cost", "1")
+    assert "--price IN,OUT" in failed.err
+    assert "$0.30 for the run" in cli.follow(failed.command_to("resume"), "--price", "10000,10000").err
+
+
+def test_a_thread_at_a_budget_does_not_go_on_without_it(cli):
+    cli.server.add(calls(("add", {"a": 1, "b": 1})))
+    cli("run", "tools.py", "Go", "--thread", "t", "--budget-tokens", "10", "--budget-ask")
+    assert "Give the same --budget options" in cli("run", "tools.py", "--thread", "t", "--resume").err

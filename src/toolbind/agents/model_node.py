@@ -62,7 +62,8 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         self.system_message = system_message
         self.response_format = response_format
         self.agent_name = name
-        self._ask_through_hooks = wrapped(self._ask, [_giving_a_response(wrapper) for wrapper in wrappers])
+        self._wrappers = [_giving_a_response(wrapper) for wrapper in wrappers]
+        self._ask_through_hooks = wrapped(self._ask, self._wrappers)
         self._latest_binding: Latest[Ways[_Binding]] = Latest()
         # A faulty tool or schema fails now, not at the first call
         self._bindings_for(self._new_request({"messages": []}, Runtime()))
@@ -71,12 +72,17 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         task = require_scope("An agent's node").task
         request = self._new_request(input, task.runtime)
         response: ModelResponse
-        if task.meters:
-            from toolbind.agents.usage.budget import ask_within_budgets
+        if task.meter:
+            from toolbind.agents.usage.budget import ask_last_time, reason_to_stop
 
-            response = await ask_within_budgets(self._ask_through_hooks, driver, request)
-        else:
-            response = await self._ask_through_hooks(driver, request)
+            reason = await reason_to_stop(driver)
+            if reason:
+                response = await ask_last_time(self._ask, self._wrappers, driver, request, reason)
+                if request.response_format is None:
+                    return {"messages": response.result}
+                # Even `None`, or an earlier run's answer would pass for this one's
+                return {"messages": response.result, "structured_response": response.structured_response}
+        response = await self._ask_through_hooks(driver, request)
         if response.structured_response is None:
             return {"messages": response.result}
         return {"messages": response.result, "structured_response": response.structured_response}

@@ -13,7 +13,7 @@ import toolbind
 from toolbind.cli import decisions, diagnostics, follow_ups, terminal
 from toolbind.cli.display import Display
 from toolbind.cli.follow_ups import FollowUps
-from toolbind.cli.formatting import as_text, describe_pause, interrupts_as_json, split_reviews
+from toolbind.cli.formatting import as_text, describe_pause, interrupts_as_json, is_budget_question, split_reviews
 from toolbind.cli.graph_io import answer_in, takes_messages, to_input
 from toolbind.cli.graphs import open_graph
 from toolbind.cli.temporal import runner_for
@@ -55,6 +55,13 @@ class Conversation:
 
     def input_for(self, text: str) -> object:
         return to_input(self._graph.program, text, self._args.input)
+
+    def require_its_budget(self) -> None:
+        """Without its budget, a run that is told not to spend more would go on."""
+        state = self.state()
+        asks_for_more = state.next == ("model",) and any(map(is_budget_question, state.interrupts))
+        if asks_for_more and not self._graph.program.new_meter:
+            raise ResumeError("The thread waits at a budget. Give the same --budget options as before. Nothing ran.")
 
     def resume(self) -> int:
         """Go on from a pause or a crash."""

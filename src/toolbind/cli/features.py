@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import math
+import re
 from typing import TYPE_CHECKING
 
 import toolbind
 
 if TYPE_CHECKING:
     from toolbind.agents.middleware.base import AgentMiddleware
+    from toolbind.agents.usage.prices import Prices
 
 _SWITCHES = {
     "--tool-search": "hide the tools until the model searches for them",
@@ -33,12 +35,22 @@ def add_feature_options(parser: argparse.ArgumentParser) -> None:
         add(flag, action="store_true", help=about)
     for flag, (metavar, about) in _AMOUNTS.items():
         add(flag, type=_amount, metavar=metavar, help=about)
+    add("--price", type=_price, metavar="IN,OUT", help="the model's dollars for a million tokens; implies --cost")
 
 
 def given_features(args: argparse.Namespace) -> dict[str, str | bool]:
     """Each flag that was given, with its value."""
     values = {flag: getattr(args, flag[2:].replace("-", "_"), None) for flag in (*_SWITCHES, *_AMOUNTS)}
-    return {flag: value is True or f"{value:.15g}" for flag, value in values.items() if value}
+    given: dict[str, str | bool] = {flag: value is True or f"{value:.15g}" for flag, value in values.items() if value}
+    if args.price:
+        given["--price"] = ",".join(map(str, args.price))
+    return given
+
+
+def prices_in(args: argparse.Namespace) -> Prices | None:
+    if not args.price:
+        return None
+    return {"*": {"input": args.price[0], "output": args.price[1]}}
 
 
 def middleware_for(args: argparse.Namespace) -> list[AgentMiddleware]:
@@ -75,3 +87,9 @@ def _amount(text: str) -> float:
     if not 0 < amount < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r:.80} is not a number above 0, such as 5000 or 0.25")
     return amount
+
+
+def _price(text: str) -> list[float]:
+    if not re.fullmatch(r"\d*\.?\d+, ?\d*\.?\d+", text):
+        raise argparse.ArgumentTypeError(f"{text!r:.80} is not the prices of input and output, such as 1.25,10")
+    return [float(each) for each in text.split(",")]

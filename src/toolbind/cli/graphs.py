@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import toolbind
 from toolbind.cli.database import open_saver, open_store, resolve_db
-from toolbind.cli.features import given_features, middleware_for
+from toolbind.cli.features import given_features, middleware_for, prices_in
 from toolbind.cli.loading import load, load_mcp_tools
 from toolbind.errors import ToolbindError
 from toolbind.graph.compiled import CompiledStateGraph
@@ -35,8 +35,8 @@ def open_graph(args: argparse.Namespace) -> Iterator[CompiledStateGraph]:
         else:
             _refuse_agent_options(args)
             graph = found.__plain__().copy()
-        if args.cost:
-            graph = toolbind.track_usage(graph)
+        if args.cost or args.price:
+            graph = toolbind.track_usage(graph, prices_in(args))
         if args.db or not _has_durable_saver(graph):
             args.db = resolve_db(args.db)
             graph.checkpointer = stack.enter_context(open_saver(args.db))
@@ -61,6 +61,7 @@ def _create_agent(tools: list[BaseTool], args: argparse.Namespace) -> CompiledSt
 def _refuse_agent_options(args: argparse.Namespace) -> None:
     options = {"--system": args.system, "--tool-mode": args.tool_mode, "--mcp": args.mcp, **given_features(args)}
     options.pop("--cost", None)
+    options.pop("--price", None)
     for flag, value in options.items():
         if value:
             raise ToolbindError(f"{flag} is for a file of tools. {args.file} builds its own graph: set it there.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import is_dataclass
 from typing import NamedTuple
 
@@ -64,7 +63,7 @@ class RunContext:
         self.is_over = False
         # A graph that runs on a thread of its own is no subgraph, but its caller pays for it all the same
         outer = caller or current_scope.get()
-        self.meters: Sequence[Meter] = outer.task.meters if outer else ()
+        self.meter: Meter | None = outer.task.meter if outer else None
 
     @property
     def top(self) -> RunContext:

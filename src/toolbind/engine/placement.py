@@ -13,6 +13,7 @@ from toolbind.engine.task_ids import persistent_ns, subgraph_path
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.runtime.config import RunnableConfig, merge_configs
 from toolbind.runtime.scope import Scope, ensure_config, find_scope
+from toolbind.util.values import digest
 
 
 class Caller(NamedTuple):
@@ -67,6 +68,8 @@ def context_in_caller(
     identity = scope.key_of(subgraph_path(scope.path, number))
     if graph.checkpointer is True:
         ns = persistent_ns(task.ns)
+        if graph.__tool_name__:
+            ns += "|" + digest(graph.__tool_name__)[:8]
     elif number == 0 and not scope.path:  # The node's own first subgraph, which `get_state` finds under its namespace
         ns = task.ns
     else:

@@ -212,6 +212,8 @@ class Program:
 class Compiled:
     """What a `Run` needs of a graph. Programs may set all of it but `program` after they compile."""
 
+    __tool_name__ = ""  # With `checkpointer=True`, tells its memory from that of the other tools of one node
+
     def __init__(self, program: Program, checkpointer: Checkpointer, store: Store | None) -> None:
         self.program = program
         self.checkpointer = checkpointer

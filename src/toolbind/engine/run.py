@@ -127,7 +127,7 @@ class Run:
             await self._open_first_step(driver, machine, progress, input)
             if context.program.new_meter:
                 meter = context.program.new_meter(progress)
-                context.meters = [*context.meters, meter]
+                context.meter = meter
             async with aclosing(machine.run(driver)) as step_events:
                 async for event in step_events:
                     yield event

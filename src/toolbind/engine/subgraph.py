@@ -28,6 +28,10 @@ from toolbind.journal.thread import Checkpoint
 from toolbind.runtime.config import RunnableConfig
 
 
+class SubgraphBusyError(GraphDefinitionError):
+    """A subgraph that keeps its state from call to call is in the middle of another call."""
+
+
 async def start_subgraph(
     driver: Driver, graph: Compiled, options: RunOptions, config: RunnableConfig, caller: Caller, input: object
 ) -> tuple[Start, Callable[[], None]]:
@@ -81,7 +85,7 @@ def _start(graph: Compiled, run: RunContext, caller: Task, claim: Claim, input: 
     if head is None:
         latest = thread.heads.get(run.ns)
         if latest and latest.tasks and latest.seq > step_began:
-            raise GraphDefinitionError(
+            raise SubgraphBusyError(
                 f"The subgraph in {caller.node.name!r} has checkpointer=True, so it cannot run twice at a time."
             )
         return Start(Progress(run, writer, latest), input)

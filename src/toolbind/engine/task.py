@@ -122,8 +122,8 @@ class Task:
         )
 
     @property
-    def meters(self) -> Sequence[Meter]:
-        return self.run.meters
+    def meter(self) -> Meter | None:
+        return self.run.meter
 
     @property
     def streams_tokens(self) -> bool:

@@ -9,6 +9,8 @@ from toolbind.messages.cache import Key, derive_each
 from toolbind.messages.types import AIMessage, BaseMessage, all_calls
 from toolbind.util.values import to_json
 
+IS_ESTIMATE = "usage_is_estimate"  # In a reply's `response_metadata`
+
 _CHARS_PER_TOKEN = 4
 _TOKENS: Key[int] = Key("estimated tokens")
 

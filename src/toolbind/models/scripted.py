@@ -13,7 +13,7 @@ from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.backend import Backend
 from toolbind.models.base import BaseChatModel
 from toolbind.models.custom import ChatGeneration, ChatResult, CustomBackend
-from toolbind.models.estimates import estimate_usage
+from toolbind.models.estimates import IS_ESTIMATE, estimate_usage
 from toolbind.replies.emptiness import has_reasoning
 from toolbind.util.values import new_call_id
 
@@ -90,9 +90,14 @@ class ScriptedModel(_WordByWord):
     def __with_usage(self, reply: BaseMessage, messages: list[BaseMessage], tools: Any) -> BaseMessage:
         if self.usage is None or not isinstance(reply, AIMessage) or reply.usage_metadata:
             return reply
-        usage = estimate_usage(messages, tools or (), reply) if self.usage == "estimate" else dict(self.usage)
+        metadata = reply.response_metadata.copy()
+        if self.usage == "estimate":
+            usage = estimate_usage(messages, tools or (), reply)
+            metadata[IS_ESTIMATE] = True
+        else:
+            usage = dict(self.usage)
         total = {"total_tokens": usage["input_tokens"] + usage["output_tokens"]}
-        return reply.model_copy(update={"usage_metadata": {**total, **usage}})
+        return reply.model_copy(update={"usage_metadata": {**total, **usage}, "response_metadata": metadata})
 
 
 class GenericFakeChatModel(_WordByWord):

@@ -29,7 +29,7 @@ from toolbind.models.tool_choice import read_tool_choice
 from toolbind.runtime.config import Config, merge_configs
 from toolbind.runtime.invocations import ModelRun
 from toolbind.runtime.observe import is_watched
-from toolbind.runtime.scope import MeteredRequest, ensure_config, find_scope
+from toolbind.runtime.scope import ensure_config, find_scope
 from toolbind.tool_modes import native
 from toolbind.tool_modes.turn import ToolMode, Turn
 from toolbind.tools.convert import ToolSchemas, to_schemas
@@ -152,7 +152,8 @@ def _ask_with_hooks(
     backend = model.__backend__()
     hook = backend.replaced_generate(driver)
     if hook is not None:
-        return ask_replaced_generate(model, hook, driver, messages, options)
+        parts = ask_replaced_generate(model, hook, driver, messages, options)
+        return _counted(parts, driver, backend, messages, options, config)
     return ask_in_tool_mode(model, backend, driver, messages, options, stream, config)
 
 
@@ -176,8 +177,6 @@ async def ask_in_tool_mode(
     usage = None
     empty_replies = EmptyReplies(model, backend, turn)
     pauses = Pauses(model.max_continuations)
-    scope = find_scope(config)
-    meters = scope.task.meters if scope else ()
     was_shown = False
     while True:
         gate = ask.gate
@@ -186,7 +185,7 @@ async def ask_in_tool_mode(
         try:
             history = pauses.with_reply_so_far(empty_replies.with_reminder(ask.messages))
             request = backend.request(driver, history, ask.options, stream and gate is not None)
-            async with aclosing(request) as parts:
+            async with aclosing(_counted(request, driver, backend, history, ask.options, config)) as parts:
                 async for part in parts:
                     if isinstance(part, str):
                         text = gate.feed(part) if gate else ""
@@ -208,8 +207,6 @@ async def ask_in_tool_mode(
             ask = next(dialogue)
             continue
         usage = add_usage(usage, raw.usage_metadata)
-        for meter in meters:
-            await meter.count(driver, _as_metered(model, backend, history, ask.options, raw))
         if pauses.should_go_on(raw):
             continue
         if mode is native.dialogue:  # Behind an alias, such as an Azure deployment, only the reply names the model
@@ -230,12 +227,15 @@ async def ask_in_tool_mode(
     yield raw
 
 
-def _as_metered(
-    model: ChatModel, backend: Backend, messages: list[BaseMessage], options: Options, reply: AIMessage
-) -> MeteredRequest:
-    name = options.get("model") or backend.model_name or model.get_name()
-    provider = reply.response_metadata.get("model_provider") or ""
-    return MeteredRequest(str(name), str(provider), backend.url, messages, options.get("tools") or (), reply)
+def _counted(
+    parts: Parts, driver: Driver, backend: Backend, messages: list[BaseMessage], options: Options, config: Config
+) -> Parts:
+    scope = find_scope(config)
+    if scope is None or scope.task.meter is None:
+        return parts
+    from toolbind.models.metering import metered
+
+    return metered(parts, scope.task.meter, driver, backend, messages, options)
 
 
 async def _wait_for_limiter(driver: Driver, limiter: RateLimiter) -> None:

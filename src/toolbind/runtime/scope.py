@@ -33,7 +33,6 @@ class Meter(Protocol):
 
 class MeteredRequest(NamedTuple):
     model: str
-    provider: str
     url: str
     messages: Sequence[BaseMessage]
     tools: Sequence[Mapping[str, object]]
@@ -64,7 +63,7 @@ class RunningTask(Protocol):
     def state(self) -> Any: ...
 
     @property
-    def meters(self) -> Sequence[Meter]: ...
+    def meter(self) -> Meter | None: ...
 
     @property
     def streams_tokens(self) -> bool: ...
@@ -240,7 +239,7 @@ class NoTask:
     ns = ""
     ledger = None
     state = None
-    meters = ()
+    meter = None
     streams_tokens = False
     execution_info = None
     runtime: Runtime = Runtime()

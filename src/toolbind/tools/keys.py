@@ -16,6 +16,8 @@ key serves for both.
 
 from __future__ import annotations
 
+import re
+
 from toolbind.util.values import canonical_json, digest
 
 
@@ -28,3 +30,8 @@ def call_label(name: object, args: object) -> str:
 
 def execution_label(tool_name: str) -> str:
     return f"call:{tool_name}"
+
+
+def tools_on(path: str) -> list[str]:
+    """The names of the tools whose executions a path leads through."""
+    return re.findall("/call:([^#]+)#", path)

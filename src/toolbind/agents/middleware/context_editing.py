@@ -12,6 +12,7 @@ from toolbind.chains.selection import callers_of
 from toolbind.chains.tokens import CountTokens, TokenCounter, count_tokens_approximately, to_count_function
 from toolbind.concurrency.drivers import Driver
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
+from toolbind.runtime.adapter import is_langchains
 from toolbind.tools.toolset import ToolSet
 from toolbind.util.ignored import warn_ignored
 from toolbind.util.values import clone
@@ -80,6 +81,9 @@ class ContextEditingMiddleware(AgentMiddleware):
         if token_count_method not in ("approximate", "model"):
             raise ValueError(f"token_count_method must be 'approximate' or 'model', not {token_count_method!r}.")
         self.edits = list(edits or [ClearToolUsesEdit()])
+        for edit in self.edits:
+            if is_langchains(edit) or not hasattr(edit, "apply"):
+                raise TypeError(f"An edit is toolbind's ClearToolUsesEdit or has apply(), unlike {edit!r:.80}.")
         self.token_count_method = token_count_method
         self.token_counter = None if token_counter is None else to_count_function(token_counter)
 

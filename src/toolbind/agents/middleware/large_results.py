@@ -50,10 +50,14 @@ class LargeResultMiddleware(AgentMiddleware):
     async def __cut(self, inner: Handler, driver: Driver, request: ToolCallRequest) -> object:
         is_for_model = call_scope().depth == 0
         outcome = await inner(driver, request)
-        if is_for_model and request.tool is not None and request.tool.max_result_chars is not None:
-            limit = min(self.max_chars, request.tool.max_result_chars)
-            for result in results_of(outcome):
-                _cut_with_id(result, limit)
+        tool = request.tool
+        if not is_for_model or tool is None or tool.max_result_chars is None:
+            return outcome
+        for result in results_of(outcome):
+            if tool.return_direct:  # The user gets it, and has no way to read on
+                cut(result, tool.max_result_chars)
+            else:
+                _cut_with_id(result, min(self.max_chars, tool.max_result_chars))
         return outcome
 
     async def __read(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from toolbind.chains.tokens import count_tokens_approximately
 from toolbind.messages.types import AIMessage, BaseMessage
+from toolbind.models.estimates import IS_ESTIMATE
 from toolbind.models.protocols.usage import usage_metadata
 
 
@@ -33,7 +34,7 @@ def reported_size(messages: list[BaseMessage]) -> ReportedSize | None:
 
 
 def _count_of(message: BaseMessage) -> _Count | None:
-    if not isinstance(message, AIMessage):
+    if not isinstance(message, AIMessage) or IS_ESTIMATE in message.response_metadata:
         return None
     # `usage_metadata` is the sum of all the requests that a turn took, and `token_usage` is of the last one
     usage = message.usage_metadata

@@ -14,6 +14,7 @@ from toolbind.chains.selection import callers_of
 from toolbind.chains.tokens import count_tokens_approximately
 from toolbind.chains.transcript import get_buffer_string
 from toolbind.concurrency.drivers import Driver
+from toolbind.engine.task import current_task
 from toolbind.errors import ModelError
 from toolbind.messages.types import REMOVE_ALL_MESSAGES, BaseMessage, HumanMessage, RemoveMessage
 from toolbind.runtime.context import Runtime
@@ -94,6 +95,8 @@ class SummarizationMiddleware(AgentMiddleware):
         old = messages[start:end]
         if all(map(_is_summary, old)):
             return None  # A summary of the summary would gain nothing
+        if _is_out_of_budget(messages):
+            return None
         summary = HumanMessage(HEADING + await self.__summarize(driver, old), additional_kwargs=dict(_MARK))
         summary.response_metadata[_LAST_KEPT] = messages[-1].id
         return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *messages[:start], summary, *messages[end:]]}
@@ -142,6 +145,14 @@ class SummarizationMiddleware(AgentMiddleware):
             if not notes:
                 raise ModelError("The model gave an empty summary, so the conversation was left as it is.")
         return notes
+
+
+def _is_out_of_budget(messages: list[BaseMessage]) -> bool:
+    if current_task().meter is None:
+        return False
+    from toolbind.agents.usage.budget import will_make_no_request
+
+    return will_make_no_request(messages)
 
 
 def _is_summary(message: BaseMessage) -> bool:

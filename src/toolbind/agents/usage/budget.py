@@ -6,17 +6,19 @@ and which would then start again from its first line. So a sub-agent always ends
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolbind.agents.middleware.base import ModelRequest, ModelResponse
-from toolbind.agents.usage.meter import Budget, RunMeter
+from toolbind.agents.usage.meter import Budget, RunMeter, live_meters
 from toolbind.agents.usage.prices import dollars
-from toolbind.agents.wrapping import Handler
+from toolbind.agents.wrapping import Handler, Wrapper, wrapped
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import GraphInterrupt, Interrupt
 from toolbind.engine.task import Task, current_task
 from toolbind.errors import ApprovalRequiredError, UnknownPriceError
-from toolbind.messages.types import AIMessage, HumanMessage, ToolMessage
+from toolbind.messages.pairing import last_round
+from toolbind.messages.types import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from toolbind.models.loops import without_calls
 from toolbind.runtime.scope import require_scope
 
@@ -36,24 +38,32 @@ class _Overrun(NamedTuple):
         return f"the {self.budget.span}'s budget of {allowance} is used up"
 
 
-async def ask_within_budgets(ask: Handler, driver: Driver, request: ModelRequest) -> ModelResponse:
+async def reason_to_stop(driver: Driver) -> str | None:
+    """Why the running agent must end now, if it must. Pauses the run at a budget that asks for more."""
     task = current_task()
     overruns = _overruns(task)
-    final = [each for each in overruns if not (each.budget.may_ask and each.meter.run is task.run)]
-    if final:
-        return await _last_turn(ask, driver, request, final[0].reason)
+    for overrun in overruns:
+        if _is_final(overrun, task):
+            return overrun.reason
     for overrun in overruns:
         if not await _ask_for_more(driver, task, overrun):
-            return await _last_turn(ask, driver, request, overrun.reason)
-    response: ModelResponse = await ask(driver, request)
-    return response
+            return overrun.reason
+    return None
+
+
+def will_make_no_request(messages: Sequence[BaseMessage]) -> bool:
+    """For a hook that would spend tokens to prepare the agent's next request."""
+    task = current_task()
+    return not _has_new_results(messages) and any(_is_final(overrun, task) for overrun in _overruns(task))
+
+
+def _is_final(overrun: _Overrun, task: Task) -> bool:
+    return not (overrun.budget.may_ask and overrun.meter.run is task.run)
 
 
 def _overruns(task: Task) -> list[_Overrun]:
     overruns = []
-    for meter in task.meters:
-        if not isinstance(meter, RunMeter) or meter.run.is_over:
-            continue
+    for meter in live_meters(task.meter):
         for budget in meter.budgets:
             used = _used(meter, budget)
             if used >= meter.allowance(budget):
@@ -67,8 +77,9 @@ def _used(meter: RunMeter, budget: Budget) -> float:
     if used is None:
         model = next(name for name, counts in usage["models"].items() if counts["cost"] is None)
         raise UnknownPriceError(
-            f"max_cost cannot be kept, because the price of {model!r} is unknown. Give it in dollars for a million "
-            f"tokens, as prices={{{model!r}: {{'input': …, 'output': …}}}}. The extra `prices` knows many models."
+            f"The budget of money cannot be kept, because the price of {model!r} is unknown. Give it in dollars "
+            f"for a million tokens: prices={{{model!r}: {{'input': …, 'output': …}}}}, or --price IN,OUT on the "
+            "command line. The extra `prices` knows many hosted models."
         )
     return used
 
@@ -100,33 +111,39 @@ async def _ask_for_more(driver: Driver, task: Task, overrun: _Overrun) -> bool:
     return True
 
 
-async def _last_turn(ask: Handler, driver: Driver, request: ModelRequest, reason: str) -> ModelResponse:
+async def ask_last_time(
+    ask: Handler, hooks: Sequence[Wrapper], driver: Driver, request: ModelRequest, reason: str
+) -> ModelResponse:
     """One more request turns the results so far into an answer. Where there are none, nothing more is spent."""
-    messages = request.messages
-    if not (messages and isinstance(messages[-1], ToolMessage)) or _was_stopped(request):
+    if not _has_new_results(request.messages):
         return ModelResponse([AIMessage(f"Stopped because {reason}.", response_metadata={"stopped": reason})])
-    request = request.override(messages=[*messages, HumanMessage(LAST_WORDS)])
-    if request.response_format is not None:  # Its answer may itself be a call
-        request = request.override(tools=[])
-    elif request.tools:
-        request = request.override(tool_choice="none")
-    response: ModelResponse = await ask(driver, request)
+
+    async def ask_without_tools(driver: Driver, request: ModelRequest) -> object:
+        # Inside the hooks, which would take these words for the user's
+        request = request.override(messages=[*request.messages, HumanMessage(LAST_WORDS)])
+        if request.response_format is not None:  # Its answer may itself be a call
+            return await ask(driver, request.override(tools=[]))
+        return await ask(driver, request.override(tool_choice="none" if request.tools else None))
+
+    response: ModelResponse = await wrapped(ask_without_tools, hooks)(driver, request)
     reply, *results = response.result
     if results or not isinstance(reply, AIMessage):
         reply.response_metadata["stopped"] = reason
         return response
-    return ModelResponse([without_calls(reply, messages, reason)], response.structured_response)
+    return ModelResponse([without_calls(reply, request.messages, reason)], response.structured_response)
 
 
-def _was_stopped(request: ModelRequest) -> bool:
-    """Whether the last request has been made already, and gave a structured answer that was refused."""
-    reply = next((message for message in reversed(request.messages) if isinstance(message, AIMessage)), None)
-    return reply is not None and "stopped" in reply.response_metadata
+def _has_new_results(messages: Sequence[BaseMessage]) -> bool:
+    """Not if they only refuse the structured answer that the last request gave."""
+    if not messages or not isinstance(messages[-1], ToolMessage):
+        return False
+    reply = last_round(messages).reply
+    return reply is None or "stopped" not in reply.response_metadata
 
 
 def _amount(budget: Budget, amount: float) -> str:
     if budget.unit == "cost":
         return dollars(amount)
     if budget.unit == "seconds":
-        return f"{round(amount, 2):,g} s"
+        return f"{float(f'{amount:.4g}'):,g} s"
     return f"{amount:,.0f} tokens"

@@ -1,34 +1,33 @@
-"""The meter of one run. The turn loop tells it of each request that is made anywhere inside that run.
-
-Its totals are a note in the thread's journal, rewritten after each request. They are no part of the state, since a
-step that pauses or fails leaves no update, and a replay from an earlier checkpoint gives no money back.
-"""
+"""The meter of one run. The turn loop tells it of each request that is made anywhere inside that run."""
 
 from __future__ import annotations
 
 import copy
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
+from toolbind.agents.usage.account import Account, open_account
 from toolbind.agents.usage.prices import Price, Prices, checked_prices
-from toolbind.agents.usage.totals import Totals, Usage, counts_of, no_usage, with_new_prices, with_request
+from toolbind.agents.usage.totals import Counts, Totals, counts_of, no_usage
 from toolbind.concurrency.drivers import Driver
+from toolbind.engine.context import RunContext
 from toolbind.engine.program import Compiled, Program
 from toolbind.engine.progress import Progress
-from toolbind.errors import StorageError, ThreadBusyError
 from toolbind.journal.journal import check_thread_id
-from toolbind.journal.records import NoteRecord
 from toolbind.journal.saver import BaseCheckpointSaver
+from toolbind.journal.writer import Writer
 from toolbind.runtime.config import RunnableConfig
-from toolbind.runtime.scope import MeteredRequest
-from toolbind.util.values import clone
+from toolbind.runtime.scope import Meter, MeteredRequest, node_names_in
+from toolbind.tools.keys import tools_on
+from toolbind.util.ignored import warn_ignored
 
 Graph = TypeVar("Graph", bound=Compiled)
 Span: TypeAlias = Literal["run", "thread"]
 Unit: TypeAlias = Literal["total_tokens", "cost", "seconds"]
+
+_THREAD_KEY = "usage/thread/"
 
 
 class Budget(NamedTuple):
@@ -57,71 +56,86 @@ class Metering:
 class RunMeter:
     def __init__(self, metering: Metering, progress: Progress) -> None:
         self.run = progress.run
+        self.outer = self.run.meter
         self.budgets = metering.budgets
         self.prices = metering.prices
-        for outer in self.run.meters:  # A sub-agent knows the prices that its caller knows
-            if isinstance(outer, RunMeter):
-                self.prices = outer.prices | self.prices
-        recorder = progress.recorder
-        self._writer = recorder.writer if recorder else None
-        self._key = _key_of(self.run.ns)
-        self._run_id = recorder.checkpoint.first.seq if recorder and recorder.checkpoint else 0
+        for outer in live_meters(self.outer)[:1]:
+            self.prices = outer.prices | self.prices
         self._lock = threading.Lock()
         self._since = time.monotonic()
 
-        note = (self._writer.read(self._key) if self._writer else None) or {}
-        spans: list[Span] = ["run", "thread"] if note.get("run_id") == self._run_id else ["thread"]
-        self._totals = Totals(run=no_usage(), thread=no_usage())
-        self._granted: dict[str, dict[str, float]] = {"run": {}, "thread": {}}
-        for span in spans if note else ():
-            self._totals[span] = with_new_prices(note[span], self.prices)
-            self._granted[span] = note["granted"][span]
+        recorder = progress.recorder
+        ledger = recorder.writer if recorder else self.run.ledger
+        writer = ledger if isinstance(ledger, Writer) else None
+        first = recorder.checkpoint.first.seq if recorder and recorder.checkpoint else 0
+        self._accounts: dict[Span, Account] = {
+            "run": open_account(writer, _run_key(self.run.ns, first), self.prices),
+            "thread": open_account(writer, _thread_key(self.run), self.prices),
+        }
+        if writer is None and any(budget.span == "thread" for budget in self.budgets):
+            warn_ignored("per='thread'", "without a checkpointer there is no thread, so each run has the whole budget")
 
     def totals(self) -> Totals:
-        with self._lock:
-            now = time.monotonic()
-            self._totals["run"]["seconds"] += now - self._since
-            self._totals["thread"]["seconds"] += now - self._since
-            self._since = now
-            totals: Totals = clone(self._totals)
-        return totals
+        self._add_time()
+        return Totals(run=self._accounts["run"].usage, thread=self._accounts["thread"].usage)
 
     def allowance(self, budget: Budget) -> float:
         """The limit, or what a person has raised it to."""
-        return max(budget.limit, self._granted[budget.span].get(budget.unit, 0))
+        if not budget.may_ask:
+            return budget.limit
+        return max(budget.limit, self._accounts[budget.span].granted.get(budget.unit, 0))
 
     async def grant(self, driver: Driver, budget: Budget, allowance: float) -> None:
-        self._granted[budget.span][budget.unit] = allowance
-        await self._save(driver)
+        account = self._accounts[budget.span]
+        account.granted[budget.unit] = allowance
+        await account.save(driver)
 
     async def count(self, driver: Driver, request: MeteredRequest) -> None:
-        if self.run.is_over:
-            return
         counts = await driver.call(counts_of, request, self.prices)  # The list of prices takes a while to load
-        with self._lock:
-            self._totals["run"] = with_request(self._totals["run"], request.model, counts)
-            self._totals["thread"] = with_request(self._totals["thread"], request.model, counts)
-        await self._save(driver)
+        for meter in live_meters(self):
+            await meter.add(driver, request.model, counts)
+
+    async def add(self, driver: Driver, model: str, counts: Counts) -> None:
+        self._add_time()
+        for account in self._accounts.values():
+            account.add_request(model, counts)
+        for account in self._accounts.values():
+            await account.save(driver)
 
     def close(self) -> None:
-        with suppress(StorageError, ThreadBusyError):  # Only the last step's seconds would be lost
-            if self._writer:
-                self._writer.append_soon(self._as_record)
+        self._add_time()
+        for account in self._accounts.values():
+            account.save_soon()
 
-    async def _save(self, driver: Driver) -> None:
-        with suppress(ThreadBusyError):  # The run meets that at its own next record
-            if self._writer:
-                await self._writer.append(driver, self._as_record)
-
-    def _as_record(self) -> NoteRecord:
-        """Built only when its turn comes, so that of two requests side by side the later record has both."""
-        assert self._writer is not None
-        note = {**self.totals(), "run_id": self._run_id, "granted": clone(self._granted)}
-        return {"t": "note", "key": self._key, "note": self._writer.thread.codec.encode(note)}
+    def _add_time(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            for account in self._accounts.values():
+                account.add_seconds(now - self._since)
+            self._since = now
 
 
-def _key_of(ns: str) -> str:
-    return f"usage/{ns}"
+def live_meters(meter: Meter | None) -> list[RunMeter]:
+    """The meter and those of the runs around it. Work in the background may have outlived some."""
+    meters = []
+    while isinstance(meter, RunMeter):
+        if not meter.run.is_over:
+            meters.append(meter)
+        meter = meter.outer
+    return meters
+
+
+def _run_key(ns: str, first_checkpoint: int) -> str:
+    return f"usage/run/{ns}/{first_checkpoint}"
+
+
+def _thread_key(run: RunContext) -> str:
+    """Every call of a sub-agent from one place adds to one total: it is known by the nodes and tools above it."""
+    names: list[str] = []
+    while run.parent and run.caller:
+        names[:0] = [node_names_in(run.caller.task.ns)[-1], *tools_on(run.caller.path)[-1:]]
+        run = run.parent
+    return _THREAD_KEY + "/".join(names)
 
 
 def track_usage(graph: Graph, prices: Prices | None = None) -> Graph:
@@ -141,9 +155,9 @@ def get_usage(graph: Compiled, config: RunnableConfig) -> Totals:
         raise ValueError("get_usage reads a thread, so the graph needs a checkpointer.")
     thread = saver.journal.load(check_thread_id(config.get("configurable", {}).get("thread_id")))
     with thread.lock:
-        note: dict[str, Usage] | None = thread.codec.decode(thread.notes.get(_key_of("")))
-    if note:
-        return Totals(run=note["run"], thread=note["thread"])
-    if graph.program.new_meter is None:
+        head = thread.heads.get("")
+        keys = [_run_key("", head.first.seq if head else 0), _THREAD_KEY]
+        of_run, of_thread = thread.codec.decode([thread.notes.get(key, {}).get("usage") for key in keys])
+    if of_thread is None and graph.program.new_meter is None:
         raise ValueError("This graph does not count its usage. Give it UsageMiddleware(), or use track_usage(graph).")
-    return Totals(run=no_usage(), thread=no_usage())
+    return Totals(run=of_run or no_usage(), thread=of_thread or no_usage())

@@ -40,7 +40,7 @@ async def _clear(driver: Driver, state: _State, runtime: Runtime) -> Update:
 
 
 async def _report(driver: Driver, state: _State, runtime: Runtime) -> Update:
-    meter = current_task().meters[-1]
+    meter = current_task().meter
     assert isinstance(meter, RunMeter)
     return {"usage": meter.totals()}
 
@@ -73,7 +73,7 @@ class BudgetMiddleware(UsageMiddleware):
         if not budgets:
             raise ValueError("BudgetMiddleware needs max_tokens, max_cost or max_seconds.")
         self.__metering__.budgets = budgets
-        self.__name = f"{type(self).__name__}[{per},{exit_behavior}]"
+        self.__name = f"{type(self).__name__}[{','.join([per, *(budget.unit for budget in budgets), exit_behavior])}]"
 
     @property
     def name(self) -> str:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NotRequired, TypeAlias, TypedDict
 
 from toolbind.models.profiles import has_reliable_calls
+from toolbind.models.providers.hosts import PROVIDERS
 from toolbind.runtime.scope import MeteredRequest
+
+ANY_MODEL = "*"
 
 
 class Price(TypedDict):
@@ -59,16 +62,22 @@ def cost_at(price: Price, tokens: Tokens) -> float:
     return cost / 1_000_000
 
 
+def given_price(prices: Prices, names: Sequence[str], provider: object = None) -> Price | None:
+    """Under a model's name, or else under `provider:name`, with the model's own provider first, or else under "*"."""
+    keys = [*names, *(f"{provider}:{name}" for name in names)]
+    keys += [key for key in prices if key.partition(":")[0] in PROVIDERS and key.partition(":")[2] in names]
+    return next((prices[key] for key in [*keys, ANY_MODEL] if key in prices), None)
+
+
 def cost_of(request: MeteredRequest, tokens: Tokens, prices: Prices) -> float | None:
     """`None` if the price is unknown."""
     # Behind an alias, such as an Azure deployment, only the reply names the model
     names = [request.model, str(request.reply.response_metadata.get("model_name") or request.model)]
-    for name in names:
-        for key in (name, f"{request.provider}:{name}"):
-            if key in prices:
-                return cost_at(prices[key], tokens)
+    price = given_price(prices, names, request.reply.response_metadata.get("model_provider"))
+    if price:
+        return cost_at(price, tokens)
     for name in reversed(names):
-        cost = _listed_cost(name, request, tokens)
+        cost = _listed_cost(name.removeprefix("models/"), request, tokens)
         if cost is not None:
             return cost
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from toolbind.agents.usage.prices import Prices, Tokens, cost_at, cost_of
+from toolbind.agents.usage.prices import Prices, Tokens, cost_at, cost_of, given_price
 from toolbind.models.estimates import estimate_usage
 from toolbind.runtime.scope import MeteredRequest
 
@@ -72,9 +72,10 @@ def with_new_prices(usage: Usage, prices: Prices) -> Usage:
     total = no_usage()
     total["seconds"] = usage["seconds"]
     for model, counts in usage["models"].items():
-        if counts["cost"] is None and model in prices:
+        price = given_price(prices, [model])
+        if counts["cost"] is None and price:
             counts = counts.copy()
-            counts["cost"] = cost_at(prices[model], counts)
+            counts["cost"] = cost_at(price, counts)
         total = with_request(total, model, counts)
     return total
 

@@ -40,6 +40,8 @@ def main(args: argparse.Namespace) -> int:
     from toolbind.cli.conversation import open_conversation
 
     with open_conversation(args) as conversation:
+        if is_resuming:
+            conversation.require_its_budget()
         if has_decisions:
             command = decisions.from_options(args, conversation.state().interrupts)
             return conversation.turn(command)
