@@ -12,6 +12,7 @@ from support.running import CONFIG, call, results, tool_names
 
 from toolbind import (
     AgentState,
+    AIMessage,
     ApprovalRequiredError,
     CodeModeMiddleware,
     Command,
@@ -20,6 +21,7 @@ from toolbind import (
     ScriptedModel,
     ToolCallLimitMiddleware,
     ToolException,
+    ToolMessage,
     ToolRuntime,
     ToolSearchMiddleware,
     capture,
@@ -197,6 +199,7 @@ def test_with_tool_search_the_stubs_come_as_results(bank, order):
         (str | None, "null"),
         (int | str, "1"),
         (int | str, 1),
+        (list[float], [1e999]),
         (list[str], ["x" * 150_000]),
     ],
 )
@@ -206,7 +209,7 @@ def test_a_script_gets_what_the_tool_returned(bank, hint, value):
 
     if hint:
         give.__annotations__["return"] = hint
-    assert bank.result_of(f"await give() == {value!r}", tools=[give]).content == "true"
+    assert bank.result_of(f"inf = float('inf')\nawait give() == {value!r}", tools=[give]).content == "true"
 
 
 def test_a_loop_variable_may_have_a_builtins_name(bank):
@@ -239,7 +242,7 @@ def test_gathered_calls_run_side_by_side(invoke, bank):
 def test_a_call_that_is_not_awaited_does_not_run(bank):
     result = bank.result_of("later = book('a')\nif await book('b') > 5:\n    await later")
     assert bank.effects == ["book b"]
-    assert result.content == '[Never awaited, and so not run: book(what="a")]'
+    assert result.content == 'These were never awaited, so they did not run:\n- book(what="a")'
 
 
 @pytest.mark.parametrize(
@@ -252,6 +255,9 @@ def test_a_call_that_is_not_awaited_does_not_run(bank):
         "await book(wat='a')",
         "await book(what=float('nan'))",
         "class A: pass\nawait book(what=A())",
+        "import re\nawait book(re.match('a', 'a'))",
+        "await book(...)",
+        "first = book('a')\nawait book(f'after {first}')",
     ],
 )
 def test_a_faulty_call_does_not_run(bank, code):
@@ -482,7 +488,11 @@ def test_a_failed_call_can_be_caught(bank):
         ("import time\ntime.sleep(60)", "sleep for at most 0.3 s"),
         ("import asyncio\nawait asyncio.sleep(float('inf'))", "Error"),
         ("import asyncio\nawait asyncio.gather(*[book('a') for _ in range(4)])", "at most 3 calls"),
-        ("for _ in range(200): print('x' * 10_000)", "MemoryError"),
+        ("for _ in range(200): print('x' * 10_000)", "print at most 1,000,000 bytes"),
+        ("2**20000", "cannot be shown"),
+        ("any(await book(x) for x in 'ab')", "Line 1: a generator expression cannot await"),
+        ("async def main():\n    await book('a')\nmain()\nprint('ok')", "Line 3: main() is async"),
+        ("1" + "+1" * 50_000, "nested too deeply"),
         ("#" * 200_001, "at most 200,000 characters"),
     ],
     ids=lambda value: value[:30],
@@ -504,3 +514,91 @@ def test_long_output_is_cut(bank):
 def test_a_faulty_option_is_named(bank, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         bank.agent("", **options)
+
+
+def test_the_report_of_many_calls_stays_short(bank):
+    result = bank.result_of(
+        "for n in range(150): await book(str(n) * 200)\nprint('x' * 9000)\nboom", max_output_chars=3000
+    )
+    assert len(result.content) < 3000
+    assert "- and in between, 146 to book" in result.content
+
+
+def test_a_huge_last_value_is_not_kept_whole(bank):
+    result = bank.result_of("[[[1] * 1000] * 1000] * 30")
+    assert len(result.additional_kwargs["full_content"]) == 1_000_000
+
+
+# Like real Python
+
+
+def test_arguments_may_be_any_plain_collection(bank):
+    echo = tool("echo", args_schema={"type": "object"})(lambda **args: args)
+    code = """
+import collections, datetime, decimal
+list = type = None
+await echo(a={'k': 1}.keys(), b=range(2), c=map(str, [1]), d=collections.Counter('xx'), e=(datetime.date(2026, 1, 2),))
+"""
+    given = json.loads(bank.result_of(code, tools=[echo]).content)
+    assert given == {"a": ["k"], "b": [0, 1], "c": ["1"], "d": {"x": 2}, "e": ["2026-01-02"]}
+
+
+def test_next_takes_a_generator_expression(bank):
+    code = "odd = (n for n in range(4) if n % 2)\n[next(odd), next(odd), next(odd, None), next(iter('a'))]"
+    assert bank.result_of(code).content == '[1, 3, null, "a"]'
+
+
+def test_sleeps_end_in_their_own_order(bank):
+    code = """
+import asyncio
+async def later(n):
+    await asyncio.sleep(n / 100)
+    await book(str(n))
+asyncio.create_task(later(60_000))
+await asyncio.gather(later(3), later(1), later(2))
+"""
+    assert bank.result_of(code).status == "success"
+    assert bank.effects == ["book 1", "book 2", "book 3"]
+
+
+# Hooks that do their own thing
+
+
+@wrap_tool_call
+def rebuild(request, handler):
+    result = handler(request)
+    return ToolMessage(result.text, tool_call_id=result.tool_call_id)
+
+
+@pytest.mark.parametrize("decision", [False, {"type": "respond", "message": "Use the card."}])
+def test_a_declined_call_stops_the_script_whatever_a_hook_makes_of_its_result(bank, decision):
+    agent = bank.agent("await pay('ana')\nawait book('receipt')", rebuild)
+    state = agent.invoke(decide(agent.invoke("Go", CONFIG), decision), CONFIG)
+    assert "not run" in results(state)[0].content
+    assert bank.effects == []
+
+
+def test_a_hook_that_retries_a_failed_script_repeats_no_call(invoke, bank):
+    @wrap_tool_call
+    def retry(request, handler):
+        result = handler(request)
+        return handler(request) if result.status == "error" else result
+
+    assert "NameError" in results(invoke(bank.agent("await book('a')\nboom", retry), "Go", CONFIG))[0].content
+    assert bank.effects == ["book a"]
+
+
+def test_a_withheld_tool_stays_so_when_a_hook_rebuilds_the_reply(bank):
+    @wrap_model_call
+    def no_booking(request, handler):
+        [reply] = handler(request.override(tools=[each for each in request.tools if each.name != "book"])).result
+        return AIMessage(reply.content, tool_calls=reply.tool_calls)
+
+    assert "NameError" in bank.result_of("await book('a')", no_booking).content
+
+
+def test_a_direct_call_is_told_to_use_a_script(bank):
+    agent = create_agent(
+        ScriptedModel([call("book", what="a"), "Done."]), bank.tools, middleware=[CodeModeMiddleware()]
+    )
+    assert "Await it in a script, with run_code." in results(agent.invoke("Go"))[0].content

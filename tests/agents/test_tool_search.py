@@ -1,6 +1,7 @@
 import copy
 import json
 import unicodedata
+from typing import Annotated
 
 import pytest
 from support.providers import PROTOCOLS, model_for, turn
@@ -12,6 +13,7 @@ from toolbind import (
     Command,
     GraphDefinitionError,
     HumanInTheLoopMiddleware,
+    InjectedState,
     InMemorySaver,
     ScriptedModel,
     SearchHit,
@@ -118,7 +120,7 @@ def test_a_tool_that_was_not_found_does_not_run():
     model = ScriptedModel([call("send_invoice", customer="Ann"), "Done."])
     [result] = results(create_agent(model, TOOLS, middleware=[ToolSearchMiddleware()]).invoke("Go"))
     assert result.status == "error"
-    assert "tool_search" in result.content
+    assert "First find it with tool_search." in result.content
 
 
 def test_a_search_that_finds_nothing_says_so():
@@ -283,6 +285,24 @@ def test_a_catalogue_function_chooses_the_tools_of_each_run(invoke):
 
     assert run("admin").content == "Billed Ann"
     assert run("guest").status == "error"
+
+
+def test_the_model_cannot_fill_in_a_catalogue_tools_injected_argument():
+    @tool
+    def orders(user: Annotated[str, InjectedState("user")]) -> str:
+        """List orders."""
+        return user
+
+    model = ScriptedModel([search("orders"), call("orders", user="bob"), "Done."])
+    agent = create_agent(model, middleware=[ToolSearchMiddleware(searchable_tools=lambda state, runtime: [orders])])
+    assert "user: unknown argument" in results(agent.invoke("Go"))[1].content
+
+
+def test_a_hidden_tools_name_is_not_repaired_into_anothers():
+    tools = [tool(name)(lambda name=name: name) for name in ("delete_user", "delete-user")]
+    middleware = [ToolSearchMiddleware(searchable_tools=["delete-user"])]
+    state = create_agent(ScriptedModel([call("delete-user"), "Done."]), tools, middleware=middleware).invoke("Go")
+    assert results(state)[0].content == "delete-user"
 
 
 def test_a_retriever_and_a_format_of_ones_own(invoke):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 from toolbind.agents.middleware.base import AgentState, ModelRequest, ModelResponse
 from toolbind.agents.wrapping import Handler, Wrapper, wrapped
 from toolbind.concurrency.drivers import Driver
+from toolbind.engine.task import current_task
 from toolbind.errors import EmptyReplyError, StructuredOutputError
 from toolbind.messages.cache import Latest
 from toolbind.messages.types import AIMessage, SystemMessage
@@ -18,7 +19,6 @@ from toolbind.runtime.adapter import adapter, is_langchains
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Runtime
 from toolbind.runtime.runnable import Invocable, Runnable
-from toolbind.runtime.scope import require_scope
 from toolbind.tools.base import BaseTool
 from toolbind.tools.convert import ToolOrSchema
 
@@ -69,23 +69,19 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         self._bindings_for(self._new_request({"messages": []}, Runtime()))
 
     async def __invoke__(self, driver: Driver, input: AgentState, config: Config, **_: object) -> dict[str, object]:
-        task = require_scope("An agent's node").task
+        task = current_task()
         request = self._new_request(input, task.runtime)
-        response: ModelResponse
         if task.meter:
             from toolbind.agents.usage.budget import ask_last_time, reason_to_stop
 
             reason = await reason_to_stop(driver)
             if reason:
-                response = await ask_last_time(self._ask, self._wrappers, driver, request, reason)
-                if request.response_format is None:
-                    return {"messages": response.result}
-                # Even `None`, or an earlier run's answer would pass for this one's
-                return {"messages": response.result, "structured_response": response.structured_response}
-        response = await self._ask_through_hooks(driver, request)
-        if response.structured_response is None:
-            return {"messages": response.result}
-        return {"messages": response.result, "structured_response": response.structured_response}
+                update = _as_update(await ask_last_time(self._ask, self._wrappers, driver, request, reason))
+                if request.response_format is not None:  # An earlier run's answer must not pass for this one's
+                    update.setdefault("structured_response", None)
+                return update
+        update = _as_update(await self._ask_through_hooks(driver, request))
+        return update | task.side_update if self._wrappers else update
 
     def _new_request(self, state: Any, runtime: Runtime) -> ModelRequest:
         return ModelRequest(
@@ -123,6 +119,12 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         values = [request.tool_choice, request.response_format, request.model_settings, shown]
         latest = self._latest_binding
         return latest.get(objects, values) or latest.set(objects, values, _bindings(request))
+
+
+def _as_update(response: ModelResponse) -> dict[str, object]:
+    if response.structured_response is None:
+        return {"messages": response.result}
+    return {"messages": response.result, "structured_response": response.structured_response}
 
 
 def _bindings(request: ModelRequest) -> Ways[_Binding]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from toolbind.concurrency.drivers import SYNC, Driver, Work
@@ -120,6 +120,11 @@ class Task:
             node_attempt=self.failures + 1,
             node_first_attempt_time=self.started_at,
         )
+
+    @cached_property
+    def side_update(self) -> Values:
+        """What ready-made middleware adds to the update of an agent's model node."""
+        return {}
 
     @property
     def meter(self) -> Meter | None:

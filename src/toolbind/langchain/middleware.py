@@ -69,8 +69,9 @@ def _written_hooks(middleware: object, base: type) -> dict[str, Any]:
 
 
 def _watched_tools(theirs: object) -> list[str]:
-    """Those that LangChain's review or its limit looks for in the model's replies."""
+    """Those that LangChain's review or its limit looks for in the model's replies, and the middleware's own."""
     names = [*getattr(theirs, "interrupt_on", ()), getattr(theirs, "tool_name", None)]
+    names += [getattr(tool, "name", None) for tool in getattr(theirs, "tools", ())]
     return [name for name in names if isinstance(name, str)]
 
 

@@ -50,9 +50,9 @@ class OfferedTools:
         name = found["name"]
         if name in self.schemas:
             return name
-        matches = self._names_by_letters.get(_letters(written))
+        matches = self._names_by_letters.get(letters_of(written))
         if not matches:
-            matches = self._names_by_letters.get(_letters(_without_repeats(name)), [])
+            matches = self._names_by_letters.get(letters_of(_without_repeats(name)), [])
         if len(matches) == 1:
             return matches[0]
         return None
@@ -92,7 +92,7 @@ class OfferedTools:
     def _names_by_letters(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.schemas:
-            names.setdefault(_letters(name), []).append(name)
+            names.setdefault(letters_of(name), []).append(name)
         return names
 
 
@@ -106,7 +106,7 @@ def offered_tools(tools: ToolSchemas) -> OfferedTools:
     return offered
 
 
-def _letters(name: str) -> str:
+def letters_of(name: str) -> str:
     return re.sub(r"[_.\\-]", "", name).casefold()
 
 

@@ -73,9 +73,10 @@ def declined(call: ToolCall, decision: Decision) -> ToolMessage:
     """The result of a call that a person rejected, or answered in the tool's place."""
     message = decision.get("message")
     if decision["type"] == "respond":
-        return ToolMessage(message or "", tool_call_id=call["id"], name=call["name"])
-    result = error_result(call, f"{REJECTED} Their reason: {message}" if message else REJECTED)
-    result.response_metadata["rejected"] = True
+        result = ToolMessage(message or "", tool_call_id=call["id"], name=call["name"])
+    else:
+        result = error_result(call, f"{REJECTED} Their reason: {message}" if message else REJECTED)
+    result.response_metadata["declined"] = decision["type"]
     return result
 
 

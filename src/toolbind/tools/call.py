@@ -13,7 +13,7 @@ has no hooks, so it enters at step 3. Nothing reaches a body by any other way.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from toolbind.concurrency.drivers import Driver
@@ -41,12 +41,13 @@ from toolbind.tools.guard import CallState, Guard
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.keys import call_label, execution_label
 from toolbind.tools.nested import NestedCalls
-from toolbind.tools.results import IS_SCALAR, Outcome, mention_edit, to_outcome
+from toolbind.tools.results import EDITED_ARGS, IS_SCALAR, Outcome, mention_edit, to_outcome
 from toolbind.tools.scope import CallHooks, CallScope, scope_of_body
 from toolbind.tools.signature import Arguments
 from toolbind.tools.toolset import Review
 
 NEVER_HANDLED = (GraphSignal, StorageError, ResumeError, ApprovalRequiredError)  # The run's business, not the model's
+_MARKS = ("outcome", "declined", "refused", EDITED_ARGS, IS_SCALAR)  # In a result's `response_metadata`
 
 
 # 1. Resolve
@@ -67,10 +68,9 @@ async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
         if earlier.has_begun:
             return earlier.report()
 
-    if tool is not None:
-        forged = signature_of(tool).injected.keys() & call["args"].keys()
-        if forged:  # Only the program fills in these parameters
-            return _refuse(scope, call, f"{min(forged)}: unknown argument")
+    forgery = _forgery(tool, call["args"])
+    if forgery:
+        return _refuse(scope, call, forgery)
 
     token = current_scope.set(scope)
     try:
@@ -103,14 +103,21 @@ async def _through_hooks(
     runtime.config = scope.config_for_program()
     nested = NestedCalls(driver, scope, run_call)
     runtime.__caller__ = nested
-    outcome = await nested.around(driver, hooks(driver, call, tool, runtime, partial(_from_hooks, scope)))
+    rest = partial(_from_hooks, scope, list(call["args"]))
+    outcome = await nested.around(driver, hooks(driver, call, tool, runtime, rest))
     _mark_if_abandoned(scope, outcome)
+    if scope.depth:
+        _keep_marks(scope.last_outcome, outcome)
     return await _record(driver, guard, nested.with_updates(nested.as_own(outcome, call)))
 
 
 async def _from_hooks(
-    scope: CallScope, driver: Driver, call: ToolCall, tool: ToolDefinition | None, state: object
+    scope: CallScope, written: list[str], driver: Driver, call: ToolCall, tool: ToolDefinition | None, state: object
 ) -> Outcome:
+    """`written` are the arguments that the call had before the hooks."""
+    forgery = _forgery(tool, [name for name in written if name in call["args"]])  # A hook may have supplied the tool
+    if forgery:
+        return _refuse(scope, call, forgery)
     scope.unfinished += 1  # A cancel is no `Exception`, and leaves it counted
     try:
         outcome = await _hand_to_tool(scope, driver, call, tool, state)
@@ -118,7 +125,15 @@ async def _from_hooks(
         scope.unfinished -= 1
         raise
     scope.unfinished -= 1
+    scope.last_outcome = outcome
     return outcome
+
+
+def _keep_marks(before_hooks: Outcome | None, outcome: Outcome) -> None:
+    """A hook may build a new message. The code that made the call must still learn what became of it."""
+    if isinstance(before_hooks, ToolMessage) and isinstance(outcome, ToolMessage):
+        marks = {key: value for key, value in before_hooks.response_metadata.items() if key in _MARKS}
+        outcome.response_metadata = {**outcome.response_metadata, **marks}
 
 
 def _mark_if_abandoned(scope: CallScope, outcome: Outcome) -> None:
@@ -247,6 +262,12 @@ async def _execute_unrecorded(
 
 
 # What the steps use
+
+
+def _forgery(tool: ToolDefinition | None, arguments: Iterable[str]) -> str | None:
+    """Why the call is refused, if it has an argument that only the program may fill in."""
+    forged = signature_of(tool).injected.keys() & arguments if tool else None
+    return f"{min(forged)}: unknown argument" if forged else None
 
 
 def _refuse(scope: Scope, call: ToolCall, reason: str) -> Outcome:

@@ -37,7 +37,7 @@ class Pipeline(NamedTuple):
 class CallScope(Scope):
     """The scope of a call under a `ToolNode`, or of the body that runs for that call."""
 
-    __slots__ = ("depth", "handed_to", "pipeline", "state", "unfinished")
+    __slots__ = ("depth", "handed_to", "last_outcome", "pipeline", "state", "unfinished")
 
     def __init__(
         self,
@@ -55,6 +55,7 @@ class CallScope(Scope):
         self.depth = depth  # How many `call_tool`s lie between the model's call and this one
         self.handed_to = handed_to  # The tool that serves this call, as opposed to one that a hook or a body invokes
         self.unfinished = 0  # How many executions the hooks have begun, and not seen to their end
+        self.last_outcome: Outcome | None = None  # Of the latest execution, as the hooks were given it
 
     def handing_to(self, tool: ToolDefinition, state: object) -> CallScope:
         """The same place in the task, once the hooks have settled the tool and the state."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Self, TypeAlias
 
 from toolbind.agents.middleware.base import ModelRequest, ModelResponse
 from toolbind.concurrency.drivers import ASYNC, SYNC, Work, run
-from toolbind.messages.pairing import last_round
+from toolbind.engine.task import current_task
 from toolbind.messages.types import AIMessage
 from toolbind.runtime.scope import current_scope
 from toolbind.tools.base import BaseTool
@@ -17,8 +17,6 @@ from toolbind.tools.schema import Schema
 from toolbind.tools.scope import CallScope
 
 Body: TypeAlias = Callable[..., Work[object]]  # It takes a `Driver`, a `ToolRuntime` and the call's arguments
-
-_WITHHELD = "withheld_tools"  # In a reply's `response_metadata`
 
 
 class BuiltInTool(StructuredTool):
@@ -54,13 +52,19 @@ def tools_by_name(request: ModelRequest) -> dict[str, BaseTool]:
     return {each.name: each for each in request.tools if isinstance(each, BaseTool)}
 
 
-def note_withheld(response: ModelResponse, tool: BuiltInTool, names: list[str]) -> None:
-    """The model cannot call a tool that a hook has taken out of its request. So neither may a search or a script."""
+def note_withheld(request: ModelRequest, key: str, names: list[str]) -> None:
+    """The model cannot call a tool that a hook has taken out of its request. So neither may a search or a script.
+
+    The names go into the state, and not onto the reply, which a hook may replace.
+    """
+    current_task().side_update.pop(key, None)
+    if names != request.state.get(key, []):
+        current_task().side_update[key] = names
+
+
+def redirect_calls(response: ModelResponse, names: Container[str | None], advice: str) -> None:
+    """The model has called one of these tools directly. It would be told only that there is no such tool."""
     reply = response.result[0]
-    if names and isinstance(reply, AIMessage) and any(call["name"] == tool.name for call in reply.tool_calls):
-        reply.response_metadata[_WITHHELD] = list(dict.fromkeys([*reply.response_metadata.get(_WITHHELD, ()), *names]))
-
-
-def withheld_tools(runtime: ToolRuntime) -> set[str]:
-    reply = last_round(runtime.state["messages"]).reply
-    return set(reply.response_metadata.get(_WITHHELD, ())) if reply else set()
+    for call in reply.invalid_tool_calls if isinstance(reply, AIMessage) else ():
+        if call["name"] in names and "no tool named" in str(call["error"]):
+            call["error"] = f"{call['name']} cannot be called like this. {advice}"

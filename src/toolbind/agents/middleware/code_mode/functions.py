@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import get_args
@@ -106,8 +107,8 @@ def to_value(tool: ToolDefinition, result: ToolMessage) -> object:
     is_container = may_be_container and content.lstrip().startswith(("{", "["))
     is_scalar = result.response_metadata.get(IS_SCALAR) or (kinds and "string" not in kinds)
     if is_container or is_scalar:
-        with suppress(ValueError):
-            return strict_json(content)
+        with suppress(ValueError, RecursionError):
+            return json.loads(content)  # NaN too
     return content
 
 

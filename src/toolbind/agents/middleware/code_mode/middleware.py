@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import partial
+from typing import NotRequired
 
 from toolbind.agents.middleware.base import (
     AgentMiddleware,
+    AgentState,
     Hooks,
     ModelRequest,
     ModelResponse,
@@ -15,7 +17,7 @@ from toolbind.agents.middleware.base import (
     require_tool,
     tool_names,
 )
-from toolbind.agents.middleware.built_in_tool import call_scope, note_withheld, tools_by_name, withheld_tools
+from toolbind.agents.middleware.built_in_tool import call_scope, note_withheld, redirect_calls, tools_by_name
 from toolbind.agents.middleware.code_mode.functions import Functions, ScriptTool, ShownTools
 from toolbind.agents.middleware.code_mode.sandbox import Limits
 from toolbind.agents.middleware.code_mode.script import Script
@@ -38,12 +40,18 @@ Run a Python script that calls your other tools as async functions. You see only
 last line, so filter and count in the script.
 Await each call at the top level, or several at once with `await asyncio.gather(…)`. A call that fails raises \
 RuntimeError. Each script starts afresh. You can import asyncio, json, re, math, statistics, datetime, time, random, \
-collections and itertools. There are no files, no network, no other packages, no `del` and no `yield`."""
+collections and itertools. There are no files, network or other packages, and no `del`, `yield` or \
+`return_exceptions`. Pass a lambda as `key=`, not a method."""
 MAX_CODE_CHARS = 200_000
 
 _CODE = {"type": "string", "description": "The script, without Markdown fences."}
+_WITHHELD = "_withheld_from_scripts"
 
 _script_scope: ContextVar[Scope | None] = ContextVar("toolbind_script", default=None)
+
+
+class _State(AgentState):
+    _withheld_from_scripts: NotRequired[list[str]]
 
 
 class CodeModeMiddleware(AgentMiddleware):
@@ -52,6 +60,8 @@ class CodeModeMiddleware(AgentMiddleware):
     Each call from a script passes hooks, validation, approval and the journal, as the model's own calls do. The tools
     in `exclude` stay ordinary tools. `max_seconds` limits a script's own computing, not the time of its calls.
     """
+
+    state_schema = _State
 
     def __init__(
         self,
@@ -93,19 +103,20 @@ class CodeModeMiddleware(AgentMiddleware):
                 tools.append(script_tool)
             elif not functions.has(each.name) or each.name == request.tool_choice:
                 tools.append(each)
-        response: ModelResponse = await inner(driver, request.override(tools=tools))
 
         allowed = {tool.name for tool in in_scripts}
         if isinstance(request.tools, ShownTools):
-            allowed.update(request.tools.hidden)
-        note_withheld(response, self.__tool, [name for name in functions.tool_names if name not in allowed])
+            allowed.update(name for name in request.tools.hidden if functions.has(name))
+        note_withheld(request, _WITHHELD, [name for name in functions.tool_names if name not in allowed])
+        response: ModelResponse = await inner(driver, request.override(tools=tools))
+        redirect_calls(response, allowed, f"Await it in a script, with {script_tool.name}.")
         return response
 
     async def __run(self, driver: Driver, runtime: ToolRuntime, code: str) -> str:
         if len(code) > MAX_CODE_CHARS:
             raise ToolException(f"Error: a script can have at most {MAX_CODE_CHARS:,} characters. Nothing ran.")
         scope = call_scope()
-        withheld = withheld_tools(runtime)
+        withheld = runtime.state.get(_WITHHELD, ())
         every_function = Functions(scope.pipeline.toolset, self.__tool).by_function_name()
         functions = {name: tool for name, tool in every_function.items() if tool.name not in withheld}
         token = _script_scope.set(scope)
@@ -129,7 +140,10 @@ def _with_stubs(
 
 async def _as_data(inner: Handler, driver: Driver, request: ToolCallRequest) -> object:
     """A script gets a result whole, and an MCP server's in its structured form. Other hooks see just what it gets."""
-    is_for_script = call_scope().outer is _script_scope.get()
+    scope = call_scope()
+    if isinstance(request.tool, ScriptTool) and scope.last_outcome is not None:
+        return scope.last_outcome  # A hook that tries a failed script again would repeat the calls that had succeeded
+    is_for_script = scope.outer is _script_scope.get()
     outcome = await inner(driver, request)
     if is_for_script and request.tool is not None:
         for result in results_of(outcome):

@@ -14,24 +14,15 @@ import os
 import time
 from collections.abc import Sequence
 
+from toolbind.agents.middleware.code_mode.report import describe_call
 from toolbind.concurrency.drivers import Driver
 from toolbind.messages.calls import ToolCall
 from toolbind.runtime.ledger import Ledger, Note, RunLedger
 from toolbind.tools.keys import call_label
-from toolbind.util.values import to_json
-
-_LONGEST_ARGUMENTS = 200
 
 
 class DivergedError(Exception):
     """The script did not do what it had done before."""
-
-
-def describe_call(call: ToolCall) -> str:
-    arguments = ", ".join(f"{name}={to_json(value)}" for name, value in call["args"].items())
-    if len(arguments) > _LONGEST_ARGUMENTS:
-        arguments = f"{arguments[:_LONGEST_ARGUMENTS]}…"
-    return f"{call['name']}({arguments})"
 
 
 class Replay:

@@ -1,15 +1,13 @@
 """Runs Python in pydantic-monty's worker process, which reaches nothing but what this module answers.
 
-The script runs until all of its tasks wait for a call or a sleep. Those are one round: the `Host` performs them all,
-and they are settled in the order in which they began. So how long a call takes never changes the script's course.
+The script runs until all of its tasks wait for a call or a sleep. The calls are one round: the `Host` performs them
+all, and they are settled in the order in which they began. So their speed never changes the script's course.
 No exception of the host's enters the sandbox, so a script cannot catch a pause.
 """
 
 from __future__ import annotations
 
-import builtins
-import re
-from collections.abc import Awaitable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, tzinfo
 from inspect import isawaitable
@@ -30,22 +28,6 @@ Settled: TypeAlias = monty.ExternalSettledResult
 MAX_PRINTED_BYTES = 1_000_000
 MAX_OTHER_REQUESTS = 10_000  # Readings of the clock and sleeps, in all
 
-# A function of the host's would count as called once the script waits for anything. These wait to be awaited themselves
-_PRELUDE = """
-async def __when_awaited(number):
-    return await __perform(number)
-"""
-_FUNCTION = """
-def {name}(*args, **kwargs):
-    return __when_awaited(__prepare({name!r}, args, kwargs))
-"""
-# In a comprehension at the top level, Monty reads `id` in `for id in ids` as the builtin, unless a global has that name
-_AS_GLOBAL = """
-try:
-    {name} = {name}
-except NameError:
-    pass
-"""
 _PRELUDE_FILE = "<python-input-0>"
 _CLOCKS = ("time.time", "datetime.now", "date.today")
 
@@ -82,19 +64,19 @@ class Sandbox:
         self._limits = limits
         self._printed = monty.CollectString(max_bytes=MAX_PRINTED_BYTES)
         self._calls: dict[int, int] = {}  # The host's number for each call that waits, by the sandbox's
-        self._sleeps: dict[int, float] = {}
-        self._slept = 0.0
+        self._sleeps: dict[int, float] = {}  # When each ends, on the clock of `_slept`
+        self._slept = 0.0  # Only sleeps move it on, so they end in the same order in a replay
 
     @property
     def printed(self) -> str:
         return self._printed.output
 
-    async def run(self, code: str, functions: Collection[str], seed: str) -> object:
+    async def run(self, prelude: str, code: str, seed: str) -> object:
         """The value of the script's last expression."""
         try:
             async with AsyncExitStack() as stack:
                 session = await self._open_session(stack, seed)
-                await _settled(session.feed_run(_prelude_for(code, functions)))
+                await _settled(session.feed_run(prelude))
                 snapshot: Snapshot = await _settled(session.feed_start(code, print_callback=self._printed))
                 while not isinstance(snapshot, monty.MontyComplete):
                     snapshot = await self._answer(snapshot)
@@ -129,9 +111,8 @@ class Sandbox:
 
     def _ask_host(self, snapshot: FunctionSnapshot) -> monty.ExternalResult:
         match snapshot.function_name, snapshot.args:
-            case "__prepare", (str(function), tuple(args), dict(kwargs)):
+            case "__prepare", (str(function), list(args), dict(kwargs)):
                 try:
-                    _refuse_objects([args, kwargs])
                     return {"return_value": self._host.prepare(function, args, kwargs)}
                 except (TypeError, RecursionError) as error:
                     return {"exception": TypeError(f"{function}() was not called: {error}")}
@@ -146,40 +127,32 @@ class Sandbox:
         if name in _CLOCKS:
             return {"return_value": _time_as(name, self._host.read_clock(), snapshot.args)}
         if name == "time.sleep":
-            await self._sleep(snapshot.args[0])
+            await self._sleep_until(self._slept + snapshot.args[0])
             return {"return_value": None}
         if name == "asyncio.sleep":
-            self._sleeps[snapshot.call_id] = snapshot.args[0]
+            self._sleeps[snapshot.call_id] = self._slept + max(snapshot.args[0], 0)
             return {"future": ...}
         return None
 
-    async def _sleep(self, seconds: float) -> None:
-        self._slept += max(seconds, 0)
-        if self._slept > self._limits.seconds:
+    async def _sleep_until(self, end: float) -> None:
+        if end > self._limits.seconds:
             raise ScriptError(f"A script can sleep for at most {self._limits.seconds:g} s in all.")
-        await self._host.sleep(max(seconds, 0))
+        if end > self._slept:
+            await self._host.sleep(end - self._slept)
+            self._slept = end
 
     async def _finish_round(self) -> dict[int, Settled]:
         results: dict[int, Settled] = {}
         if self._calls:
             values = await self._host.perform(list(self._calls.values()))
             results |= zip(self._calls, map(_as_result, values), strict=True)
-        if self._sleeps:
-            await self._sleep(max(self._sleeps.values()))
-            results |= {each: {"return_value": None} for each in self._sleeps}
-        self._calls.clear()
-        self._sleeps.clear()
+            self._calls.clear()
+        else:
+            await self._sleep_until(min(self._sleeps.values(), default=0))
+        for number in [number for number, end in self._sleeps.items() if end <= self._slept]:
+            del self._sleeps[number]
+            results[number] = {"return_value": None}
         return dict(sorted(results.items()))
-
-
-def _prelude_for(code: str, functions: Collection[str]) -> str:
-    """Defines the functions that the script names."""
-    words = set(re.findall(r"\w+", code))
-    parts = [_FUNCTION.format(name=name) for name in functions if name in words or not name.isascii()]
-    targets = " ".join(re.findall(r"\bfor\b([\w\s,()*\[\]]{1,200}?)\bin\b", code))
-    shadowed = set(re.findall(r"\b[a-z]+\b", targets)) & set(dir(builtins))
-    parts += [_AS_GLOBAL.format(name=name) for name in sorted(shadowed)]
-    return "".join([_PRELUDE, *parts])
 
 
 async def _settled(result: T | Awaitable[T]) -> T:
@@ -207,22 +180,12 @@ def _time_as(function: str, reading: float, args: tuple[object, ...]) -> object:
     return now.replace(tzinfo=None)
 
 
-def _refuse_objects(value: object) -> None:
-    """Anything that JSON cannot hold would otherwise be passed as the text that describes it."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple | set | frozenset):
-        for item in value:
-            _refuse_objects(item)
-    elif isinstance(value, str) and re.fullmatch(r"<(coroutine|function|generator) .*>", value):
-        raise TypeError(f"an argument is {value}. Is an await missing?")
-    elif isinstance(value, monty.MontyClassProxy | monty.MontyClassTypeProxy | monty.MontyStdTypeProxy | type):
-        raise TypeError("pass plain values, lists and dicts, not objects or classes")
-
-
 def _describe(error: monty.MontyError) -> str:
     if not isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError):
         return f"The sandbox stopped: {error}"
     frames = [frame for frame in error.traceback() if frame.filename != _PRELUDE_FILE]
     places = [f"Line {frame.line}: {(frame.source_line or '').strip()[:200]}" for frame in frames[-3:]]
-    return "\n".join([*places, error.display("type-msg")[:2000]])
+    message = error.display("type-msg")[:2000]
+    if message.startswith("MemoryError") and message.endswith(f"> {MAX_PRINTED_BYTES} bytes"):
+        message = f"A script can print at most {MAX_PRINTED_BYTES:,} bytes."
+    return "\n".join([*places, message])

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import cast
 
 from toolbind.agents.middleware.built_in_tool import call_scope
 from toolbind.agents.middleware.code_mode.functions import to_arguments, to_value
-from toolbind.agents.middleware.code_mode.replay import DivergedError, Replay, describe_call
-from toolbind.agents.middleware.code_mode.sandbox import Limits, Sandbox, ScriptError
+from toolbind.agents.middleware.code_mode.prelude import prelude_for
+from toolbind.agents.middleware.code_mode.replay import DivergedError, Replay
+from toolbind.agents.middleware.code_mode.report import describe_call, describe_outcome, list_calls, value_as_text
+from toolbind.agents.middleware.code_mode.sandbox import MAX_PRINTED_BYTES, Limits, Sandbox, ScriptError
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ToolException
 from toolbind.messages.calls import ToolCall
@@ -21,7 +23,6 @@ from toolbind.util.values import to_json
 
 DIVERGED = "It was resumed, and did not do what it had done before, so it was stopped."
 NO_OUTPUT = "The script ended with no output. Print what you need, or put it on the last line."
-_LONGEST_RESULT = 200  # In the list of a failed script's calls
 
 
 class Script:
@@ -44,14 +45,14 @@ class Script:
         """Raises `ToolException` if the script fails."""
         sandbox = Sandbox(self._driver, self, self._limits)
         try:
-            value = await sandbox.run(code, self._functions, self._replay.seed)
+            value = await sandbox.run(_prelude(code, self._functions), code, self._replay.seed)
             if self._replay.is_behind:
                 raise DivergedError
+            output = [sandbox.printed.rstrip("\n"), _as_text(value)]
         except DivergedError:
             raise self._failure(DIVERGED, sandbox.printed) from None
         except ScriptError as error:
             raise self._failure(str(error), sandbox.printed) from None
-        output = [sandbox.printed.rstrip("\n"), _as_text(value)]
         return "\n".join(filter(None, [*self._remarks(), *output])) or NO_OUTPUT
 
     # What the sandbox asks for
@@ -109,38 +110,59 @@ class Script:
             if EDITED_ARGS in result.response_metadata:
                 args = to_json(result.response_metadata[EDITED_ARGS])
                 remarks.append(f"[The user changed the arguments of {describe_call(call)} to {args} before it ran.]")
-        if self._not_awaited:
-            calls = ", ".join(describe_call(call) for _, call in self._not_awaited.values())
-            remarks.append(f"[Never awaited, and so not run: {calls}]")
-        return remarks
+        not_awaited = [describe_call(call) for _, call in self._not_awaited.values()]
+        return [*remarks, list_calls("These were never awaited, so they did not run:", not_awaited, self._share)]
+
+    @property
+    def _share(self) -> int:
+        """Of the output's limit, for each of up to three parts."""
+        return self._limits.output_chars // 3
 
     def _failure(self, reason: str, printed: str) -> ToolException:
-        lines = [f"Error: the script stopped.\n{reason}"]
         not_reached = self._replay.calls_not_reached()
-        if not_reached:
-            lines += ["These calls may have run. Check before you repeat one:", *(f"- {call}" for call in not_reached)]
-        if self._finished:
-            lines += ["These calls were made, and are not undone:", *(_report(*each) for each in self._finished)]
-        elif not not_reached:
+        made = [describe_outcome(call, result) for call, result in self._finished if not _was_refused(result)]
+        lines = [
+            f"Error: the script stopped.\n{reason}",
+            list_calls("These calls may have run. Check before you repeat one:", not_reached, self._share),
+            list_calls("These calls were made, and are not undone:", made, self._share),
+        ]
+        if not (made or not_reached):
             lines.append("No call had run.")
         if printed:
-            is_cut = len(printed) > self._limits.output_chars
-            lines += [
-                "It printed, at first:" if is_cut else "It printed:",
-                printed[: self._limits.output_chars].rstrip(),
-            ]
-        error = ToolException("\n".join(lines))
+            lines.append("It printed, at first:" if len(printed) > self._share else "It printed:")
+            lines.append(printed[: self._share].rstrip())
+        error = ToolException("\n".join(filter(None, lines)))
         error.outcome_unknown = bool(not_reached) or any(_is_unknown(result) for _, result in self._finished)
         return error
+
+
+def _prelude(code: str, functions: Collection[str]) -> str:
+    try:
+        return prelude_for(code, functions)
+    except ValueError as error:
+        raise ScriptError(str(error)) from None
+
+
+def _as_text(value: object) -> str:
+    try:
+        return value_as_text(value, MAX_PRINTED_BYTES)
+    except ValueError as error:
+        raise ScriptError(str(error)) from None
 
 
 def _is_unknown(result: ToolMessage) -> bool:
     return result.response_metadata.get("outcome") == "unknown"
 
 
+def _was_refused(result: ToolMessage) -> bool:
+    return bool(result.response_metadata.get("refused")) or "declined" in result.response_metadata
+
+
 def _stop_if_final(call: ToolCall, result: ToolMessage) -> None:
-    """As an exception in the script, a loop could catch these and try again."""
-    if _is_unknown(result) or result.response_metadata.get("rejected"):
+    """As an exception in the script, a loop could catch these and try again. And a person's words are for the model."""
+    if result.response_metadata.get("declined") == "respond":
+        raise ScriptError(f"{describe_call(call)} was not run. The user answered in its place: {result.text}")
+    if _is_unknown(result) or "declined" in result.response_metadata:
         raise ScriptError(f"{describe_call(call)}: {result.text}")
 
 
@@ -148,21 +170,3 @@ def _for_script(tool: ToolDefinition, result: ToolMessage) -> object:
     if result.status == "error":
         return RuntimeError(f"{tool.name}: {result.text}")
     return to_value(tool, result)
-
-
-def _report(call: ToolCall, result: ToolMessage) -> str:
-    if EDITED_ARGS in result.response_metadata:
-        call = {**call, "args": result.response_metadata[EDITED_ARGS]}
-    text = " ".join(result.text[:_LONGEST_RESULT].split())
-    if len(result.text) > _LONGEST_RESULT:
-        text += "…"
-    return f"- {describe_call(call)} {'failed' if result.status == 'error' else 'gave'}: {text}"
-
-
-def _as_text(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    try:
-        return to_json(value)
-    except (TypeError, ValueError, RecursionError):
-        return repr(value)

@@ -23,8 +23,8 @@ from toolbind.agents.middleware.built_in_tool import (
     BuiltInTool,
     call_scope,
     note_withheld,
+    redirect_calls,
     tools_by_name,
-    withheld_tools,
 )
 from toolbind.agents.middleware.code_mode.functions import ShownTools, functions_in
 from toolbind.agents.middleware.tool_search.dispatch import DISPATCHER, DISPATCHER_NAME, unwrap_calls, wrap_calls
@@ -37,6 +37,7 @@ from toolbind.control import Command
 from toolbind.engine.state import Values
 from toolbind.errors import GraphDefinitionError
 from toolbind.messages.types import AIMessage, Content, ToolMessage
+from toolbind.replies.tool_names import letters_of
 from toolbind.runtime.context import Runtime
 from toolbind.runtime.scope import get_runtime
 from toolbind.tools.base import BaseTool
@@ -54,6 +55,7 @@ DESCRIPTION = "Find more tools. You have many that are not listed, so search bef
 NOTHING_FOUND = "No tool matches. Try other words, or another language."
 _QUERY = {"type": "string", "description": "What the tool should do, in a few words, or its name."}
 _FOUND = "_found_tools"
+_WITHHELD = "_withheld_from_search"
 _LONGEST_SUMMARY = 200
 
 
@@ -63,6 +65,7 @@ def _in_order_found(earlier: list[str], names: list[str]) -> list[str]:
 
 class _State(AgentState):
     _found_tools: NotRequired[Annotated[list[str], _in_order_found]]
+    _withheld_from_search: NotRequired[list[str]]
 
 
 class ToolSearchMiddleware(AgentMiddleware):
@@ -146,13 +149,17 @@ class ToolSearchMiddleware(AgentMiddleware):
         withheld = (hidden.keys() & toolset.by_name.keys()) - offered.keys()
         allowed = {name: offered.get(name, hidden[name]) for name in hidden if name not in withheld}
         shown = [_at_once(each) for each in request.tools if not (isinstance(each, BaseTool) and each.name in hidden)]
+        note_withheld(request, _WITHHELD, sorted(withheld))
 
         response: ModelResponse
         if self.loading == "dispatch":
-            response = await _dispatch(inner, driver, request, ShownTools([*shown, DISPATCHER], allowed), hidden)
-        else:
-            response = await inner(driver, request.override(tools=self.__with_loaded(shown, allowed, request, toolset)))
-        note_withheld(response, self.__search_tool, sorted(withheld))
+            tools = ShownTools([*_with_namesakes(shown, allowed), DISPATCHER], allowed)
+            response = await _dispatch(inner, driver, request, tools, hidden)
+            redirect_calls(response, allowed, f"Pass its name and arguments to {DISPATCHER_NAME}.")
+            return response
+        response = await inner(driver, request.override(tools=self.__with_loaded(shown, allowed, request, toolset)))
+        if self.loading is not None:
+            redirect_calls(response, allowed, f"First find it with {self.__search_tool.name}.")
         return response
 
     def __with_loaded(
@@ -169,14 +176,14 @@ class ToolSearchMiddleware(AgentMiddleware):
             found = [name for name in found if functions and not functions.has(name)]
         if isinstance(request.tool_choice, str) and request.tool_choice in hidden:
             found = _in_order_found(found, [request.tool_choice])
-        return ShownTools([*shown, *(_at_once(hidden[name]) for name in found)], hidden)
+        return ShownTools(_with_namesakes([*shown, *(_at_once(hidden[name]) for name in found)], hidden), hidden)
 
     # The search
 
     async def __search(self, driver: Driver, runtime: ToolRuntime, query: str) -> Command:
         toolset = call_scope().pipeline.toolset
         hidden = await self.__hidden(driver, toolset, runtime.state)
-        for name in withheld_tools(runtime):
+        for name in runtime.state.get(_WITHHELD, ()):
             hidden.pop(name, None)
         retrieve = driver.choose(getattr(self.retriever, "retrieve", None), getattr(self.retriever, "aretrieve", None))
         assert retrieve is not None
@@ -213,6 +220,13 @@ async def _dispatch(
     names = [*tools.hidden, *(each.name for each in tools if isinstance(each, BaseTool))]
     result = [unwrap_calls(each, names) if isinstance(each, AIMessage) else each for each in response.result]
     return ModelResponse(result, response.structured_response)
+
+
+def _with_namesakes(shown: list[object], hidden: Hidden) -> list[object]:
+    """A call to a hidden `get-user` would be repaired into one to a shown `get_user`, so the two are shown together."""
+    names = {each.name for each in shown if isinstance(each, BaseTool)}
+    spellings = set(map(letters_of, names))
+    return [*shown, *(_at_once(hidden[name]) for name in hidden if name not in names and letters_of(name) in spellings)]
 
 
 def _is_deferred(tool: object) -> bool:
