@@ -84,6 +84,14 @@ def test_a_found_tool_joins_the_end_of_the_request(invoke):
     assert list(state) == ["messages"]
 
 
+def test_searching_first_needs_no_search_of_the_models(invoke):
+    model = ScriptedModel([call("get_weather", city="Oslo"), "Sunny."])
+    agent = create_agent(model, TOOLS, middleware=[ToolSearchMiddleware(search_first=True)])
+    with capture() as exchanges:
+        assert results(invoke(agent, "Oslo forecast?"))[0].content == "Sun in Oslo"
+    assert tool_names(exchanges[0]) == ["tool_search", "get_weather"]
+
+
 def test_two_searches_in_one_reply_both_count():
     model = ScriptedModel([[search("bill"), search("forecast"), search("bill")], "Done."])
     with capture() as exchanges:
@@ -327,6 +335,7 @@ def test_a_retriever_and_a_format_of_ones_own(invoke):
     ("options", "error", "cause"),
     [
         ({"loading": "lazy"}, ValueError, "loading must be"),
+        ({"loading": "dispatch", "search_first": True}, ValueError, "search_first needs"),
         ({"retriever": len}, TypeError, "needs retrieve"),
         ({"searchable_tools": "translate"}, TypeError, "as a list"),
         ({"searchable_tools": translate}, TypeError, "as a list"),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from toolbind.agents.usage.prices import Prices
 
 _SWITCHES = {
-    "--tool-search": "hide the tools until the model searches for them",
+    "--tool-search": "show only the tools that match the question, and let the model search for more",
     "--code-mode": "let the model call the tools from a Python script (needs the extra `code`)",
     "--page-results": "show the start of a long result, and let the model read on",
     "--todos": "let the model keep a list of steps",
@@ -55,8 +55,10 @@ def prices_in(args: argparse.Namespace) -> Prices | None:
 
 def middleware_for(args: argparse.Namespace) -> list[AgentMiddleware]:
     middleware: list[AgentMiddleware] = []
-    if args.tool_search:
-        middleware.append(toolbind.ToolSearchMiddleware(loading=None if args.code_mode else "bind"))
+    if args.tool_search and args.code_mode:
+        middleware.append(toolbind.ToolSearchMiddleware(loading=None))
+    elif args.tool_search:
+        middleware.append(toolbind.ToolSearchMiddleware(search_first=True))
     if args.code_mode:
         middleware.append(toolbind.CodeModeMiddleware())
     if args.page_results:

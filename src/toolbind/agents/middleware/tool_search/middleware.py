@@ -16,6 +16,7 @@ from toolbind.agents.middleware.base import (
     Hooks,
     ModelRequest,
     ModelResponse,
+    Update,
     require_tool,
     tool_names,
 )
@@ -39,7 +40,7 @@ from toolbind.errors import GraphDefinitionError
 from toolbind.messages.types import AIMessage, Content, ToolMessage
 from toolbind.replies.tool_names import letters_of
 from toolbind.runtime.context import Runtime
-from toolbind.runtime.scope import get_runtime
+from toolbind.runtime.scope import get_config, get_runtime
 from toolbind.tools.base import BaseTool
 from toolbind.tools.convert import ToolLike, convert_to_openai_function, to_tool
 from toolbind.tools.injection import ToolRuntime
@@ -74,6 +75,7 @@ class ToolSearchMiddleware(AgentMiddleware):
     Hidden are the `searchable_tools`, and those with `extras={"defer_loading": True}`. If there are none, all are.
     `loading` says how the model calls a found tool. With "bind" it joins the request's tools. With "dispatch" it is
     called through `call_tool`. With "native" the provider searches, where it can. `None` is for code mode.
+    `search_first` also searches for each new message of the user's, which spares a small model that step.
     """
 
     state_schema = _State
@@ -87,7 +89,12 @@ class ToolSearchMiddleware(AgentMiddleware):
         format_results: Callable[[Sequence[SearchHit], Loading | None], Content] | None = None,
         search_tool_name: str = "tool_search",
         search_tool_description: str | None = None,
+        search_first: bool = False,
     ) -> None:
+        if search_first and loading != "bind":
+            raise ValueError(
+                "search_first needs loading='bind', since only that shows tools without a search's result."
+            )
         if loading is not None and loading not in get_args(Loading):
             raise ValueError(f"loading must be 'bind', 'dispatch', 'native' or None, not {loading!r}.")
         if retriever is not None and not (hasattr(retriever, "retrieve") or hasattr(retriever, "aretrieve")):
@@ -97,6 +104,7 @@ class ToolSearchMiddleware(AgentMiddleware):
         self.retriever = retriever or BM25ToolRetriever()
         self.loading = loading
         self.format_results = format_results
+        self.search_first = search_first
         self.__catalogue = None
         self.__names = None
         if isinstance(searchable_tools, BaseTool):
@@ -116,7 +124,9 @@ class ToolSearchMiddleware(AgentMiddleware):
             raise GraphDefinitionError(f"loading='dispatch' needs the name {DISPATCHER_NAME!r}. Rename your tool.")
         hooks = Hooks(hide_tools=partial(self.__hide, toolset))
         if self.__catalogue:
-            return hooks._replace(wrap_tool_call=self.__supply)
+            hooks = hooks._replace(wrap_tool_call=self.__supply)
+        if self.search_first:
+            hooks = hooks._replace(before_agent=partial(self.__search_for_input, toolset))
         return hooks
 
     # Which tools are hidden
@@ -182,16 +192,27 @@ class ToolSearchMiddleware(AgentMiddleware):
 
     async def __search(self, driver: Driver, runtime: ToolRuntime, query: str) -> Command:
         toolset = call_scope().pipeline.toolset
+        hits = await self.__retrieve(driver, toolset, runtime, query)
+        names = [hit.tool.name for hit in hits]
+        content = self.__format(hits, toolset)
+        result = ToolMessage(content, tool_call_id=runtime.tool_call_id, artifact=names)
+        return Command(update={"messages": [result], _FOUND: names})
+
+    async def __search_for_input(self, toolset: ToolSet, driver: Driver, state: Values, runtime: Runtime) -> Update:
+        questions = [message for message in state["messages"] if message.type == "human"]
+        if not questions:
+            return None
+        as_for_a_tool = ToolRuntime(state=state, context=runtime.context, config=get_config(), store=runtime.store)
+        hits = await self.__retrieve(driver, toolset, as_for_a_tool, str(questions[-1].text))
+        return {_FOUND: [hit.tool.name for hit in hits]}
+
+    async def __retrieve(self, driver: Driver, toolset: ToolSet, runtime: ToolRuntime, query: str) -> list[SearchHit]:
         hidden = await self.__hidden(driver, toolset, runtime.state)
         for name in runtime.state.get(_WITHHELD, ()):
             hidden.pop(name, None)
         retrieve = driver.choose(getattr(self.retriever, "retrieve", None), getattr(self.retriever, "aretrieve", None))
         assert retrieve is not None
-        hits = _checked(await driver.call(retrieve, query, list(hidden.values()), runtime), hidden)
-        names = [hit.tool.name for hit in hits]
-        content = self.__format(hits, toolset)
-        result = ToolMessage(content, tool_call_id=runtime.tool_call_id, artifact=names)
-        return Command(update={"messages": [result], _FOUND: names})
+        return _checked(await driver.call(retrieve, query, list(hidden.values()), runtime), hidden)
 
     def __format(self, hits: list[SearchHit], toolset: ToolSet) -> Content:
         loading = "bind" if self.loading == "native" else self.loading
