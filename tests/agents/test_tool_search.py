@@ -1,5 +1,6 @@
 import copy
 import json
+import runpy
 import unicodedata
 from typing import Annotated
 
@@ -26,6 +27,7 @@ from toolbind import (
     wrap_model_call,
     wrap_tool_call,
 )
+from toolbind.cli import main
 
 
 @tool
@@ -267,6 +269,17 @@ def test_native_loading_binds_where_the_provider_has_no_search():
     assert tool_names(exchanges[1]) == ["tool_search", "send_invoice"]
 
 
+def test_a_migrated_program_searches(tmp_path):
+    program = tmp_path / "app.py"
+    program.write_text(
+        "from langchain.agents import create_agent\n"
+        "from langchain.agents.middleware import BM25ToolRetriever, ToolSearchMiddleware\n"
+        "from langchain.agents.middleware.tool_search import SearchHit\n"
+    )
+    assert main(["migrate", str(program), "--write"]) == 0
+    assert runpy.run_path(str(program))["SearchHit"] is SearchHit
+
+
 def test_it_works_on_a_model_that_is_prompted():
     replies = [
         '<tool_call>{"name": "tool_search", "arguments": {"query": "forecast"}}</tool_call>',
@@ -293,6 +306,15 @@ def test_a_catalogue_function_chooses_the_tools_of_each_run(invoke):
 
     assert run("admin").content == "Billed Ann"
     assert run("guest").status == "error"
+
+
+def test_a_catalogue_tools_approval_holds():
+    guarded = send_invoice.model_copy(update={"approval": True})
+    model = ScriptedModel([search("bill"), call("send_invoice", customer="Ann"), "Done."])
+    middleware = [ToolSearchMiddleware(searchable_tools=lambda state, runtime: [guarded])]
+    agent = create_agent(model, middleware=middleware, checkpointer=InMemorySaver())
+    [approval] = agent.invoke("Go", CONFIG)["__interrupt__"]
+    assert results(agent.invoke(Command(resume={approval.id: True}), CONFIG))[1].content == "Billed Ann"
 
 
 def test_the_model_cannot_fill_in_a_catalogue_tools_injected_argument():

@@ -29,6 +29,7 @@ from toolbind.agents.middleware.built_in_tool import (
 )
 from toolbind.agents.middleware.code_mode.functions import ShownTools, functions_in
 from toolbind.agents.middleware.tool_search.dispatch import DISPATCHER, DISPATCHER_NAME, unwrap_calls, wrap_calls
+from toolbind.agents.middleware.tool_search.found import describe_found
 from toolbind.agents.middleware.tool_search.native import providers_search_tool
 from toolbind.agents.middleware.tool_search.retrieval import BM25ToolRetriever, SearchHit, ToolRetriever
 from toolbind.agents.tool_hooks import ToolCallRequest
@@ -42,22 +43,19 @@ from toolbind.replies.tool_names import letters_of
 from toolbind.runtime.context import Runtime
 from toolbind.runtime.scope import get_config, get_runtime
 from toolbind.tools.base import BaseTool
-from toolbind.tools.convert import ToolLike, convert_to_openai_function, to_tool
+from toolbind.tools.convert import ToolLike, to_tool
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.toolset import ToolSet
 from toolbind.util.ignored import warn_ignored
-from toolbind.util.values import to_json
 
 Loading: TypeAlias = Literal["bind", "dispatch", "native"]
 Catalogue: TypeAlias = Callable[[Any, Runtime], object]  # From the state and the runtime to tools. It may be async
 Hidden: TypeAlias = dict[str, BaseTool]  # By name
 
 DESCRIPTION = "Find more tools. You have many that are not listed, so search before you say that you cannot do a thing."
-NOTHING_FOUND = "No tool matches. Try other words, or another language."
 _QUERY = {"type": "string", "description": "What the tool should do, in a few words, or its name."}
 _FOUND = "_found_tools"
 _WITHHELD = "_withheld_from_search"
-_LONGEST_SUMMARY = 200
 
 
 def _in_order_found(earlier: list[str], names: list[str]) -> list[str]:
@@ -218,19 +216,7 @@ class ToolSearchMiddleware(AgentMiddleware):
         loading = "bind" if self.loading == "native" else self.loading
         if self.format_results:
             return self.format_results(hits, loading)
-        tools = [hit.tool for hit in hits]
-        if not tools:
-            return NOTHING_FOUND
-        functions = functions_in(toolset)
-        if loading == "dispatch":
-            return f"Call these with {DISPATCHER_NAME}:\n{_schemas(tools)}"
-        if loading is None and functions is None:
-            return _schemas(tools)
-        if loading is None and functions:
-            in_scripts = [tool for tool in tools if functions.has(tool.name)]
-            texts = [functions.announce(in_scripts), _summaries([tool for tool in tools if tool not in in_scripts])]
-            return "\n\n".join(filter(None, texts))
-        return _summaries(tools)
+        return describe_found([hit.tool for hit in hits], loading, functions_in(toolset))
 
 
 async def _dispatch(
@@ -272,14 +258,3 @@ def _checked(hits: object, hidden: Mapping[str, BaseTool]) -> list[SearchHit]:
         raise TypeError(f"A retriever must return a list of SearchHit, not {hits!r:.80}.")
     scores = {hit.tool.name: hit.score for hit in hits if hit.tool.name in hidden}
     return [SearchHit(hidden[name], score) for name, score in scores.items()]
-
-
-def _summaries(tools: list[BaseTool]) -> str:
-    if not tools:
-        return ""
-    lines = [f"- {tool.name}: {' '.join(tool.description.split())[:_LONGEST_SUMMARY]}" for tool in tools]
-    return "\n".join(["You can now call these:", *lines])
-
-
-def _schemas(tools: list[BaseTool]) -> str:
-    return "\n".join(to_json(convert_to_openai_function(tool)) for tool in tools)
