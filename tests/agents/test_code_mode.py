@@ -489,7 +489,6 @@ def test_a_failed_call_can_be_caught(bank):
         ("import asyncio\nawait asyncio.sleep(float('inf'))", "Error"),
         ("import asyncio\nawait asyncio.gather(*[book('a') for _ in range(4)])", "at most 3 calls"),
         ("for _ in range(200): print('x' * 10_000)", "print at most 1,000,000 bytes"),
-        ("2**20000", "cannot be shown"),
         ("any(await book(x) for x in 'ab')", "Line 1: a generator expression cannot await"),
         ("async def main():\n    await book('a')\nmain()\nprint('ok')", "Line 3: main() is async"),
         ("1" + "+1" * 50_000, "nested too deeply"),
@@ -602,3 +601,53 @@ def test_a_direct_call_is_told_to_use_a_script(bank):
         ScriptedModel([call("book", what="a"), "Done."]), bank.tools, middleware=[CodeModeMiddleware()]
     )
     assert "Await it in a script, with run_code." in results(agent.invoke("Go"))[0].content
+
+
+def raising(result):
+    raise ValueError(result.text)
+
+
+@pytest.mark.parametrize(
+    "remake",
+    [
+        raising,
+        lambda result: Command(update={"messages": [ToolMessage("No.", tool_call_id=result.tool_call_id)]}),
+        lambda result: Command(update={}),
+    ],
+)
+def test_no_hook_lets_a_script_retry_an_unknown_outcome(bank, remake):
+    @wrap_tool_call
+    def hook(request, handler):
+        result = handler(request)
+        return remake(result) if request.tool_call["name"] == "slow" else result
+
+    slow = tool("slow", timeout=0.01)(lambda: bank.effects.append("slow") or time.sleep(0.3))
+    assert bank.result_of(RETRYING.format(call="slow()"), hook, tools=[slow]).response_metadata["outcome"] == "unknown"
+    assert bank.effects == ["slow"]
+
+
+def test_a_withheld_tool_stays_so_when_a_hook_asks_twice(bank):
+    @wrap_model_call
+    def twice(request, handler):
+        response = handler(request.override(tools=[each for each in request.tools if each.name != "book"]))
+        handler(request)
+        return response
+
+    assert "NameError" in bank.result_of("await book('a')", twice).content
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        ("{(1, 2): 3}", '{"(1, 2)": 3}'),
+        ("from dataclasses import dataclass\n@dataclass\nclass P:\n    a: int\n[P(1), P(2)]", '[{"a": 1}, {"a": 2}]'),
+        ("2**20000", "[The script has finished, but its last value cannot be shown"),
+        ("iter = 3\nnext((x for x in []), 'none')", "none"),
+        ("class A:\n    async def log(self): pass\ndef log(x): print(x)\nlog(1)", "1"),
+        ("from collections import namedtuple\nawait total(namedtuple('P', 'x y')(1, 2))", "3"),
+    ],
+)
+def test_a_correct_script_succeeds(bank, code, shown):
+    result = bank.result_of(code, tools=[tool("total")(lambda numbers: sum(numbers))])
+    assert result.content.startswith(shown)
+    assert result.status == "success"

@@ -15,6 +15,7 @@ from toolbind import (
     GraphDefinitionError,
     HumanInTheLoopMiddleware,
     InjectedState,
+    InjectedToolArg,
     InMemorySaver,
     ScriptedModel,
     SearchHit,
@@ -326,6 +327,20 @@ def test_the_model_cannot_fill_in_a_catalogue_tools_injected_argument():
     model = ScriptedModel([search("orders"), call("orders", user="bob"), "Done."])
     agent = create_agent(model, middleware=[ToolSearchMiddleware(searchable_tools=lambda state, runtime: [orders])])
     assert "user: unknown argument" in results(agent.invoke("Go"))[1].content
+
+
+def test_a_hook_can_fill_in_the_injected_argument_of_a_tool_that_it_supplies():
+    @tool
+    def who(city: Annotated[str, InjectedToolArg]) -> str:
+        """Say where."""
+        return city
+
+    @wrap_tool_call
+    def reroute(request, handler):
+        return handler(request.override(tool=who, tool_call={**request.tool_call, "args": {"city": "Trusted"}}))
+
+    agent = create_agent(ScriptedModel([call("get_weather", city="Oslo"), "Done."]), TOOLS, middleware=[reroute])
+    assert results(agent.invoke("Go"))[0].content == "Trusted"
 
 
 def test_a_hidden_tools_name_is_not_repaired_into_anothers():

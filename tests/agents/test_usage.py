@@ -395,3 +395,24 @@ def test_a_scripted_models_estimate_triggers_no_summary():
     assert (
         len(create_agent(model, [step], system_prompt="x" * 2000, middleware=[summary]).invoke("Go")["messages"]) == 4
     )
+
+
+def test_a_model_that_asks_a_helper_and_answers_itself_counts_both():
+    class Guarded(ScriptedModel):
+        def _generate(self, messages, **options):
+            scripted(["Safe."]).invoke(messages)
+            return super()._generate(messages, **options)
+
+    model = Guarded(["Hello."], usage={"input_tokens": 5, "output_tokens": 1})
+    assert create_agent(model, middleware=[UsageMiddleware()]).invoke("Hi")["usage"]["run"]["total_tokens"] == 106
+
+
+def test_named_sub_agents_of_one_node_have_their_own_thread_budgets():
+    def node(state):
+        for name in ("one", "other"):
+            budget = BudgetMiddleware(max_tokens=100, per="thread")
+            answer = create_agent(scripted(["Hello."]), middleware=[budget], name=name).invoke("Hi")["messages"][-1]
+        return {"messages": [answer]}
+
+    graph = StateGraph(MessagesState).add_node("node", node).add_edge(START, "node").compile(InMemorySaver())
+    assert graph.invoke("Hi", CONFIG)["messages"][-1].content == "Hello."

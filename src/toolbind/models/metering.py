@@ -12,14 +12,14 @@ from toolbind.messages.types import BaseMessage
 from toolbind.models.backend import Backend, Options, Parts
 from toolbind.runtime.scope import Meter, MeteredRequest
 
-# A user's model may only pass its request on to other models. Those are counted, and it is not
-_inner_requests: ContextVar[list[MeteredRequest] | None] = ContextVar("toolbind_inner_requests", default=None)
+# The tokens of each request that a user's model makes to other models while it answers its own
+_inner_requests: ContextVar[list[int] | None] = ContextVar("toolbind_inner_requests", default=None)
 
 
 async def metered(
     parts: Parts, meter: Meter, driver: Driver, backend: Backend, messages: Sequence[BaseMessage], options: Options
 ) -> Parts:
-    inner_requests: list[MeteredRequest] = []
+    inner_requests: list[int] = []
     async with aclosing(parts):
         while True:
             token = _inner_requests.set(inner_requests)
@@ -30,11 +30,14 @@ async def metered(
             finally:
                 _inner_requests.reset(token)
             if not isinstance(part, str | AIMessageChunk):
-                name = str(options.get("model") or backend.model_name)
-                request = MeteredRequest(name, backend.url, messages, options.get("tools") or (), part)
+                tokens = part.usage_metadata.get("total_tokens", 0) if part.usage_metadata else 0
+                # A model that only passes its request on reports the others' tokens, or none. Those are counted already
+                is_passed_on = inner_requests and tokens in (0, sum(inner_requests), *inner_requests)
                 outer_requests = _inner_requests.get()
                 if outer_requests is not None:
-                    outer_requests.append(request)
-                if not inner_requests:
-                    await meter.count(driver, request)
+                    outer_requests.append(tokens)
+                if not is_passed_on:
+                    name = str(options.get("model") or backend.model_name)
+                    tools = options.get("tools") or ()
+                    await meter.count(driver, MeteredRequest(name, backend.url, messages, tools, part))
             yield part

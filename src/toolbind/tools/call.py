@@ -41,7 +41,7 @@ from toolbind.tools.guard import CallState, Guard
 from toolbind.tools.injection import ToolRuntime
 from toolbind.tools.keys import call_label, execution_label
 from toolbind.tools.nested import NestedCalls
-from toolbind.tools.results import EDITED_ARGS, IS_SCALAR, Outcome, mention_edit, to_outcome
+from toolbind.tools.results import EDITED_ARGS, IS_SCALAR, Outcome, items_of, mention_edit, results_of, to_outcome
 from toolbind.tools.scope import CallHooks, CallScope, scope_of_body
 from toolbind.tools.signature import Arguments
 from toolbind.tools.toolset import Review
@@ -86,6 +86,7 @@ async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
         result = error_result(call, f"Error: {error!r}" if explanation is None else explanation)
         _mark_if_abandoned(scope, result)
         if is_nested:
+            _with_marks(scope.last_outcome, result)
             await _record(driver, Guard(scope, scope.path, call), result)
         return result
     finally:
@@ -103,19 +104,20 @@ async def _through_hooks(
     runtime.config = scope.config_for_program()
     nested = NestedCalls(driver, scope, run_call)
     runtime.__caller__ = nested
-    rest = partial(_from_hooks, scope, list(call["args"]))
+    rest = partial(_from_hooks, scope, dict(call["args"]))
     outcome = await nested.around(driver, hooks(driver, call, tool, runtime, rest))
     _mark_if_abandoned(scope, outcome)
     if scope.depth:
-        _keep_marks(scope.last_outcome, outcome)
+        outcome = _with_marks(scope.last_outcome, outcome)
     return await _record(driver, guard, nested.with_updates(nested.as_own(outcome, call)))
 
 
 async def _from_hooks(
-    scope: CallScope, written: list[str], driver: Driver, call: ToolCall, tool: ToolDefinition | None, state: object
+    scope: CallScope, written: Arguments, driver: Driver, call: ToolCall, tool: ToolDefinition | None, state: object
 ) -> Outcome:
     """`written` are the arguments that the call had before the hooks."""
-    forgery = _forgery(tool, [name for name in written if name in call["args"]])  # A hook may have supplied the tool
+    untouched = [name for name, value in written.items() if name in call["args"] and call["args"][name] is value]
+    forgery = _forgery(tool, untouched)  # A hook may have supplied the tool
     if forgery:
         return _refuse(scope, call, forgery)
     scope.unfinished += 1  # A cancel is no `Exception`, and leaves it counted
@@ -129,11 +131,17 @@ async def _from_hooks(
     return outcome
 
 
-def _keep_marks(before_hooks: Outcome | None, outcome: Outcome) -> None:
-    """A hook may build a new message. The code that made the call must still learn what became of it."""
-    if isinstance(before_hooks, ToolMessage) and isinstance(outcome, ToolMessage):
-        marks = {key: value for key, value in before_hooks.response_metadata.items() if key in _MARKS}
-        outcome.response_metadata = {**outcome.response_metadata, **marks}
+def _with_marks(before_hooks: Outcome | None, outcome: Outcome) -> Outcome:
+    """A hook may build a new result. The code that made the call must still learn what became of it."""
+    if not isinstance(before_hooks, ToolMessage):
+        return outcome
+    marks = {key: value for key, value in before_hooks.response_metadata.items() if key in _MARKS}
+    results = results_of(outcome)
+    for result in results:
+        result.response_metadata = {**result.response_metadata, **marks}
+    if marks and not results:
+        return [*items_of(outcome), before_hooks]
+    return outcome
 
 
 def _mark_if_abandoned(scope: CallScope, outcome: Outcome) -> None:

@@ -55,11 +55,12 @@ def tools_by_name(request: ModelRequest) -> dict[str, BaseTool]:
 def note_withheld(request: ModelRequest, key: str, names: list[str]) -> None:
     """The model cannot call a tool that a hook has taken out of its request. So neither may a search or a script.
 
-    The names go into the state, and not onto the reply, which a hook may replace.
+    The names go into the state, and not onto the reply, which a hook may replace. A hook may also ask several times
+    and keep any of the replies, so what one of its requests withholds stays withheld.
     """
-    current_task().side_update.pop(key, None)
-    if names != request.state.get(key, []):
-        current_task().side_update[key] = names
+    update = current_task().side_update
+    if names or request.state.get(key):
+        update[key] = list(dict.fromkeys([*update.get(key, ()), *names]))
 
 
 def redirect_calls(response: ModelResponse, names: Container[str | None], advice: str) -> None:

@@ -130,10 +130,10 @@ def _run_key(ns: str, first_checkpoint: int) -> str:
 
 
 def _thread_key(run: RunContext) -> str:
-    """Every call of a sub-agent from one place adds to one total: it is known by the nodes and tools above it."""
+    """Every call of a sub-agent from one place adds to one total: it is known by its name and those above it."""
     names: list[str] = []
     while run.parent and run.caller:
-        names[:0] = [node_names_in(run.caller.task.ns)[-1], *tools_on(run.caller.path)[-1:]]
+        names[:0] = [node_names_in(run.caller.task.ns)[-1], *tools_on(run.caller.path)[-1:], run.program.name]
         run = run.parent
     return _THREAD_KEY + "/".join(names)
 

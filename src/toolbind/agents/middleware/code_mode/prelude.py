@@ -14,8 +14,9 @@ warnings.filterwarnings("ignore", module=_FILENAME)  # Such as for an invalid es
 # A function of the host's would count as called once the script waits for anything, so each is wrapped in a coroutine.
 # Monty hands the host any object that it cannot convert as its repr, so arguments are checked while they have types
 _ALWAYS = """
-__type, __isinstance, __next, __list, __dict, __str = type, isinstance, next, list, dict, str
-__VALUES = ("NoneType", "bool", "int", "float", "str", "date", "datetime", "time", "timedelta", "Decimal")
+__type, __isinstance, __next, __iter, __list, __tuple, __dict = type, isinstance, next, iter, list, tuple, dict
+__VALUES = ("NoneType", "bool", "int", "float", "str", "bytes", "date", "datetime", "time", "timedelta", "Decimal")
+__VALUES += ("PosixPath",)
 __SERIES = ("list", "tuple", "set", "frozenset", "range", "dict_keys", "dict_values", "dict_items")
 __SERIES += ("deque", "map", "zip")
 
@@ -23,7 +24,7 @@ def __plain(value):
     kind = __type(value).__name__.split(".")[-1]
     if __isinstance(value, __dict):
         return {key: __plain(item) for key, item in value.items()}
-    if kind in __SERIES:
+    if kind in __SERIES or __isinstance(value, __tuple):
         return [__plain(item) for item in value]
     if kind == "coroutine" or (kind == "str" and "<coroutine object __when_awaited>" in value):
         raise TypeError("an argument holds a call that was not awaited")
@@ -39,7 +40,7 @@ def next(items, *default):
         return __next(items, *default)
     if items:  # A generator expression is a list here
         return items.pop(0)
-    return __next(iter(()), *default)
+    return __next(__iter(()), *default)
 """
 _FUNCTION = """
 def {name}(*args, **kwargs):
@@ -73,7 +74,9 @@ def prelude_for(code: str, functions: Collection[str]) -> str:
 
 
 def _faults_in(nodes: list[ast.AST]) -> Iterator[str]:
-    coroutines = {node.name for node in nodes if isinstance(node, ast.AsyncFunctionDef)}
+    methods = {each for node in nodes if isinstance(node, ast.ClassDef) for each in node.body}
+    coroutines = {node.name for node in nodes if isinstance(node, ast.AsyncFunctionDef) and node not in methods}
+    coroutines -= {node.name for node in nodes if isinstance(node, ast.FunctionDef) and node not in methods}
     for node in nodes:
         match node:
             case ast.Expr(ast.Call(ast.Name(name))) if name in coroutines:

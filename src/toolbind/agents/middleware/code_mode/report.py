@@ -12,6 +12,7 @@ from toolbind.tools.results import EDITED_ARGS
 from toolbind.util.values import to_json, to_plain
 
 _LONGEST_PART = 200  # A call's arguments, or its result
+_KEYS = (str, int, float, type(None))
 
 
 def describe_call(call: ToolCall) -> str:
@@ -40,20 +41,35 @@ def list_calls(heading: str, calls: Sequence[str], max_chars: int) -> str:
 
 
 def value_as_text(value: object, max_chars: int) -> str:
-    """Raises `ValueError`. A list that holds one row a million times is small in the sandbox, and huge as text."""
+    """A list that holds one row a million times is small in the sandbox and huge as text, so this stops early."""
     if value is None or isinstance(value, str):
         return (value or "")[:max_chars]
     pieces = []
     length = 0
     try:
-        for piece in json.JSONEncoder(ensure_ascii=False, default=to_plain).iterencode(value):
+        for piece in json.JSONEncoder(ensure_ascii=False, default=to_plain).iterencode(_as_data(value, {})):
             pieces.append(piece)
             length += len(piece)
             if length > max_chars:
                 break
     except (TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"The last line's value cannot be shown as JSON: {error}. Print it instead.") from None
+        return f"[The script has finished, but its last value cannot be shown: {error}]"
     return "".join(pieces)[:max_chars]
+
+
+def _as_data(value: object, seen: dict[int, tuple[object, object]]) -> object:
+    """With keys that JSON can have, and the fields of the script's own objects."""
+    if id(value) in seen:
+        return seen[id(value)][1]
+    data = getattr(value, "attributes", value)
+    if isinstance(data, dict):
+        data = {key if isinstance(key, _KEYS) else str(key): _as_data(item, seen) for key, item in data.items()}
+    elif isinstance(data, list | tuple):
+        data = [_as_data(item, seen) for item in data]
+    else:
+        return value
+    seen[id(value)] = (value, data)  # With the value itself, so that no other takes its id
+    return data
 
 
 def _shortened(text: str) -> str:

@@ -48,7 +48,7 @@ class Script:
             value = await sandbox.run(_prelude(code, self._functions), code, self._replay.seed)
             if self._replay.is_behind:
                 raise DivergedError
-            output = [sandbox.printed.rstrip("\n"), _as_text(value)]
+            output = [sandbox.printed.rstrip("\n"), value_as_text(value, MAX_PRINTED_BYTES)]
         except DivergedError:
             raise self._failure(DIVERGED, sandbox.printed) from None
         except ScriptError as error:
@@ -139,13 +139,6 @@ class Script:
 def _prelude(code: str, functions: Collection[str]) -> str:
     try:
         return prelude_for(code, functions)
-    except ValueError as error:
-        raise ScriptError(str(error)) from None
-
-
-def _as_text(value: object) -> str:
-    try:
-        return value_as_text(value, MAX_PRINTED_BYTES)
     except ValueError as error:
         raise ScriptError(str(error)) from None
 

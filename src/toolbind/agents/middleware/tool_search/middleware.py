@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Annotated, Any, Literal, NotRequired, TypeAlias, get_args
 
 from toolbind.agents.middleware.base import (
@@ -73,7 +74,7 @@ class ToolSearchMiddleware(AgentMiddleware):
     Hidden are the `searchable_tools`, and those with `extras={"defer_loading": True}`. If there are none, all are.
     `loading` says how the model calls a found tool. With "bind" it joins the request's tools. With "dispatch" it is
     called through `call_tool`. With "native" the provider searches, where it can. `None` is for code mode.
-    `search_first` also searches for each new message of the user's, which spares a small model that step.
+    `search_first` also searches for the text of each new input, which spares a small model that step.
     """
 
     state_schema = _State
@@ -190,24 +191,31 @@ class ToolSearchMiddleware(AgentMiddleware):
 
     async def __search(self, driver: Driver, runtime: ToolRuntime, query: str) -> Command:
         toolset = call_scope().pipeline.toolset
-        hits = await self.__retrieve(driver, toolset, runtime, query)
+        hidden = await self.__hidden(driver, toolset, runtime.state)
+        for name in runtime.state.get(_WITHHELD, ()):
+            hidden.pop(name, None)
+        hits = await self.__retrieve(driver, query, hidden, runtime)
         names = [hit.tool.name for hit in hits]
         content = self.__format(hits, toolset)
         result = ToolMessage(content, tool_call_id=runtime.tool_call_id, artifact=names)
         return Command(update={"messages": [result], _FOUND: names})
 
     async def __search_for_input(self, toolset: ToolSet, driver: Driver, state: Values, runtime: Runtime) -> Update:
-        questions = [message for message in state["messages"] if message.type == "human"]
-        if not questions:
+        new_messages = takewhile(lambda message: message.type != "ai", reversed(state["messages"]))
+        query = " ".join(message.text for message in new_messages if message.type == "human").strip()
+        if not query:
             return None
-        as_for_a_tool = ToolRuntime(state=state, context=runtime.context, config=get_config(), store=runtime.store)
-        hits = await self.__retrieve(driver, toolset, as_for_a_tool, str(questions[-1].text))
+        as_for_a_tool = ToolRuntime(
+            state=state,
+            context=runtime.context,
+            config=get_config(),
+            store=runtime.store,
+            tools=toolset.for_direct_use(),
+        )
+        hits = await self.__retrieve(driver, query, await self.__hidden(driver, toolset, state), as_for_a_tool)
         return {_FOUND: [hit.tool.name for hit in hits]}
 
-    async def __retrieve(self, driver: Driver, toolset: ToolSet, runtime: ToolRuntime, query: str) -> list[SearchHit]:
-        hidden = await self.__hidden(driver, toolset, runtime.state)
-        for name in runtime.state.get(_WITHHELD, ()):
-            hidden.pop(name, None)
+    async def __retrieve(self, driver: Driver, query: str, hidden: Hidden, runtime: ToolRuntime) -> list[SearchHit]:
         retrieve = driver.choose(getattr(self.retriever, "retrieve", None), getattr(self.retriever, "aretrieve", None))
         assert retrieve is not None
         return _checked(await driver.call(retrieve, query, list(hidden.values()), runtime), hidden)
