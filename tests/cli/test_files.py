@@ -138,7 +138,8 @@ def say(word):
 def a(state): return say("a")
 def b(state): return say("b")"""
     graph_file(cli, body, ["a", "b"])
-    assert cli("run", "graph.py", "Hi", "--stream").out in ("a a a\nb b b\n", "b b b\na a a\n")
+    # Either may start first. The output ends with the answer, which is b's
+    assert cli("run", "graph.py", "Hi", "--stream").out in ("a a a\nb b b\n", "b b b\na a a\nb b b\n")
 
 
 def test_a_graph_without_messages_takes_and_gives_json(cli):

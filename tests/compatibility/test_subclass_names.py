@@ -20,7 +20,7 @@ from toolbind import (
 )
 
 HOOKS = {"_generate", "_agenerate", "_stream", "_astream", "_run", "_arun"}  # LangChain's, for subclasses to define
-OTHERS = {"_repr_svg_", "_abc_impl", "_is_protocol"}  # Jupyter's and Python's
+OTHERS = {"_repr_svg_", "_abc_impl", "_is_protocol", "_is_runtime_protocol"}  # Jupyter's and Python's
 HELPERS = "_validate _ask _before_model _wrap_tool_call _invoke _iterate _body _signature _hooks _attach _shape _fields"
 
 CLASSES = [

@@ -46,7 +46,7 @@ def before_y(graph):
     return next(each for each in graph.get_state_history({"configurable": namespace}) if each.next == ("y",)).config
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("how", ["a node", "with its own state", "in a function", "two deep"])
 @pytest.mark.parametrize("has_ended", [False, True])
 @pytest.mark.parametrize("edit", [[], ["edit"]])

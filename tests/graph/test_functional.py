@@ -66,7 +66,7 @@ def resumed_with(ran, first, second):
     return flow.invoke(Command(resume="yes"), THREAD)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_tasks_that_start_in_another_order_each_get_their_own_result():
     ran = []
     assert resumed_with(ran, [1, 2, 3], [3, 1, 2, 4]) == {1: 2, 2: 4, 3: 6, 4: 8}

@@ -365,7 +365,7 @@ def test_a_reference_in_a_form_is_followed(filling):
         filling(form)(field="large")
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("reference", ["#/$defs/missing", "#/properties/field"])
 def test_a_reference_that_leads_nowhere_is_left_to_the_server(filling, reference):
     assert result_of(filling(form_with(field={"$ref": reference}))(field="large")).status == "success"

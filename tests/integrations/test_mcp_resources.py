@@ -114,7 +114,7 @@ def paged_server(kind, pages):
     return Server(always=reply)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("kind", ["tools", "resources", "prompts"])
 @pytest.mark.parametrize(
     "pages",

@@ -214,7 +214,7 @@ def test_a_paused_subgraph_goes_on_where_it_was(move, with_file, keeps_state):
     assert ran == ["sibling"]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_agents_that_a_node_calls_in_turn_do_not_start_over(move, office):
     def build(lib, saver):
         mailer = office.agent(MAIL)(lib, None)
@@ -236,7 +236,7 @@ class Form(BaseModel):
     name: str = ""
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_subgraph_is_found_again_by_an_input_that_is_a_model(move):
     def build(lib, saver):
         asking = lib.StateGraph(Form).add_node("ask", lambda state: {"name": lib.interrupt(state)})

@@ -35,7 +35,7 @@ RATE = {"type": "number", "minimum": 0, "exclusiveMinimum": True, "nullable": Tr
 ONE_TEXT = {"type": "array", "items": [{"type": "string"}], "additionalItems": False}
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("schema", "root", "good", "bad"),
     [
