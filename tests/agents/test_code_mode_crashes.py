@@ -33,6 +33,7 @@ def check_story(log):
         assert effect in result, "the model was not told of a call that ran"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_no_effect_repeats_and_none_runs_unapproved(mode, side, tmp_path):

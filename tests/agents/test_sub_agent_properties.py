@@ -33,6 +33,7 @@ def check_story(folder, way, seed):
     return any("outcome unknown" in result for _, answer in received for result in answer)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_no_effect_repeats_and_each_result_reaches_its_own_caller(way, tmp_path):
     done = subprocess.run(

@@ -47,6 +47,7 @@ def stream_async(graph, *args, **options):
     return asyncio.run(collect())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_seed", range(0, 150, 25))
 def test_random_graphs_give_the_same_results_streams_and_history(oracle, first_seed):
     for seed in range(first_seed, first_seed + 25):
@@ -55,6 +56,7 @@ def test_random_graphs_give_the_same_results_streams_and_history(oracle, first_s
         assert observe(toolbind, seed, stream_async) == expected, f"seed {seed}, async"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("look", [observe_events, observe_subgraph_replay])
 @pytest.mark.parametrize("first_seed", [0, 30])
 def test_random_graphs_give_the_same_events_and_replays_of_a_subgraph(oracle, look, first_seed):

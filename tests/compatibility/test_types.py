@@ -113,6 +113,7 @@ def mistakes() -> None:
 '''
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["-m", "mypy", "--strict"], []], ids=["mypy", "python"])
 def test_a_typed_program_is_checked_and_runs(tmp_path, command):
     (tmp_path / "program.py").write_text(PROGRAM, encoding="utf-8")

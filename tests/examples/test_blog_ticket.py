@@ -194,6 +194,7 @@ graph.invoke(Command(resume={asked.id: True}), config)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", [None, "Did it work?"], ids=["resumed", "new message"])
 def test_a_process_killed_during_the_create_leaves_one_ticket(chat, site, tmp_path, then):
     def kill(request):

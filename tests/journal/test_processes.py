@@ -37,6 +37,7 @@ def start(address, tmp_path):
         yield start
 
 
+@pytest.mark.slow
 def test_a_kill_at_every_record_boundary_repeats_no_effect_and_loses_no_result(address, start, tmp_path):
     child, threads = start("crash"), []
     for number, when in ((number, when) for number in itertools.count(1) for when in ("before", "after")):

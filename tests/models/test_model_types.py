@@ -70,6 +70,7 @@ def use_of_every_alias():
     return "\n".join(lines)
 
 
+@pytest.mark.slow
 def test_a_users_program_is_typed(tmp_path):
     pytest.importorskip("mypy")
     (tmp_path / "program.py").write_text(PROGRAM + use_of_every_alias())

@@ -51,6 +51,7 @@ def test_the_search_finds_the_right_tools_and_sends_few_bytes(benchmarks, shared
     assert searched < 0.05 * plain
 
 
+@pytest.mark.slow
 def test_the_code_mode_example_gives_the_figures_in_the_docs(benchmarks):
     import many_tools
 

@@ -13,6 +13,7 @@ OSLO = json.dumps([["get_weather", {"city": "Oslo", "days": 3}]])
 KIMI = "<|tool_call_begin|>functions.get_time:{}<|tool_call_argument_begin|>{{}}<|tool_call_end|>"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("markup", NEWER_FORMATS)
 @pytest.mark.parametrize("before", ["", "One moment.\n", "A copy of it. ", "See [1].", "Of {a}\n"])
 def test_a_stream_may_be_split_anywhere(before, markup):
