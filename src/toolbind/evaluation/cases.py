@@ -1,4 +1,4 @@
-"""A case: a prompt, and the calls that are right for it."""
+"""A case: a prompt, and the calls that are right for it. It is about a first reply, unless it has a `job`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 from toolbind.errors import did_you_mean
 from toolbind.evaluation.expected import ExpectedCall, check_expected, read_expected
 from toolbind.evaluation.files import read_records
+from toolbind.evaluation.jobs import JOB_FIELDS, Job, read_job, with_shared
 from toolbind.evaluation.records import CasesError
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.types import BaseMessage, SystemMessage
@@ -24,9 +25,12 @@ _SPELLINGS = {
     "system": ("system",),
     "id": ("id", "name"),
     "category": ("category",),
+    "results": ("results",),
+    "forbid": ("forbid",),
+    "facts": ("facts",),
 }
 _FIELD_BY_SPELLING = {spelling: field for field, spellings in _SPELLINGS.items() for spelling in spellings}
-_SHARED_FIELDS = ("tools", "system", "category")  # Beside a list of "cases", these apply to each of them
+_SHARED_FIELDS = ("tools", "system", "category", "results", "forbid")  # Beside "cases", these apply to each
 
 
 @dataclass(frozen=True)
@@ -37,15 +41,16 @@ class Case:
     tools: ToolSchemas
     expected: list[ExpectedCall]
     lists_choices: bool  # BFCL's form: each parameter has a list of accepted values, and no other may be given
+    job: Job | None = None
 
 
 def load_cases(path: str | Path, tools: Sequence[object] = ()) -> list[Case]:
     """`tools` are offered in each case that brings none of its own. Raises `CasesError`."""
     default_tools = to_schemas(tools)
     cases = []
-    for number, (place, entry) in enumerate(_entries(Path(path)), start=1):
+    for number, (place, entry, shared) in enumerate(_entries(Path(path)), start=1):
         try:
-            cases.append(_read_case(entry, default_tools, number))
+            cases.append(_read_case(entry, shared, default_tools, number))
         except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:
             raise CasesError(f"{path}, {place}: {error}") from None
     if not cases:
@@ -69,8 +74,11 @@ def sample(cases: list[Case], size: int, seed: int) -> list[Case]:
     return [cases[index] for index in sorted(chosen)]
 
 
-def _entries(path: Path) -> Iterator[tuple[str, object]]:
-    """Each case as it was written, after its place in the file. A record is a case, a list, or `{cases: list}`."""
+def _entries(path: Path) -> Iterator[tuple[str, object, dict[str, object]]]:
+    """Each case's place in the file, the case as it was written, and the fields that it shares with others.
+
+    A record is a case, a list, or `{cases: list}`.
+    """
     for line, value in read_records(path):
         shared = {}
         if isinstance(value, dict) and "cases" in value:
@@ -78,30 +86,45 @@ def _entries(path: Path) -> Iterator[tuple[str, object]]:
             value = value["cases"]
         if isinstance(value, list):
             for number, entry in enumerate(value, start=1):
-                if isinstance(entry, dict):
-                    entry = shared | entry
-                yield f"case {number} of the list at line {line}", entry
+                yield f"case {number} of the list at line {line}", entry, shared
         elif value is not None:
-            yield f"line {line}", value
+            yield f"line {line}", value, {}
 
 
-def _read_case(entry: object, default_tools: ToolSchemas, number: int) -> Case:
+def _read_case(entry: object, shared: dict[str, object], default_tools: ToolSchemas, number: int) -> Case:
     if not isinstance(entry, dict):
         raise ValueError(f"a case is a mapping with 'prompt' and 'expect', not {entry!r:.60}.")
-    fields = _read_fields(entry)
+    fields = _read_fields({key: value for key, value in shared.items() if key not in JOB_FIELDS} | entry)
     tools = _read_tools(fields.get("tools"), default_tools)
     _check_indentation(entry, tools)
     messages = _read_prompt(fields["prompt"])
     if fields.get("system"):
         messages = [SystemMessage(fields["system"]), *messages]
     lists_choices = "accept" in map(_spelling_of, entry)
-    expected = read_expected(fields["expect"], tools)
+    expected = read_expected(fields.get("expect"), tools)
     for call in expected:
         check_expected(call, tools, lists_choices)
+
+    job = None
+    if any(name in fields or name in shared for name in JOB_FIELDS):
+        job = _read_whole_job(fields, shared, tools, default_tools)
+    if job and "expect" in fields and not expected:  # No call is right, whichever it is
+        job.forbidden.extend(ExpectedCall(name, {}) for name in tools.by_name)
+    if "expect" not in fields and not (job and (job.facts or job.forbidden)):
+        raise ValueError("the case has no 'expect'. If no call is right, give it an empty list.")
+
     case_id = fields.get("id")
     if case_id is None:
         case_id = number
-    return Case(str(case_id), str(fields.get("category") or ""), messages, tools, expected, lists_choices)
+    return Case(str(case_id), str(fields.get("category") or ""), messages, tools, expected, lists_choices, job)
+
+
+def _read_whole_job(
+    fields: Mapping[str, object], shared: Mapping[str, object], tools: ToolSchemas, default_tools: ToolSchemas
+) -> Job:
+    """What is shared may name a tool that this case does not have."""
+    shared_tools = _read_tools(shared.get("tools"), default_tools or tools)
+    return with_shared(read_job(fields, tools), read_job(shared, shared_tools))
 
 
 def _spelling_of(key: object) -> str:
@@ -114,7 +137,7 @@ def _read_fields(entry: Mapping[str, object]) -> dict[str, Any]:
     for key, value in entry.items():
         field = _FIELD_BY_SPELLING.get(_spelling_of(key))
         if field is None:
-            hint = did_you_mean(key, {"prompt", "expect", "tools", "system"} - entry.keys())
+            hint = did_you_mean(key, {"prompt", "expect", "tools", "system", "forbid"} - entry.keys())
             if hint:
                 raise ValueError(f"unknown field {key!r}.{hint}")
         elif field not in fields:
@@ -123,8 +146,6 @@ def _read_fields(entry: Mapping[str, object]) -> dict[str, Any]:
             raise ValueError(f"{key!r} and another field both give the case's {field}.")
     if "prompt" not in fields:
         raise ValueError("the case has no 'prompt'.")
-    if "expect" not in fields:
-        raise ValueError("the case has no 'expect'. If no call is right, give it an empty list.")
     return fields
 
 

@@ -105,7 +105,8 @@ def _wilson_interval(right: int, total: int) -> list[float]:
 def _count_confusions(cases: Sequence[Case], answers: Sequence[Answer]) -> list[Confusion]:
     counts: Counter[tuple[str | None, str | None]] = Counter()
     for case, answer in zip(cases, answers, strict=True):
-        if not answer.error:
+        is_finished_job = case.job is not None and not answer.fault(case)  # Its other calls were allowed
+        if not answer.error and not is_finished_job:
             counts.update(_confused_pairs(case, answer))
     return [Confusion(expected=due, called=called, count=count) for (due, called), count in counts.most_common()]
 

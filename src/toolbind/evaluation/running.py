@@ -12,8 +12,10 @@ from pathlib import Path
 
 from toolbind import errors
 from toolbind.evaluation.cases import Case
-from toolbind.evaluation.scoring import Call, InvalidCall, fault
+from toolbind.evaluation.scoring import Call, InvalidCall, fault, job_fault
+from toolbind.evaluation.whole_runs import MAX_REPLIES, replies_in_run
 from toolbind.messages.convert import convert_to_openai_messages
+from toolbind.messages.types import AIMessage, all_calls
 from toolbind.models.base import BaseChatModel
 from toolbind.util.values import canonical_json, digest
 
@@ -33,12 +35,17 @@ class Candidate:
     def key(self, case: Case) -> str:
         """The answer's key in the log. It leaves the expected calls out, so correcting them needs no new request."""
         asked = [convert_to_openai_messages(case.messages), case.tools, case.id]
+        if case.job:
+            asked.append(case.job.results)
         return digest(canonical_json([self.name, self.model.tool_mode, self.settings, asked]))
 
 
 @dataclass
 class Answer:
-    """What a model replied to one case, or the `error` that the request ended in."""
+    """What a model replied to one case, or the `error` that a request ended in.
+
+    For a whole job, `calls` are those that reached a tool, and `text` is that of the last reply.
+    """
 
     calls: list[Call] = field(default_factory=list)
     invalid_calls: list[InvalidCall] = field(default_factory=list)
@@ -48,11 +55,24 @@ class Answer:
     output_tokens: int = 0
     seconds: float = 0.0
     error: str | None = None
+    stopped: str | None = None  # Why a job's run had to be ended
 
     def fault(self, case: Case) -> str | None:
         if self.error:
             return f"error: {self.error}"
-        return fault(case, self.calls, self.invalid_calls)
+        if case.job is None:
+            return fault(case, self.calls, self.invalid_calls)
+        if self.stopped:
+            return f"stopped because {self.stopped}"
+        return job_fault(case, case.job, self.calls, self.text)
+
+    def add(self, reply: AIMessage) -> None:
+        self.invalid_calls += [{"name": call["name"], "error": call["error"]} for call in reply.invalid_tool_calls]
+        self.text = str(reply.text)
+        self.repairs += reply.response_metadata.get("repairs", [])
+        if reply.usage_metadata:
+            self.input_tokens += reply.usage_metadata.get("input_tokens", 0)
+            self.output_tokens += reply.usage_metadata.get("output_tokens", 0)
 
 
 class AnswerLog:
@@ -117,20 +137,29 @@ def answer_all(
 
 async def _ask(model: BaseChatModel, case: Case) -> Answer:
     started = time.perf_counter()
+    answer = Answer()
     try:
-        reply = await model.bind_tools(case.tools).ainvoke(case.messages)
+        if case.job is None:
+            await _add_first_reply(answer, model, case)
+        else:
+            await _add_whole_run(answer, model, case)
     except errors.ModelError as error:
         if isinstance(error, _FATAL) and not isinstance(error, errors.ModelTimeoutError):
             raise
-        return Answer(error=str(error) or type(error).__name__, seconds=time.perf_counter() - started)
-    answer = Answer(
-        calls=[{"name": call["name"], "args": call["args"]} for call in reply.tool_calls],
-        invalid_calls=[{"name": call["name"], "error": call["error"]} for call in reply.invalid_tool_calls],
-        text=str(reply.text),
-        repairs=reply.response_metadata.get("repairs", []),
-        seconds=time.perf_counter() - started,
-    )
-    if reply.usage_metadata:
-        answer.input_tokens = reply.usage_metadata.get("input_tokens", 0)
-        answer.output_tokens = reply.usage_metadata.get("output_tokens", 0)
+        answer.error = str(error) or type(error).__name__
+    answer.seconds = time.perf_counter() - started
     return answer
+
+
+async def _add_first_reply(answer: Answer, model: BaseChatModel, case: Case) -> None:
+    reply = await model.bind_tools(case.tools).ainvoke(case.messages)
+    answer.add(reply)
+    answer.calls = [{"name": call["name"], "args": call["args"]} for call in reply.tool_calls]
+
+
+async def _add_whole_run(answer: Answer, model: BaseChatModel, case: Case) -> None:
+    async for reply in replies_in_run(model, case, answer.calls):
+        answer.add(reply)
+    answer.stopped = reply.response_metadata.get("stopped")
+    if all_calls(reply):
+        answer.stopped = f"there was no answer in {MAX_REPLIES} replies"

@@ -1,4 +1,4 @@
-"""Whether a reply's calls are the ones that a case expects."""
+"""Whether a reply's calls, or a whole run's calls and answer, are what a case expects."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any, TypedDict
 from toolbind.errors import ToolArgumentsError
 from toolbind.evaluation.cases import Case
 from toolbind.evaluation.expected import ExpectedCall
+from toolbind.evaluation.jobs import Job
+from toolbind.evaluation.values import is_equal, is_same_value, states
 from toolbind.tools.signature import read_signature
 from toolbind.util.values import to_json
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_NUMBER = re.compile(r"[-+]?\d{1,100}(\.\d+)?")
 _IGNORED_BY_BFCL = re.compile(r"[ ,./\-_*^]")
 _MAX_SHOWN = 80
 
@@ -36,15 +36,50 @@ def fault(case: Case, calls: Sequence[Call], invalid: Sequence[InvalidCall] = ()
     made = sorted(call["name"] for call in calls)
     if wanted != made:
         return f"expected {', '.join(wanted) or 'no call'}, got {', '.join(made) or 'no call'}"
+    problem, _ = _match(case, calls)
+    return problem
+
+
+def job_fault(case: Case, job: Job, calls: Sequence[Call], answer: str) -> str | None:
+    """What is wrong with a whole run. It may make more calls than are expected, unless those are forbidden."""
+    problem, other_calls = _match(case, calls)
+    if problem:
+        return problem
+    for call in other_calls:
+        if any(fits(case, forbidden, call) for forbidden in job.forbidden):
+            return f"forbidden call: {call['name']} with {_show(call['args'])}"
+    for wordings in job.facts:
+        if not any(states(answer, wording) for wording in wordings):
+            return f"the answer lacks {' or '.join(map(_show, wordings))}: {_show(answer)}"
+    return None
+
+
+def fits(case: Case, pattern: ExpectedCall, call: Call) -> bool:
+    """Whether the call has the pattern's tool, and the values that the pattern names."""
+    if call["name"] != pattern.name:
+        return False
+    return not _problem_with_values(pattern.args, call["args"], case.tools.by_name[pattern.name]["parameters"])
+
+
+def _match(case: Case, calls: Sequence[Call]) -> tuple[str | None, list[Call]]:
+    """What is wrong with the first expected call that was not made, and the calls that meet no expectation."""
     problems = [[_problem(case, expected, call) for call in calls] for expected in case.expected]
     matching = _Matching(problems)
     unmet = [row for row in range(len(case.expected)) if not matching.assign(row, set())]
+    spare = [column for column in range(len(calls)) if column not in matching.rows]
+    other_calls = [calls[column] for column in spare]
     if not unmet:
-        return None
+        return None, other_calls
     row = unmet[0]
     name = case.expected[row].name
-    spare = next(column for column, call in enumerate(calls) if column not in matching.rows and call["name"] == name)
-    return f"{name}: {problems[row][spare]}"
+    for column in spare:
+        if calls[column]["name"] == name:
+            return f"{name}: {problems[row][column]}", other_calls
+    return f"expected {name}, got {_names(calls)}", other_calls
+
+
+def _names(calls: Sequence[Call]) -> str:
+    return ", ".join(call["name"] for call in calls) or "no call"
 
 
 class _Matching:
@@ -90,31 +125,9 @@ def _problem_with_values(wanted: Mapping[str, object], args: dict[str, object], 
     for key, value in wanted.items():
         parameter = schema.get("properties", {}).get(key)
         default = parameter.get("default") if isinstance(parameter, dict) else None
-        if not _is_same_value(value, args.get(key, default)):
+        if not is_same_value(value, args.get(key, default)):
             return f"{_describe_argument(key, args)}, expected {_show(value)}"
     return None
-
-
-def _is_same_value(wanted: object, given: object) -> bool:
-    """The call has passed its schema, so a difference of type comes from how the case was typed."""
-    if isinstance(wanted, dict) and isinstance(given, dict):
-        return all(_is_same_value(value, given.get(key)) for key, value in wanted.items())
-    if isinstance(wanted, list) and isinstance(given, list):
-        return len(wanted) == len(given) and all(map(_is_same_value, wanted, given))
-    if isinstance(wanted, str) and isinstance(given, str):
-        return wanted.casefold().split() == given.casefold().split()
-    return _is_equal(_parse_scalar(wanted), _parse_scalar(given))
-
-
-def _parse_scalar(value: object) -> object:
-    """The number or the boolean that a string spells. Anything else stays as it is."""
-    if not isinstance(value, str):
-        return value
-    if not _NUMBER.fullmatch(value.strip()):
-        return _BOOLEANS.get(value.lower(), value)
-    if "." in value:
-        return float(value)
-    return int(value)
 
 
 def _problem_with_choices(choices: Mapping[str, object], args: Mapping[str, object]) -> str | None:
@@ -140,12 +153,7 @@ def _is_same_choice(choice: object, given: object) -> bool:
         return len(choice) == len(given) and all(map(_is_same_choice, choice, given))
     if isinstance(choice, str) and isinstance(given, str):
         return _IGNORED_BY_BFCL.sub("", choice).lower() == _IGNORED_BY_BFCL.sub("", given).lower()
-    return _is_equal(choice, given)
-
-
-def _is_equal(one: object, other: object) -> bool:
-    """Unlike `==`, it tells `True` from 1."""
-    return one == other and isinstance(one, bool) == isinstance(other, bool)
+    return is_equal(choice, given)
 
 
 def _describe_argument(key: str, args: Mapping[str, object]) -> str:

@@ -1,4 +1,4 @@
-"""Measure which tools a model picks for your prompts, without running any."""
+"""Measure which tools a model picks for your prompts, or whether it finishes your jobs, without running a tool."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--mode", "--tool-mode", action="append", help="auto, native, prompted or react; repeat to compare")
     add("--base-url", metavar="URL", help="the address of the models' server")
     add("--temperature", type=float, help="(default: the model's own)")
+    add("--max-tokens", type=positive, metavar="N", help="the longest reply (default: the model's own)")
     add("--sample", type=positive, metavar="N", help="ask only N cases, spread evenly over the categories")
     add("--seed", type=int, default=0, help="chooses the sample (default: 0)")
     add("-j", "--jobs", type=positive, default=1, metavar="N", help="requests at once (default: 1)")
@@ -91,7 +92,7 @@ def _candidates(args: argparse.Namespace) -> list[Candidate]:
     default_model = os.environ.get("TOOLBIND_MODEL") or "local:"
     names = _split_commas(args.model or [default_model])
     modes = _split_commas(args.mode or ["auto"])
-    options = {"base_url": args.base_url, "temperature": args.temperature}
+    options = {"base_url": args.base_url, "temperature": args.temperature, "max_tokens": args.max_tokens}
     fields = {name: value for name, value in options.items() if value is not None}
     return [_candidate(name, mode, fields) for name in names for mode in modes]
 

@@ -1,4 +1,4 @@
-"""Llama-architecture safetensors to GGUF, with numpy alone and one tensor in memory at a time.
+"""Safetensors to GGUF, with numpy alone and one tensor in memory at a time.
 
 A model that would not convert faithfully raises ValueError, with a reason that follows "… cannot be converted: ".
 """
@@ -15,8 +15,15 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType
 
+from toolbind.models.local.architectures import ARCHITECTURES, check_network, describe_network
 from toolbind.models.local.tensors import BLOCK_SIZE, StoredTensor, Weights, quantize, stored_tensors
 from toolbind.util.values import JsonObject
+
+# How Llama 3's tokenizer splits text into words
+_LLAMA3_WORD = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 class _PlannedTensor(NamedTuple):
@@ -28,9 +35,9 @@ class _PlannedTensor(NamedTuple):
 def convert(folder: Path, target: Path, quantization: str, progress: Callable[[float], None]) -> None:
     """Write the model in `folder` to `target`. `progress` gets the share of the tensors that is done."""
     config = read_config(folder)
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     writer.add_name(_model_name(folder))
-    _describe_network(writer, config)
+    describe_network(writer, config)
     _describe_tokenizer(writer, folder, config)
     plan = _plan_tensors(folder, config, GGMLQuantizationType[quantization.upper()])
     for tensor in plan:
@@ -49,11 +56,7 @@ def convert(folder: Path, target: Path, quantization: str, progress: Callable[[f
 def read_config(folder: Path) -> JsonObject:
     """The model's `config.json`, if it describes a network that can be converted."""
     config = _read_json(folder / "config.json")
-    if config.get("model_type") != "llama":
-        raise ValueError(f"its architecture is {config.get('model_type')!r}, and only 'llama' is converted")
-    rope = _rope_settings(config)
-    if rope.get("rope_type", rope.get("type", "default")) != "default":
-        raise ValueError("it uses RoPE scaling, which is not converted")
+    check_network(config)
     return config
 
 
@@ -72,27 +75,6 @@ def _model_name(folder: Path) -> str:
     return folder.name
 
 
-def _rope_settings(config: JsonObject) -> JsonObject:
-    return config.get("rope_scaling") or config.get("rope_parameters") or {}
-
-
-def _describe_network(writer: gguf.GGUFWriter, config: JsonObject) -> None:
-    heads = config["num_attention_heads"]
-    head_size = config.get("head_dim") or config["hidden_size"] // heads
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(heads)
-    writer.add_head_count_kv(config.get("num_key_value_heads", heads))
-    writer.add_key_length(head_size)
-    writer.add_value_length(head_size)
-    writer.add_rope_dimension_count(head_size)
-    writer.add_rope_freq_base(config.get("rope_theta") or _rope_settings(config).get("rope_theta", 10_000))
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_vocab_size(config["vocab_size"])
-
-
 def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: JsonObject) -> None:
     tokenizer = _read_json(folder / "tokenizer.json")
     writer.add_tokenizer_model("gpt2")
@@ -105,7 +87,10 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: JsonObjec
     token_ids = range(config["vocab_size"])  # The embeddings may have more rows than the tokenizer has tokens
     writer.add_token_list([texts.get(token_id, f"[PAD{token_id}]") for token_id in token_ids])
     writer.add_token_types([token_types.get(token_id, gguf.TokenType.UNUSED) for token_id in token_ids])
-    gguf.SpecialVocab(folder, load_merges=True, n_vocab=len(token_ids)).add_to_gguf(writer, quiet=True)
+    special = gguf.SpecialVocab(folder, load_merges=True, n_vocab=len(token_ids))
+    # Unless it is told, llama.cpp decides by the name of the pre-tokenizer
+    special.add_special_token.setdefault("bos", _starts_text_with_a_token(tokenizer))
+    special.add_to_gguf(writer, quiet=True)
 
 
 def _pre_tokenizer_name(tokenizer: JsonObject) -> str:
@@ -113,21 +98,33 @@ def _pre_tokenizer_name(tokenizer: JsonObject) -> str:
     pre_tokenizer = tokenizer.get("pre_tokenizer") or {}
     steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
     step_types = [step.get("type") for step in steps]
-    if tokenizer["model"].get("type") == "BPE" and not tokenizer.get("normalizer") and steps[-1].get("use_regex"):
-        if step_types == ["Digits", "ByteLevel"] and steps[0].get("individual_digits"):
-            return "smollm"
-        if step_types == ["ByteLevel"]:
+    model = tokenizer["model"]
+    if model.get("type") == "BPE" and not tokenizer.get("normalizer") and step_types[-1] == "ByteLevel":
+        splits_as_gpt2 = steps[-1].get("use_regex")
+        if splits_as_gpt2 and len(steps) == 1:
             return "gpt-2"
-    raise ValueError("its tokenizer is not a byte-level BPE of the SmolLM or GPT-2 kind")
+        if splits_as_gpt2 and step_types == ["Digits", "ByteLevel"] and steps[0].get("individual_digits"):
+            return "smollm"
+        splits_as_llama3 = step_types == ["Split", "ByteLevel"] and steps[0]["pattern"] == {"Regex": _LLAMA3_WORD}
+        if splits_as_llama3 and not splits_as_gpt2:
+            # With `ignore_merges`, a word that is in the vocabulary is one token, even if no merges lead to it
+            return "llama-bpe" if model.get("ignore_merges") else "smaug-bpe"
+    raise ValueError("its tokenizer is not a byte-level BPE of the GPT-2, SmolLM or Llama 3 kind")
+
+
+def _starts_text_with_a_token(tokenizer: JsonObject) -> bool:
+    processor = tokenizer.get("post_processor") or {}
+    steps = processor.get("processors", [processor])
+    return any("SpecialToken" in step["single"][0] for step in steps if "single" in step)
 
 
 def _plan_tensors(folder: Path, config: JsonObject, wanted: GGMLQuantizationType) -> list[_PlannedTensor]:
-    gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    gguf_names = gguf.get_tensor_name_map(ARCHITECTURES[config["model_type"]], config["num_hidden_layers"])
     plan = []
     for tensor in stored_tensors(folder):
         name = gguf_names.get_name(tensor.name, try_suffixes=(".weight",))
         if name is None:
-            raise ValueError(f"it has a tensor that a plain Llama has not: {tensor.name}")
+            raise ValueError(f"it has a tensor that is not converted: {tensor.name}")
         plan.append(_PlannedTensor(tensor, name, _quantization_for(name, tensor.shape, wanted)))
     return plan
 
