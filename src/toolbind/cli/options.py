@@ -28,7 +28,7 @@ def add_graph_options(parser: argparse.ArgumentParser) -> None:
 
 def add_tool_mode_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--tool-mode", choices=["auto", "native", "prompted", "react"], help="how tools reach the model"
+        "--tool-mode", choices=["auto", "native", "prompted", "stepwise", "react"], help="how tools reach the model"
     )
 
 

@@ -34,7 +34,7 @@ class Candidate:
 
     def key(self, case: Case) -> str:
         """The answer's key in the log. It leaves the expected calls out, so correcting them needs no new request."""
-        asked = [convert_to_openai_messages(case.messages), case.tools, case.id]
+        asked: list[object] = [convert_to_openai_messages(case.messages), case.tools, case.id]
         if case.job:
             asked.append(case.job.results)
         return digest(canonical_json([self.name, self.model.tool_mode, self.settings, asked]))

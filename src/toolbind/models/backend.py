@@ -12,11 +12,12 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from toolbind.concurrency.drivers import Driver
+from toolbind.errors import ToolsUnsupportedError
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.tool_modes.turn import Server, Turn
 from toolbind.tools.schema import Schema
 
-ToolModeName: TypeAlias = Literal["auto", "native", "prompted", "react"]
+ToolModeName: TypeAlias = Literal["auto", "native", "prompted", "stepwise", "react"]
 Options: TypeAlias = dict[str, Any]  # What the caller bound or passed, most of which goes to the server as it is
 
 # A reply as it arrives: answer text as `str`, other fragments as `AIMessageChunk`, and last one whole `AIMessage`
@@ -31,6 +32,10 @@ class SchemaSupport(NamedTuple):
     with_tools: bool  # The model stays free to call them
     json_mode: Mapping[str, object] | None  # The options that ask for any JSON object, if there are such
     takes: Callable[[Schema], bool]  # Whether the server can hold an answer to this schema
+
+
+class StartAgain(ToolsUnsupportedError):
+    """The head of a response has shown what the server is, and the turn should have begun otherwise for that server."""
 
 
 class Backend(ABC):
@@ -59,7 +64,7 @@ class Backend(ABC):
 
     @abstractmethod
     async def describe_server(self, driver: Driver) -> Server:
-        """What the other end can do. Asked only in the prompted and react modes."""
+        """What the other end can do. Not asked for plain native calling."""
 
     def describe_model(self) -> dict[str, object]:
         """What `model.profile` shows, given the user's overrides."""
@@ -108,6 +113,7 @@ class ChatModel(Protocol):
     rate_limiter: RateLimiter | None
     __is_adopted__: bool
     __lacks_native_tools__: bool
+    __template_drops_calls__: bool
     __profile__: Mapping[str, object]
 
     def __backend__(self) -> Backend: ...

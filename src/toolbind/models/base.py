@@ -60,6 +60,7 @@ class BaseChatModel(Fields, Runnable[ModelInput, AIMessage]):
     __chooser__ = cast("_Chooser | None", None)  # Of another model, by the call's config
     __profile__ = NO_OVERRIDES
     __lacks_native_tools__ = False  # Once it is known, `tool_mode="auto"` prompts
+    __template_drops_calls__ = False  # It describes tools, but leaves earlier calls out of the history
 
     def __init__(self, **fields: Any) -> None:
         overrides = None

@@ -19,13 +19,14 @@ from toolbind.messages.chunks import AIMessageChunk, SentSoFar, add_usage, live_
 from toolbind.messages.convert import ModelInput, convert_to_messages
 from toolbind.messages.pairing import to_history
 from toolbind.messages.types import AIMessage, BaseMessage
-from toolbind.models.backend import Backend, ChatModel, Options, Parts, RateLimiter
+from toolbind.models.backend import Backend, ChatModel, Options, Parts, RateLimiter, StartAgain
 from toolbind.models.custom import ask_replaced_generate
 from toolbind.models.empty_replies import EmptyReplies
 from toolbind.models.loops import why_stuck, without_calls
 from toolbind.models.pauses import Pauses
 from toolbind.models.profiles import has_reliable_calls
 from toolbind.models.tool_choice import read_tool_choice
+from toolbind.replies.reading import read_reply
 from toolbind.runtime.config import Config, merge_configs
 from toolbind.runtime.invocations import ModelRun
 from toolbind.runtime.observe import is_watched
@@ -90,7 +91,7 @@ async def _turn(
         options["tool_choice"] = "none"
     send_to_graph = _graph_stream(model, config)
     wants_stream = options.pop("stream", model.streaming) or as_chunks or send_to_graph or (run and run.wants_chunks)
-    stream = bool(wants_stream) and not _is_streaming_disabled(model, options)
+    stream = bool(wants_stream) and not stuck and not _is_streaming_disabled(model, options)
 
     reply_id = new_id()
     streamed = SentSoFar()
@@ -113,7 +114,7 @@ async def _turn(
                 yield part
 
     if stuck:
-        reply = without_calls(reply, messages, stuck)
+        reply = without_calls(_with_text_calls(reply, model, messages, options), messages, stuck)
     if streamed or reply.id is None:
         reply.id = reply_id
     last = reply
@@ -126,6 +127,12 @@ async def _turn(
         if stream:
             await run.chunk(last if isinstance(last, AIMessageChunk) else streamed.last_chunk(reply))
     yield last if as_chunks else reply
+
+
+def _with_text_calls(reply: AIMessage, model: ChatModel, messages: list[BaseMessage], options: Options) -> AIMessage:
+    """A stuck model that may not call writes its call as text, which is no answer. So that reply is not streamed."""
+    turn = _new_turn(model, messages, {"tools": options.get("tools")})
+    return read_reply(reply, turn)
 
 
 def _graph_stream(model: ChatModel, config: Config) -> Callable[[BaseMessage], None] | None:
@@ -168,7 +175,7 @@ async def ask_in_tool_mode(
 ) -> Parts:
     """Make each request that the tool mode asks for.
 
-    It goes on after a pause. It starts again after an empty reply, and by prompting if the server refuses native tools.
+    It goes on after a pause. It starts again after an empty reply, and in another mode if the server needs that.
     """
     turn = _new_turn(model, messages, options)
     mode = await _choose_mode(model, backend, driver, turn)
@@ -199,9 +206,10 @@ async def ask_in_tool_mode(
                             pauses.renumber_calls(part)
                         yield part
         except ToolsUnsupportedError as error:
-            if model.tool_mode != "auto" or mode is not native.dialogue:
-                raise
-            _give_up_native_tools(model, error)
+            if not isinstance(error, StartAgain):
+                if model.tool_mode != "auto" or mode is not native.dialogue:
+                    raise
+                _give_up_native_tools(model, error)
             mode = await _choose_mode(model, backend, driver, turn)
             dialogue = mode(turn)
             ask = next(dialogue)
@@ -258,17 +266,13 @@ async def _choose_mode(model: ChatModel, backend: Backend, driver: Driver, turn:
     if name == "auto" and (model.__lacks_native_tools__ or model.__profile__.get("tool_calling") is False):
         name = "prompted"
     turn.text_may_call = True
-    if name in ("auto", "native"):
+    if name in ("auto", "native") and not model.__template_drops_calls__:
         _note_model_name(model, turn, turn.options.get("model") or backend.model_name)
         return native.dialogue if backend.reads_replies else native.verbatim
     turn.server = await backend.describe_server(driver)
-    if name == "react":
-        from toolbind.tool_modes import react
+    from toolbind.models.text_modes import text_mode
 
-        return react.dialogue
-    from toolbind.tool_modes.prompted import mode as prompted
-
-    return prompted.dialogue
+    return text_mode(name, turn)
 
 
 def _note_model_name(model: ChatModel, turn: Turn, name: object) -> None:

@@ -21,6 +21,8 @@ class Server(NamedTuple):
     json_schema: bool = False  # Takes the option `response_schema`
     grammar: bool = False  # Takes the option `grammar`, in GBNF
     logprobs: bool = False  # Takes the option `top_logprobs`
+    template: str = ""  # The chat template, where the server tells
+    thinks: bool = False  # The model's fields ask for thinking
 
 
 _UNKNOWN_SERVER = Server()
@@ -37,7 +39,7 @@ class Turn:
     options: dict[str, Any]  # The rest: stop, temperature, response_schema…
     recover: bool = True  # Whether to repair replies and read calls written as text
     react_template: str | None = None
-    server: Server = _UNKNOWN_SERVER  # Filled in for the prompted and react modes only
+    server: Server = _UNKNOWN_SERVER  # Not filled in for plain native calling
     text_may_call: bool = True  # False for a model that makes all its calls natively, whose text is only ever text
 
 

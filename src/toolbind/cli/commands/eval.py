@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("file", nargs="?", metavar="FILE", help="a Python file of tools; not needed if the cases bring their own")
     add("cases", metavar="CASES", help="prompts and their expected calls, as JSON Lines or YAML")
     add("-m", "--model", action="append", help="provider:name; repeat to compare (default: TOOLBIND_MODEL, or local:)")
-    add("--mode", "--tool-mode", action="append", help="auto, native, prompted or react; repeat to compare")
+    add("--mode", "--tool-mode", action="append", help="auto, native, prompted, stepwise or react; repeat to compare")
     add("--base-url", metavar="URL", help="the address of the models' server")
     add("--temperature", type=float, help="(default: the model's own)")
     add("--max-tokens", type=positive, metavar="N", help="the longest reply (default: the model's own)")

@@ -20,13 +20,13 @@ _FORMAT = 1  # Raise it when the converter's output changes
 def entry_path(label: str, identity: str, variant: str) -> Path:
     """Where a model's GGUF file belongs. `label` is for people, and `identity` tells the model from all others."""
     key = digest(f"{_FORMAT} {identity} {variant}")
-    return _models_folder() / f"{label[:80]}-{key[:12]}.gguf"
+    return cache_root() / "models" / f"{label[:80]}-{key[:12]}.gguf"
 
 
-def _models_folder() -> Path:
+def cache_root() -> Path:
     user_caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     root = Path(os.environ.get("TOOLBIND_CACHE") or user_caches / "toolbind")
-    return root.expanduser() / "models"
+    return root.expanduser()
 
 
 @contextmanager

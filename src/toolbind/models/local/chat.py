@@ -19,6 +19,7 @@ from toolbind.models.backend import Options, Parts
 from toolbind.models.builtin import BuiltInBackend, BuiltInModel
 from toolbind.models.local.engine import Engine, load
 from toolbind.models.protocols.translation import TextTranslator, joined_text
+from toolbind.models.thinking import asks_for_thinking, check_thinking, for_llama_cpp
 from toolbind.runtime.observe import Exchange, finish_exchange, observed
 from toolbind.tool_modes.grammar import schema_grammar
 from toolbind.tool_modes.turn import Server, Turn
@@ -27,7 +28,7 @@ from toolbind.util.values import to_json
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-_SENT_FIELDS = ("temperature", "max_tokens", "stop", "seed")
+_SENT_FIELDS = ("temperature", "max_tokens", "stop", "seed", "thinking", "thinking_budget")
 
 
 class _LoadedEngine(NamedTuple):
@@ -38,7 +39,7 @@ class _LoadedEngine(NamedTuple):
 class ChatLocal(BuiltInModel):
     """A model that runs inside this process, with no key and no server. It is fetched and loaded on first use.
 
-    `model` is a Hugging Face name or a path, to a GGUF file or to Llama safetensors. A suffix such as `:q8_0`
+    `model` is a Hugging Face name or a path, to a GGUF file or to safetensors. A suffix such as `:q8_0`
     chooses the quantization.
     """
 
@@ -47,16 +48,20 @@ class ChatLocal(BuiltInModel):
         model_name: InitVar[str] = DEFAULT_MODEL
         n_ctx: InitVar[int | None] = None
         n_threads: InitVar[int | None] = None
+        reasoning: InitVar[bool | None] = None
     else:
         model: str = DEFAULT_MODEL
     temperature: float | None = 0.0
     max_tokens: int | None = 1024
     stop: list[str] | None = None
     seed: int | None = None
+    thinking: bool | None = None
+    thinking_budget: int | None = None
     num_ctx: int | None = None
     threads: int | None = None
+    save_prompts: bool = True
 
-    __aliases__ = {"model_name": "model", "n_ctx": "num_ctx", "n_threads": "threads"}
+    __aliases__ = {"model_name": "model", "n_ctx": "num_ctx", "n_threads": "threads", "reasoning": "thinking"}
     __repr_fields__ = ("model",)
 
     def __init__(self, model: str | os.PathLike[str] | None = None, **fields: Any) -> None:
@@ -70,6 +75,7 @@ class ChatLocal(BuiltInModel):
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < 1):
                 raise ValueError(f"{name} must be a whole number above 0, not {value!r}.")
+        check_thinking(self.thinking, self.thinking_budget)
 
     def __backend__(self) -> LocalBackend:
         return LocalBackend(self)
@@ -103,26 +109,29 @@ class LocalBackend(BuiltInBackend[ChatLocal]):
         if lacks_tools and turn.tools and model.tool_mode == "native":
             raise ToolsUnsupportedError(f"The chat template of {model.model} has no tools. Use tool_mode='auto'.")
         if lacks_tools and model.tool_mode == "auto" and not model.__lacks_native_tools__:
-            # No warning, since the default model is such a one
             logging.getLogger("toolbind").info("%s has no tools template. Using tool_mode='prompted'.", model.model)
         model.__lacks_native_tools__ = lacks_tools
+        model.__template_drops_calls__ = not lacks_tools and not engine.template_keeps_calls
 
     async def describe_server(self, driver: Driver) -> Server:
         engine = await self._engine(driver)
         name = f"{os.path.basename(self.model.model)} {engine.description}"
-        return Server(name, json_schema=True, grammar=True, logprobs=True)
+        thinks = asks_for_thinking(vars(self.model))
+        return Server(name, json_schema=True, grammar=True, logprobs=True, template=engine.template, thinks=thinks)
 
     async def request(self, driver: Driver, messages: list[BaseMessage], options: Options, stream: bool) -> Parts:
         engine = await self._engine(driver)
         fields = {name: getattr(self.model, name) for name in _SENT_FIELDS}
-        body = _encode_request(engine, messages, fields | options)
+        body = _encode_request(engine, messages, for_llama_cpp(fields | options))
         decoder = _Decoder(self.model.model)
         exchange = None
         if observed():
             exchange = Exchange(provider="local", model=self.model.model, body=body).start()
             exchange.response = decoder.events
         outbox: Outbox[Json] = Outbox()
-        generate = partial(driver.call, engine.generate, body, outbox.put, lambda: outbox.abandoned)
+        generate = partial(
+            driver.call, engine.generate, body, outbox.put, lambda: outbox.abandoned, self.model.save_prompts
+        )
         try:
             async with aclosing(driver.relay(generate, outbox)) as events:
                 async for event in events:
@@ -152,7 +161,7 @@ def _encode_request(engine: Engine, messages: list[BaseMessage], options: Option
         if choice in tools.by_name:  # llama.cpp cannot be given a name
             tools = [{"type": "function", "function": tools.by_name[choice]}]
             options["tool_choice"] = "required"
-        options["tools"] = engine.escape_control_tokens(tools)
+        options["tools"] = engine.control_tokens.escape(tools)
         options.setdefault("parallel_tool_calls", True)
     schema = options.pop("response_schema", None)
     if schema is not None and tools:  # The template's grammar for calls cannot be joined with ours
@@ -162,7 +171,7 @@ def _encode_request(engine: Engine, messages: list[BaseMessage], options: Option
     if "top_logprobs" in options:
         options["logprobs"] = True
     request = {
-        "messages": engine.escape_control_tokens([_encode_message(message) for message in messages]),
+        "messages": [_encode_message(engine, message) for message in messages],
         **{name: value for name, value in options.items() if value is not None},
         # Always a stream, with events while the prompt is read too: each event is a chance to stop.
         "stream": True,
@@ -172,12 +181,14 @@ def _encode_request(engine: Engine, messages: list[BaseMessage], options: Option
     return to_json(request).encode(errors="replace")
 
 
-def _encode_message(message: BaseMessage) -> RoleDict:
+def _encode_message(engine: Engine, message: BaseMessage) -> RoleDict:
     try:
         parts = TextTranslator("ChatLocal reads text only, and").parts_of(message)
     except ValueError as error:
         raise ModelError(str(error)) from None
-    return {**to_role_dict(message), "content": joined_text(parts, separator="")}
+    encoded = {**to_role_dict(message), "content": joined_text(parts, separator="")}
+    escaped: RoleDict = engine.control_tokens.escape(encoded, may_call=encoded["role"] in ("system", "assistant"))
+    return escaped
 
 
 class _Decoder:

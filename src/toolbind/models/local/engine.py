@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import json
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable
@@ -13,18 +12,16 @@ from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, Protocol
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, proxy
 
 from toolbind.errors import ModelError, require
+from toolbind.models.local.control_tokens import ControlTokens
 from toolbind.models.local.files import locate
-from toolbind.models.local.header import Metadata, read_metadata
+from toolbind.models.local.header import read_metadata
+from toolbind.models.local.saved_prompts import SLOTS, SavedPrompts, prompts_folder
+from toolbind.util.values import JsonObject
 
 DEFAULT_CONTEXT = 8192
-
-# Token types in GGUF
-_UNKNOWN = 2
-_CONTROL = 3
-_USER_DEFINED = 4
 
 _loading = threading.Lock()
 # By file, context size and thread count
@@ -39,6 +36,8 @@ class _Server(Protocol):
     listening_address: str
 
     def handle_chat_completions(self, body: bytes, callback: Callable[[bytes], bool], /) -> object: ...
+
+    def handle_completions(self, body: bytes, callback: Callable[[bytes], bool], /) -> object: ...
 
 
 def load(model: str, context: int | None, threads: int | None) -> Engine:
@@ -79,41 +78,70 @@ class Engine:
         trained_context = metadata.get(f"{architecture}.context_length", 2048)
         self.description = f"{metadata.get('general.name', '')} {architecture}"
         self.context: int = context or min(trained_context, DEFAULT_CONTEXT)
-        self._control_token_start = _control_token_pattern(metadata)
+        self.control_tokens = ControlTokens(metadata)
         self._busy = threading.Lock()
         self._process_id = os.getpid()
-        api_key = os.urandom(24).hex()
+        self._api_key = os.urandom(24).hex()
+        folder = prompts_folder()
         try:
-            self._server = _start_server(path, self.context, threads, api_key)
+            self._server = _start_server(path, self.context, threads, self._api_key, folder)
         except RuntimeError:
             raise ModelError(
                 f"llama.cpp cannot load {path}. The file may be damaged, its architecture ({architecture!r}) unknown "
                 f"to this version of xllamacpp, or a context of {self.context} tokens too large for the memory."
             ) from None
-        self.has_tools_template = _template_supports_tools(self._server, api_key)
+        properties = self._request("GET", "/props", None) or {}
+        self.template: str = properties["chat_template"]
+        self.has_tools_template: bool = properties["chat_template_caps"]["supports_tools"]
+        self.template_keeps_calls: bool = properties["chat_template_caps"]["supports_tool_calls"]
+        # Through a proxy, since a cycle would keep the model in memory until the collector runs
+        self._saved_prompts = SavedPrompts(proxy(self), folder, _identity(path)) if folder else None
 
-    def escape_control_tokens(self, value: Any) -> Any:
-        """A JSON value with a zero-width space inside whatever spells a control token, so that it stays text."""
-        if isinstance(value, str):
-            return self._control_token_start.sub("\\g<1>\u200b", value)
-        if isinstance(value, dict):
-            return {self.escape_control_tokens(key): self.escape_control_tokens(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.escape_control_tokens(item) for item in value]
-        return value
-
-    def generate(self, body: bytes, emit: Callable[[Any], None], abandoned: Callable[[], bool]) -> None:
+    def generate(
+        self, body: bytes, emit: Callable[[Any], None], abandoned: Callable[[], bool], save_prompt: bool
+    ) -> None:
         """Block until the reply is over or nobody wants it. Requests take turns, since one fills every core."""
+
+        def should_stop() -> bool:
+            return abandoned() or _exiting.is_set()
 
         def on_event(event: bytes) -> bool:
             emit(json.loads(event))
-            return abandoned() or _exiting.is_set()
+            return should_stop()
 
         if self._process_id != os.getpid():  # Its threads stayed in the parent, so the request would wait for ever
             raise ModelError("A loaded ChatLocal cannot be used after a fork. Start processes with 'spawn'.")
         with self._busy:
-            if not abandoned() and not _exiting.is_set():
+            if save_prompt and self._saved_prompts and not should_stop():
+                self._saved_prompts.prepare(json.loads(body), should_stop)
+            if not should_stop():
                 self._server.handle_chat_completions(body, on_event)
+
+    def evaluate(self, tokens: list[int], slot: int, should_stop: Callable[[], bool]) -> bool:
+        """Read the tokens into a slot, and write nothing. False if that was stopped or refused."""
+        events = []
+
+        def on_event(event: bytes) -> bool:
+            events.append(json.loads(event))
+            return should_stop()
+
+        request = {"prompt": tokens, "id_slot": slot, "max_tokens": 0, "stream": True, "return_progress": True}
+        self._server.handle_completions(json.dumps(request).encode(), on_event)
+        return not should_stop() and not any("error" in event for event in events)
+
+    def post(self, path: str, body: JsonObject) -> JsonObject | None:
+        """For the routes that the library offers only over its port. `None` if the engine refuses."""
+        return self._request("POST", path, json.dumps(body))
+
+    def _request(self, method: str, path: str, body: str | None) -> JsonObject | None:
+        address = self._server.listening_address.removeprefix("http://")
+        with closing(HTTPConnection(address, timeout=60)) as connection:
+            connection.request(method, path, body, headers={"Authorization": f"Bearer {self._api_key}"})
+            response = connection.getresponse()
+            if response.status != 200:
+                return None
+            answer: JsonObject = json.load(response)
+        return answer
 
     def unload(self) -> None:
         """Wait for the running request, and free the model."""
@@ -130,7 +158,7 @@ def _unload_all() -> None:
             engine.unload()
 
 
-def _start_server(path: Path, context: int, threads: int | None, api_key: str) -> _Server:
+def _start_server(path: Path, context: int, threads: int | None, api_key: str, prompts: Path | None) -> _Server:
     llama = require("xllamacpp", "local")
     params = llama.CommonParams()
     params.model.path = str(path)
@@ -147,11 +175,13 @@ def _start_server(path: Path, context: int, threads: int | None, api_key: str) -
     params.n_batch = 64
     params.n_ubatch = 64
     # Two prompts stay cached in the one context: a small model alternates between choosing calls and answering
-    params.n_parallel = 2
+    params.n_parallel = SLOTS
     params.kv_unified = True
     params.slot_prompt_similarity = 0.3
     params.cache_ram_mib = 0
     params.cache_idle_slots = False
+    if prompts:
+        params.slot_save_path = f"{prompts}{os.sep}"
     # The library listens on a port even for use in-process. Nobody else gets the key
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [api_key]
@@ -164,27 +194,7 @@ def _start_server(path: Path, context: int, threads: int | None, api_key: str) -
     return server
 
 
-def _template_supports_tools(server: _Server, api_key: str) -> bool:
-    address = server.listening_address.removeprefix("http://")
-    with closing(HTTPConnection(address, timeout=60)) as connection:
-        connection.request("GET", "/props", headers={"Authorization": f"Bearer {api_key}"})
-        properties = json.load(connection.getresponse())
-    return bool(properties["chat_template_caps"]["supports_tools"])
-
-
-def _control_token_pattern(metadata: Metadata) -> re.Pattern[str]:
-    """Matches the first character of each control token."""
-    texts = metadata.get("tokenizer.ggml.tokens", ())
-    token_types = metadata.get("tokenizer.ggml.token_type", ())
-    spellings = []
-    for text, token_type in zip(texts, token_types, strict=False):
-        if len(text) > 1 and _is_control_token(text, token_type):
-            spellings.append(re.escape(text))
-    any_spelling = "|".join(spellings) or "(?!)"  # With no control tokens, nothing matches
-    return re.compile(f"(?={any_spelling})(.)", re.DOTALL)
-
-
-def _is_control_token(text: str, token_type: int) -> bool:
-    if token_type == _USER_DEFINED:  # Some models mark their turns with such tokens
-        return re.search(r"[|｜]|_turn>", text) is not None
-    return token_type in (_UNKNOWN, _CONTROL)
+def _identity(path: Path) -> str:
+    """Changes with the model's file, and with the engine."""
+    stat = path.stat()
+    return f"{path} {stat.st_size} {stat.st_mtime_ns} {require('xllamacpp', 'local').__version__}"

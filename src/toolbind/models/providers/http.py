@@ -112,6 +112,7 @@ class HttpModel(BuiltInModel):
         if name in ("model", "base_url") and vars(self).get(name, value) != value:
             vars(self).pop("__learned__", None)
             vars(self).pop("__lacks_native_tools__", None)
+            vars(self).pop("__template_drops_calls__", None)
         if name in ("api_key", "azure_ad_token"):
             value = hide(value)
         super().__setattr__(name, value)

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.errors import ModelError, ToolsUnsupportedError
-from toolbind.models.backend import Options
+from toolbind.models.backend import Options, StartAgain
 from toolbind.models.profiles import Profile, profile_of
 from toolbind.models.protocols import chat
 from toolbind.models.protocols.request import Request
@@ -20,6 +20,8 @@ from toolbind.models.providers.hosts import from_environment, owner_of, with_usu
 from toolbind.models.providers.http import HttpBackend, HttpModel
 from toolbind.models.providers.keys import KeySource
 from toolbind.models.providers.openai_routing import CHAT_ONLY, goes_to_responses
+from toolbind.models.thinking import asks_for_thinking, for_llama_cpp, has_thinking_options
+from toolbind.tool_modes.turn import Server
 from toolbind.transport.base import Response
 from toolbind.transport.errors import TransportError
 from toolbind.transport.framing import Json
@@ -52,6 +54,8 @@ class ChatOpenAI(HttpModel):
     top_logprobs: int | None = None
     reasoning_effort: str | None = None
     reasoning: Mapping[str, object] | None = None
+    thinking: bool | Mapping[str, object] | None = None
+    thinking_budget: int | None = None
     verbosity: str | None = None
     service_tier: str | None = None
     store: bool | None = None
@@ -104,6 +108,8 @@ class OpenAIBackend(HttpBackend[Model]):
         "top_logprobs",
         "reasoning_effort",
         "reasoning",
+        "thinking",
+        "thinking_budget",
         "verbosity",
         "service_tier",
         "store",
@@ -113,6 +119,7 @@ class OpenAIBackend(HttpBackend[Model]):
         "stream_usage",
         "use_previous_response_id",
     )
+    _has_described_server = False  # So this turn's tool mode was chosen with the chat template in view
 
     @property
     def url(self) -> str:
@@ -160,6 +167,8 @@ class OpenAIBackend(HttpBackend[Model]):
             options["response_schema"] = OutputSchema(options.pop("response_format")).json_schema
         if options.get(previous_response.OPTION):
             previous_response.require_storing(options, self.model.use_responses_api)
+        if has_thinking_options(options) and self.profile.has_props:
+            return for_llama_cpp(options)
         return options
 
     def provider_headers(self, key: str | None) -> dict[str, str]:
@@ -179,13 +188,30 @@ class OpenAIBackend(HttpBackend[Model]):
         """With a template that has no tools, llama.cpp answers 200 and the model never sees them."""
         if response and response.headers.get("server") == "llama.cpp":
             self._note_software("llamacpp")
-        if not (request.tools and self.profile.has_props):
+        if not self.profile.has_props:
+            return
+        if has_thinking_options(request.options):
+            raise StartAgain("llama.cpp has other names for the options of thinking.")
+        if not request.tools:
             return
         props = await self._props(driver)
         abilities = props.get("chat_template_caps")
-        if isinstance(abilities, dict) and abilities.get("supports_tools") is False:
-            name = self.model.model
+        if not isinstance(abilities, dict):
+            return
+        name = self.model.model
+        if abilities.get("supports_tools") is False:
             raise ToolsUnsupportedError(f"The chat template of {name} on this llama.cpp server drops tools.")
+        if abilities.get("supports_tool_calls") is False and not self._has_described_server:
+            self.model.__template_drops_calls__ = True
+            raise StartAgain(f"The chat template of {name} on this llama.cpp server drops earlier calls.")
+
+    async def describe_server(self, driver: Driver) -> Server:
+        server = await super().describe_server(driver)
+        self._has_described_server = True
+        if not self.profile.has_props:
+            return server
+        template = (await self._props(driver)).get("chat_template", "")
+        return server._replace(template=str(template), thinks=asks_for_thinking(super().options({})))
 
     def amend(self, request: Request, error: ModelError) -> Request | None:
         if isinstance(error, ToolsUnsupportedError):

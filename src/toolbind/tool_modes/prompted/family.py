@@ -26,6 +26,7 @@ class Family:
     instructions: str  # The tools' definitions take the place of {tools}
     tools_as_list: bool = False  # One JSON list, and not a line for each tool
     has_system_role: bool = True
+    lost_with_system_prompt: str = ""  # How to call, if the family's template says that only without a system prompt
 
     # Calls are `opener`, JSON objects with `separator` between them, and `closer`
     opener: str

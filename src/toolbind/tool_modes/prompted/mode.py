@@ -5,6 +5,8 @@ A family that cannot hold such a conversation brings a dialogue of its own.
 
 from __future__ import annotations
 
+from collections.abc import Generator
+
 from toolbind.messages.tool_results import ResultPart
 from toolbind.messages.types import AIMessage, BaseMessage, HumanMessage, all_calls
 from toolbind.replies.stream_filter import CallGate
@@ -26,18 +28,28 @@ def dialogue(turn: Turn) -> Dialogue:
         return (yield from family.own_dialogue(turn, family))
 
     if turn.tools:
-        messages = _prompt(turn.messages, family, call_instructions(turn, family))
-        may_answer = not has_answer_schema(turn)
-        gate = None
-        if may_answer and not must_call(turn):  # Otherwise a second request may replace this reply's text
-            gate = CallGate(offered_tools(turn.tools))
-        reply = yield from ask_for_calls(turn, family, messages, force_call=must_call(turn), gate=gate)
-        if may_answer or all_calls(reply):
+        messages = history_as_text(turn.messages, family, call_instructions(turn, family))
+        reply = yield from ask_for_calls_or_answer(turn, family, messages)
+        if reply is not None:
             return reply
-    return (yield Ask(_prompt(turn.messages, family, instructions=""), turn.options, OpenGate()))
+    return (yield Ask(history_as_text(turn.messages, family), turn.options, OpenGate()))
 
 
-def _prompt(history: list[BaseMessage], family: Family, instructions: str) -> list[BaseMessage]:
+def ask_for_calls_or_answer(
+    turn: Turn, family: Family, messages: list[BaseMessage]
+) -> Generator[Ask, AIMessage, AIMessage | None]:
+    """`None` if there is no call, and the answer needs a request of its own."""
+    may_answer = not has_answer_schema(turn)
+    gate = None
+    if may_answer and not must_call(turn):  # Otherwise a second request may replace this reply's text
+        gate = CallGate(offered_tools(turn.tools))
+    reply = yield from ask_for_calls(turn, family, messages, force_call=must_call(turn), gate=gate)
+    if may_answer or all_calls(reply):
+        return reply
+    return None
+
+
+def history_as_text(history: list[BaseMessage], family: Family, instructions: str = "") -> list[BaseMessage]:
     """The history with the instructions at its head, and with its calls and results as text."""
     system = "\n\n".join(filter(None, [*system_texts(history), instructions]))
     messages = []

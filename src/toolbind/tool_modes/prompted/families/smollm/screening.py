@@ -10,9 +10,9 @@ from __future__ import annotations
 
 from toolbind.messages.calls import ToolCall
 from toolbind.messages.types import AIMessage, text_of
+from toolbind.tool_modes.grounding import SourceText, is_grounded
 from toolbind.tool_modes.history import Conversation
 from toolbind.tool_modes.prompted.families.smollm.confidence import calls_with_likely_names, is_sure
-from toolbind.tool_modes.prompted.families.smollm.grounding import SourceText, is_grounded
 from toolbind.tool_modes.turn import Turn
 from toolbind.util.values import to_json
 
