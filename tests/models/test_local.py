@@ -10,7 +10,7 @@ from typing import Literal
 
 import jsonschema
 import pytest
-from support.tiny_llama import TOOLS_TEMPLATE, write_tiny_llama
+from support.tiny_llama import FORGETFUL_TEMPLATE, TOOLS_TEMPLATE, write_tiny_llama
 
 from toolbind import (
     AIMessage,
@@ -207,3 +207,27 @@ def test_a_template_with_tools_gets_them_natively(folder):
     assert [(call["name"], call["args"]) for call in sum(chunks[1:], chunks[0]).tool_calls] == [("rest", {})]
     assert exchanges[0].request["messages"] == [{"role": "user", "content": "Go"}]
     assert [each["function"]["name"] for each in exchanges[0].request["tools"]] == ["rest"]
+
+
+def test_a_template_that_drops_calls_is_detected_and_its_calls_are_constrained(folder):
+    model = ChatLocal(write_tiny_llama(folder.with_name("forgetful"), FORGETFUL_TEMPLATE), temperature=5, seed=0)
+    asked = AIMessage(tool_calls=[{"name": "rest", "args": {}, "id": "1"}])
+    history = [HumanMessage("Go"), asked, ToolMessage("Rested", tool_call_id="1")]
+    with capture() as exchanges:
+        reply = model.bind_tools([paint], tool_choice="required", parallel_tool_calls=False).invoke(history)
+    jsonschema.validate(reply.tool_calls[0]["args"], paint.tool_call_schema)
+    assert exchanges[0].request["messages"][1]["content"].startswith('<tool_call>\n{"name": "rest"')
+    assert exchanges[0].request["tools"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_stepwise_grammar_makes_even_noise_a_thought_and_valid_calls(folder, seed):
+    path = write_tiny_llama(folder.with_name(f"stepwise{seed}"), max_position_embeddings=8192)
+    model = ChatLocal(path, tool_mode="stepwise", temperature=5, seed=seed, max_tokens=None)
+    ascii_only = [[token, -99] for token in range(97, 259) if token not in (201, 223)]  # But newline and space
+    reply = model.bind_tools([paint, rest], tool_choice="required").invoke("Go", logit_bias=ascii_only)
+    assert reply.response_metadata["thought"].startswith("I need")
+    assert len({call["name"] for call in reply.tool_calls}) == 1
+    assert reply.invalid_tool_calls == []
+    for call in reply.tool_calls:
+        jsonschema.validate(call["args"], {"paint": paint, "rest": rest}[call["name"]].tool_call_schema)

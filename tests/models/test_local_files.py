@@ -90,11 +90,25 @@ def test_two_processes_convert_once(folder):
 
 @pytest.mark.parametrize(
     ("config", "cause"),
-    [({"model_type": "mamba"}, "architecture is 'mamba'"), ({"rope_scaling": {"rope_type": "yarn"}}, "RoPE")],
+    [
+        ({"model_type": "mamba"}, "architecture is 'mamba'"),
+        ({"rope_scaling": {"rope_type": "yarn"}}, "RoPE"),
+        ({"hidden_act": "gelu"}, "activation"),
+        ({"model_type": "smollm3", "use_sliding_window": True}, "sliding window"),
+        ({"model_type": "smollm3", "no_rope_layers": [0]}, "layers without RoPE"),
+    ],
 )
 def test_a_model_that_would_not_convert_faithfully_is_refused(tmp_path, config, cause):
     with pytest.raises(ModelError, match=f"{cause}.*GGUF"):
         answers(write_tiny_llama(tmp_path / "other", **config))
+
+
+SCALES = {"attention_multiplier": 0.1, "embedding_multiplier": 2.0, "residual_multiplier": 0.5, "logits_scaling": 4.0}
+
+
+@pytest.mark.parametrize("config", [{"model_type": "smollm3"}, {"model_type": "granite", **SCALES}])
+def test_the_relatives_of_llama_convert_and_run(tmp_path, config):
+    assert answers(write_tiny_llama(tmp_path / "relative", **config))
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "config.json", "tokenizer.json"])

@@ -16,6 +16,10 @@ TOOLS_TEMPLATE = (
     '<tool_call>\n{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}}\n</tool_call>'
     "{% endfor %}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+# Like SmolLM3's and Granite's, it describes the tools and leaves calls out
+FORGETFUL_TEMPLATE = (
+    "{% if tools %}<|im_start|>system\nCall with <tool_call>: {{ tools | tojson }}<|im_end|>\n{% endif %}" + TEMPLATE
+)
 
 
 def write_tiny_llama(folder, template=TEMPLATE, word="<word>", **config):

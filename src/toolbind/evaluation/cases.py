@@ -137,7 +137,7 @@ def _read_fields(entry: Mapping[str, object]) -> dict[str, Any]:
     for key, value in entry.items():
         field = _FIELD_BY_SPELLING.get(_spelling_of(key))
         if field is None:
-            hint = did_you_mean(key, {"prompt", "expect", "tools", "system", "forbid"} - entry.keys())
+            hint = did_you_mean(key, {"prompt", "expect", "tools", "system", *JOB_FIELDS} - entry.keys())
             if hint:
                 raise ValueError(f"unknown field {key!r}.{hint}")
         elif field not in fields:

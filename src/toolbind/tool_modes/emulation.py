@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from toolbind.errors import ToolDefinitionError
 from toolbind.messages.types import AIMessage
@@ -37,6 +39,13 @@ def options_for_calls(turn: Turn) -> dict[str, object]:
     options = dict(turn.options)
     options.pop("response_schema", None)
     return options
+
+
+def with_stops(options: Mapping[str, Any], more: Iterable[str]) -> dict[str, object]:
+    stops = options.get("stop") or []
+    if isinstance(stops, str):
+        stops = [stops]
+    return {**options, "stop": [*stops, *more]}
 
 
 def with_native_finish_reason(reply: AIMessage) -> AIMessage:

@@ -2,12 +2,14 @@
 
 The start is all that comes before the conversation: the system prompt and the tools. No message of a user is saved.
 llama.cpp compares a request's tokens with those of a restored file, so a stale file can cost time and nothing else.
+A damaged file would end the process, so its name ends in its checksum.
 """
 
 from __future__ import annotations
 
 import logging
 import os
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
@@ -91,29 +93,42 @@ class SavedPrompts:
 
     def _fill(self, slot: int, tokens: list[int], should_stop: Callable[[], bool]) -> bool:
         """False if the request was given up meanwhile."""
-        file = self._folder / f"{self._prefix}-{digest(to_json(tokens))[:16]}.kv"
-        if file.exists() and self._restore(slot, file):
-            file.touch()
+        name = f"{self._prefix}-{digest(to_json(tokens))[:16]}"
+        own = _newest_first(self._folder, f"{name}-*.kv")
+        if own and self._restore(slot, own[0]):
+            own[0].touch()
             return True
         others = _newest_first(self._folder, f"{self._prefix}-*.kv")
         if others:  # Another program's start may well begin with the same instructions
             self._restore(slot, others[0])
         if not self._engine.evaluate(tokens, slot, should_stop):
             return False
-        self._save(slot, file)
+        self._save(slot, name)
         return True
 
     def _restore(self, slot: int, file: Path) -> bool:
+        if not file.stem.endswith(_checksum(file)):
+            file.unlink()
+            return False
         return self._engine.post(f"/slots/{slot}?action=restore", {"filename": file.name}) is not None
 
-    def _save(self, slot: int, file: Path) -> None:
-        partial = file.with_suffix(f".{os.getpid()}.partial")
+    def _save(self, slot: int, name: str) -> None:
+        partial = self._folder / f"{name}.{os.getpid()}.partial"
         try:
-            if self._engine.post(f"/slots/{slot}?action=save", {"filename": partial.name}) is not None:
-                partial.replace(file)
+            saved = self._engine.post(f"/slots/{slot}?action=save", {"filename": partial.name})
+            if saved and saved["n_written"] == partial.stat().st_size:  # On a full disk it is less
+                partial.replace(self._folder / f"{name}-{_checksum(partial)}.kv")
         finally:
             partial.unlink(missing_ok=True)
         _prune(self._folder)
+
+
+def _checksum(file: Path) -> str:
+    checksum = 0
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return f"{checksum:08x}"
 
 
 def _prune(folder: Path) -> None:

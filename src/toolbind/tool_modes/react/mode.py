@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolbind.messages.types import AIMessage, HumanMessage, all_calls
 from toolbind.replies.reading import was_cut_short
-from toolbind.tool_modes.emulation import has_answer_schema, must_call, options_for_calls, with_chosen_tools
+from toolbind.tool_modes.emulation import has_answer_schema, must_call, options_for_calls, with_chosen_tools, with_stops
 from toolbind.tool_modes.history import Conversation, alternating, has_calls, split_at_question
 from toolbind.tool_modes.react.prompt import MUST_ACT, TAKE_A_STEP, prompt_for_answer, prompt_for_step, step_grammar
 from toolbind.tool_modes.react.reading import read_step
@@ -44,11 +44,7 @@ def _ask_for_step(turn: Turn, conversation: Conversation) -> Dialogue:
 
 
 def _step_options(turn: Turn) -> dict[str, object]:
-    options = options_for_calls(turn)
-    stop = turn.options.get("stop") or []
-    if isinstance(stop, str):
-        stop = [stop]
-    options["stop"] = [*stop, _STOP_SEQUENCE]
+    options = with_stops(options_for_calls(turn), [_STOP_SEQUENCE])
     if turn.server.grammar and not turn.react_template:  # The program's own template may ask for another form
         options.setdefault("grammar", step_grammar(turn))
     return options

@@ -10,7 +10,7 @@ from toolbind.replies.checking import invalid_call
 from toolbind.tool_modes.emulation import must_call
 from toolbind.tool_modes.history import split_at_question
 from toolbind.tool_modes.stepwise.claims import Actions
-from toolbind.tool_modes.stepwise.origins import Origins
+from toolbind.tool_modes.stepwise.origins import Origins, is_id
 from toolbind.tool_modes.stepwise.prompt import thought_of
 from toolbind.tool_modes.turn import Turn
 from toolbind.util.values import to_json
@@ -92,9 +92,11 @@ class Checks:
         opening = f"I need the real {suspect.parameter} for {name} first,"
         if suspect.is_invented:
             return _Objection(opening, f"its {suspect.parameter} does not come from the conversation")
-        if self._may_doubt:
-            return _Objection(opening, None)
-        return None
+        if not self._may_doubt:
+            return None
+        if isinstance(suspect.value, str) and not is_id(suspect.parameter):
+            opening = f"The user did not say {to_json(suspect.value)}, so I"
+        return _Objection(opening, None)
 
     def _review_answer(self, reply: AIMessage, is_final: bool) -> bool:
         thought = thought_of(reply)

@@ -15,12 +15,13 @@ from toolbind.tool_modes.emulation import (
     options_for_calls,
     with_chosen_tools,
     with_native_finish_reason,
+    with_stops,
 )
 from toolbind.tool_modes.history import has_calls, split_at_question
 from toolbind.tool_modes.react.prompt import prompt_for_answer
 from toolbind.tool_modes.stepwise.checks import Checks
 from toolbind.tool_modes.stepwise.prompt import prompt_for_step
-from toolbind.tool_modes.stepwise.syntax import AnswerGate, read_step, step_grammar
+from toolbind.tool_modes.stepwise.syntax import STOPS, AnswerGate, read_step, step_grammar
 from toolbind.tool_modes.turn import Ask, Dialogue, Gate, OpenGate, Turn
 
 MAX_REQUESTS = 4  # For one reply
@@ -47,7 +48,7 @@ def _ask_for_step(turn: Turn) -> Dialogue:
     for number in range(1, MAX_REQUESTS + 1):
         is_last = number == MAX_REQUESTS
         gate = AnswerGate(_gate_for_text(turn), checks.may_object_to_answer)
-        options = {"grammar": _grammar(turn, checks, is_last), **options_for_calls(turn)}
+        options = {"grammar": _grammar(turn, checks, is_last), **with_stops(options_for_calls(turn), STOPS)}
         reply = _read((yield Ask(messages, options, None if has_answer_schema(turn) else gate)), turn)
         if checks.review(reply, is_final=is_last or gate.has_shown):
             break

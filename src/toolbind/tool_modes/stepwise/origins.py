@@ -17,11 +17,13 @@ from toolbind.util.values import JsonObject, to_json
 _ID_PARAMETER = re.compile(r"(?:(?i:(?:^|[_-])(?:id|uuid|guid))|[a-z]I[dD])s?$")
 _EMAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
 _CODE = re.compile(r"[a-z]+(?:[-_ ][a-z]+)*[-_]?\d[\w-]*")  # Such as "SUP-001", and not a date or "3pm"
+_NAME = re.compile(r"[a-z]{4,}(?: [a-z]+){0,2}")  # Not a sentence that the model is to write, nor a code such as "USD"
 _DIGITS = re.compile(r"\d+")
 
 
 class Suspect(NamedTuple):
     parameter: str
+    value: str | float
     is_invented: bool  # Otherwise it is doubtful
 
 
@@ -39,10 +41,14 @@ class Origins:
         for argument, given in args.items():
             for parameter, value in _scalars(argument, given):
                 if _is_invented(parameter, str(value).casefold(), text):
-                    return Suspect(parameter, is_invented=True)
+                    return Suspect(parameter, value, is_invented=True)
                 if doubtful is None and argument in required and _is_doubtful(parameter, value, text):
-                    doubtful = Suspect(parameter, is_invented=False)
+                    doubtful = Suspect(parameter, value, is_invented=False)
         return doubtful
+
+
+def is_id(parameter: str) -> bool:
+    return _ID_PARAMETER.search(parameter) is not None
 
 
 def _is_source(message: BaseMessage) -> bool:
@@ -68,7 +74,7 @@ def _is_invented(parameter: str, value: str, text: str) -> bool:
         return False
     if _EMAIL_ADDRESS.fullmatch(value):
         return True
-    if not _ID_PARAMETER.search(parameter):
+    if not is_id(parameter):
         return False
     # "Order 1042" may well mean "A-1042"
     numbers = _DIGITS.findall(value)
@@ -79,9 +85,12 @@ def _is_doubtful(parameter: str, value: str | float, text: str) -> bool:
     if not isinstance(value, str):
         return value not in (0, 1) and not SourceText(text).mentions(value)
     value = value.casefold()
-    if _ID_PARAMETER.search(parameter) and not _DIGITS.search(value):  # A name, unless it was given as an id
-        return re.search(rf"\b\w*ids?\b\W*(?:is\W+)?{re.escape(value)}", text) is None
-    return _CODE.fullmatch(value) is not None and not _occurs(value, text)
+    if not is_id(parameter):
+        if _CODE.fullmatch(value):
+            return not _occurs(value, text)
+        return _NAME.fullmatch(value) is not None and not SourceText(text).mentions(value)
+    is_given_as_id = re.search(rf"ids?\b\W*(?:is\W+)?{re.escape(value)}", text) is not None
+    return not _DIGITS.search(value) and not is_given_as_id  # Then it is likely a name
 
 
 def _occurs(value: str, text: str) -> bool:

@@ -18,10 +18,11 @@ from toolbind.util.values import JsonObject
 THOUGHT = "Thought: "
 ANSWER = "Answer: "
 MAX_CALLS = 16  # In one reply
+STOPS = ("\nThought:", "\n\nCall:", "\n\nUser:")  # After its answer, a model may go on in the manner of the examples
 
 _CALL = "Call: "
 _WHOLE_CALL = re.compile(_CALL + r"(.+?)\((\{.*\})\)")
-_SENTENCE = r'([^\n.] | "." [^ \n]){1,200} "."?'  # A full stop inside a number or an address does not end it
+_SENTENCE = r'([^\n.] | "." [0-9a-z]){1,200} "."?'  # A full stop inside a number or an address does not end it
 
 
 class Written(NamedTuple):
@@ -67,6 +68,7 @@ def _after_calls(functions: Sequence[JsonObject]) -> str:
 
 
 def read_step(text: str, was_cut: bool) -> Written:
+    text = text.lstrip()  # llama.cpp may put the end of the template's own opening first
     first_line, _, rest = text.partition("\n")
     if not first_line.startswith(THOUGHT.rstrip()):
         if was_cut and THOUGHT.startswith(text):
@@ -119,7 +121,7 @@ class AnswerGate:
     def _read_head(self, text: str) -> str:
         """Open or close once the second line tells which. Returns the answer so far."""
         self._head += text
-        thought, _, rest = self._head.partition("\n")
+        thought, _, rest = self._head.lstrip().partition("\n")
         answer = rest.removeprefix(ANSWER.rstrip()).lstrip()
         if ANSWER.startswith(rest) or not answer:
             return ""
