@@ -104,6 +104,35 @@ def test_what_went_wrong_is_named(run, replies, fault):
     assert run(*replies)[0]["fault"].startswith(fault)
 
 
+@pytest.mark.parametrize(
+    ("fact", "answer", "is_right"),
+    [
+        ("no", "I know", False),
+        ("paid", "It is unpaid", False),
+        ("price", "Prices rise", True),
+        ("5", "It is -5", False),
+        ("-5", "It is −5°", True),
+        ("12", "12,50 €", False),
+        ("12.5", "12,5 €", True),
+        ("3.25", "3.250", True),
+        ("64", "64개입니다", True),
+    ],
+)
+def test_a_fact_is_found_only_whole(run, fact, answer, is_right):
+    assert run(text(answer), cases=f"{{facts: '{fact}', cases: [{{prompt: Hi}}]}}")[0]["right"] == is_right
+
+
+def test_an_expected_call_that_has_no_result_is_named(run):
+    assert "no result for refund" in run(REFUND, DONE, cases="{prompt: Hi, expect: refund, facts: paid}")[0]["fault"]
+
+
+@pytest.mark.parametrize("note", ["results: passed on Monday", "results: ", "result: 5", "fact: a"])
+def test_a_note_does_not_make_a_case_a_job(run, note):
+    result, requests = run(FIND, cases=f"{{prompt: Hi, expect: find_customer, {note}}}")
+    assert result["right"]
+    assert len(requests) == 1
+
+
 def test_an_empty_expect_allows_no_call_and_none_allows_any(run):
     assert "forbidden" in run(FIND, DONE, cases="{prompt: Hi, expect: [], facts: paid}")[0]["fault"]
     result, requests = run(FIND, DONE, cases="{prompt: Hi, facts: paid}")
@@ -132,7 +161,7 @@ def test_a_corrected_fact_is_only_scored_again_and_a_changed_result_is_asked_aga
         ("facts: [{Total: 5}]", "in quotes"),
         ("facts: ['']", "a fact is"),
         ("results: {refund: OK}", "no 'expect'"),
-        ("expect: refund, fact: paid", "Did you mean 'facts'"),
+        ("expect: refund, forbid: refund, fact: paid", "Did you mean 'facts'"),
     ],
 )
 def test_a_mistake_in_a_job_is_named_before_any_request(run, fields, message):

@@ -4,7 +4,7 @@ import pytest
 from support.llama_cpp import LlamaCpp
 from support.server import Server, calls, text
 
-from toolbind import ChatLocal, create_agent, tool
+from toolbind import AIMessage, ChatLocal, ToolMessage, create_agent, tool
 
 TAGGED = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": 2}}\n</tool_call>'
 LISTED = '[{"name": "add", "arguments": {"a": 1, "b": 2}}]'
@@ -36,6 +36,13 @@ def test_a_server_that_shows_what_it_is_only_by_answering_is_asked_again():
         shown = [chunk.text for chunk, _ in agent.stream("1 + 2?", stream_mode="messages")]
     assert "".join(shown) == "3It is 3."
     assert server.chats[2]["messages"][1]["content"] == TAGGED
+
+
+def test_calls_are_written_out_with_no_tools_bound_too():
+    asked = AIMessage(tool_calls=[{"name": "add", "args": {"a": 1, "b": 2}, "id": "1"}])
+    with LlamaCpp("It is 3.", file="alias.gguf") as server:
+        server.named_model().invoke(["1 + 2?", asked, ToolMessage("3", tool_call_id="1")])
+    assert server.chats[0]["messages"][1]["content"] == TAGGED
 
 
 def test_a_template_that_keeps_calls_gets_them_as_they_are():
@@ -100,6 +107,11 @@ def test_another_server_gets_those_options_as_they_are():
     with Server(text("Hello")) as server:
         server.model(**fields).invoke("Hi")
     assert server.requests[0].json.items() >= fields.items()
+
+
+def test_the_switch_warns_on_another_server():
+    with Server(text("Hello")) as server, pytest.warns(UserWarning, match="only llama.cpp"):
+        server.model(thinking=False).invoke("Hi")
 
 
 @pytest.mark.parametrize("fields", [{"thinking": "yes"}, {"thinking_budget": -1}, {"thinking_budget": 1.5}])

@@ -131,7 +131,8 @@ def test_a_signature_loses_nothing_of_a_schema():
     "invented",
     [
         call("cancel_order", order_id="or-1234"),
-        call("cancel_order", order_id="A-339"),  # A part of one that is there
+        call("cancel_order", order_id="A-339"),
+        call("cancel_order", order_id="your_order_id"),
         call("cancel_order", order_id="ph-629"),  # From the examples
         call("send_email", to="ana@example.com", body="Hi"),
     ],
@@ -146,25 +147,39 @@ def test_an_invented_identifier_never_reaches_the_program(invented):
     assert second["messages"] == first["messages"]
 
 
-@pytest.mark.parametrize(
-    "question", ["Cancel a-1042", "주문 A-1042를 취소해 주세요", "取消订单A-1042。", "Cancel order 1042"]
-)
+@pytest.mark.parametrize("question", ["Cancel a-1042", "주문 A-1042를 취소해 주세요", "取消订单A-1042。"])
 def test_an_identifier_that_the_user_gave_passes(question):
     reply, _ = ask(question, step(call("cancel_order", order_id="A-1042")))
     assert made(reply) == [("cancel_order", "A-1042")]
 
 
-def test_the_models_own_earlier_words_are_no_source():
+def test_an_identifier_that_the_user_has_read_in_an_earlier_answer_passes():
     history = [HumanMessage("Hi"), AIMessage("Your order is A-777."), HumanMessage("Cancel it")]
-    reply, _ = ask(history, step(call("cancel_order", order_id="A-777")), LIST)
-    assert made(reply) == [("list_orders", "Ana")]
+    assert made(ask(history, step(call("cancel_order", order_id="A-777")))[0]) == [("cancel_order", "A-777")]
 
 
 @pytest.mark.parametrize(
-    "doubtful", [call("cancel_order", order_id="Ana"), call("convert", amount=500, currency="USD")]
+    ("given", "part"),
+    [
+        ("mary.ann@corp.com.au", call("send_email", to="ann@corp.com", body="")),
+        ("A-17-B", call("cancel_order", order_id="A-17")),
+    ],
+)
+def test_a_part_of_an_identifier_is_not_that_identifier(given, part):
+    assert made(ask(f"Ana has {given}", step(part), LIST)[0]) == [("list_orders", "Ana")]
+
+
+@pytest.mark.parametrize(
+    "doubtful",
+    [
+        call("cancel_order", order_id="Ana"),
+        call("cancel_order", order_id="primary"),
+        call("cancel_order", order_id="A-1042"),
+        call("convert", amount=500, currency="USD"),
+    ],
 )
 def test_a_doubtful_value_is_questioned_once_and_the_model_may_insist(doubtful):
-    reply, (_, second) = ask("Do it for Ana", step(doubtful), step(doubtful))
+    reply, (_, second) = ask("Cancel 1042 for Ana", step(doubtful), step(doubtful))
     assert len(reply.tool_calls) == 1
     assert '"Answer:"' not in second["grammar"]
 
@@ -179,6 +194,41 @@ def test_an_exact_repeat_is_not_made_again():
     reply, (_, second) = ask(history, LIST, answer("She has none."))
     assert reply.text == "She has none."
     assert "Call: list_orders(" not in second["grammar"]
+
+
+def test_an_action_is_not_repeated_with_its_arguments_written_otherwise():
+    history = after("Mail a@b.co", "send_email", "Please try again", to="a@b.co", body="Hi")
+    reply, _ = ask(history, step(call("send_email", body="Hi", to="a@b.co")), answer("Done."))
+    assert reply.tool_calls == []
+
+
+def test_a_call_is_repeated_if_it_may_end_otherwise():
+    history = after("Ana's orders?", "list_orders", "Timed out", status="error", customer="Ana")
+    assert made(ask(history, LIST)[0]) == [("list_orders", "Ana")]
+    history = after("Cancel, then list", "list_orders", "A-111", customer="Ana")
+    history += after("", "cancel_order", "Done.", order_id="A-111")[1:]
+    assert made(ask(history, LIST)[0]) == [("list_orders", "Ana")]
+
+
+def test_an_action_that_nobody_asked_for_is_questioned():
+    history = after("What did Ana get?", "list_orders", "A-111", customer="Ana")
+    cancel = step(call("cancel_order", order_id="A-111"), thought="I still need to cancel it.")
+    reply, (_, second) = ask(history, cancel, answer("A-111."))
+    assert (reply.text, opening(second)) == ("A-111.", "Thought: I must do only what the user asked, so I")
+    assert made(ask(history, cancel, cancel)[0]) == [("cancel_order", "A-111")]
+
+
+def test_an_action_is_no_substitute_for_a_call_that_was_refused():
+    history = after("What did Ana get?", "list_orders", "A-111", customer="Ana")
+    cancel = step(call("cancel_order", order_id="A-111"), thought="I need the list again.")
+    reply, chats = ask(history, LIST, cancel, answer("A-111."))
+    assert reply.tool_calls == []
+    assert "cancel_order" not in chats[-1]["grammar"]
+
+
+def test_a_call_after_the_answer_is_neither_made_nor_shown():
+    reply, _ = ask("Hi", answer("Hello.\nCall me Al.\n" + call("list_orders", customer="Ana")))
+    assert (reply.text, reply.tool_calls) == ("Hello.\nCall me Al.", [])
 
 
 def test_a_later_message_may_repeat_a_call():
@@ -216,13 +266,20 @@ def test_a_call_to_the_one_tool_that_is_demanded_is_not_checked():
     "claim",
     [
         answer("I have cancelled the order."),
+        answer("I have cancelled it, let me know if you need more."),
         answer("Your order has been successfully canceled."),
         answer("Listo, pedido anulado.", thought="I have cancelled the order."),
         answer("已取消。", thought="I have done all that was asked."),
     ],
 )
 def test_an_answer_that_claims_an_action_with_no_call_is_not_shown(claim):
-    history = after("Do it", "list_orders", "A-3392", thought="I need the order to cancel.", customer="Ana")
+    history = after(
+        "Do it",
+        "list_orders",
+        '{"A-3392": {"cancelled": false}}',
+        thought="I need the order to cancel.",
+        customer="Ana",
+    )
     reply, (_, second) = ask(history, claim, step(call("cancel_order", order_id="A-3392")))
     assert (reply.text, made(reply)) == ("", [("cancel_order", "A-3392")])
     assert opening(second) == "Thought: I have not called cancel_order yet, so I"
@@ -233,6 +290,16 @@ def test_a_claim_that_is_repeated_after_a_declined_call_is_corrected_by_code():
     reply, (_, second) = ask(history, answer("I cancelled it."), answer("I cancelled it."))
     assert reply.text == "I cancelled it.\n\n[No call to cancel_order has succeeded.]"
     assert "failed" in opening(second)
+
+
+def test_an_action_for_an_earlier_message_backs_no_new_claim():
+    history = [*after("Cancel A-111", "cancel_order", "Done.", order_id="A-111"), AIMessage("Done."), "Cancel A-222"]
+    reply, _ = ask(history, answer("I have cancelled A-222."), step(call("cancel_order", order_id="A-222")))
+    assert made(reply) == [("cancel_order", "A-222")]
+
+
+def test_a_translation_is_no_claim():
+    assert ask("Translate: Ayer compré pan", answer("I bought bread."))[0].text == "I bought bread."
 
 
 def test_a_claim_that_no_tool_could_back_is_questioned():

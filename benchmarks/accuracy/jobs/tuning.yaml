@@ -166,7 +166,7 @@ cases:
     category: parallel
     prompt: Is it warmer in Oslo or in Lima right now? Give both temperatures.
     expect: [{get_weather: {city: Oslo}}, {get_weather: {city: Lima}}]
-    facts: [6, 26]
+    facts: [-6, 26]
   - id: travel-two-home
     category: two steps
     prompt: What's the weather like in my home city?

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from toolbind.errors import did_you_mean
 from toolbind.evaluation.expected import ExpectedCall, check_expected, read_expected
 from toolbind.evaluation.files import read_records
-from toolbind.evaluation.jobs import JOB_FIELDS, Job, read_job, with_shared
+from toolbind.evaluation.jobs import JOB_FIELDS, Job, is_job, read_job, with_shared
 from toolbind.evaluation.records import CasesError
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.types import BaseMessage, SystemMessage
@@ -30,7 +30,7 @@ _SPELLINGS = {
     "facts": ("facts",),
 }
 _FIELD_BY_SPELLING = {spelling: field for field, spellings in _SPELLINGS.items() for spelling in spellings}
-_SHARED_FIELDS = ("tools", "system", "category", "results", "forbid")  # Beside "cases", these apply to each
+_SHARED_FIELDS = ("tools", "system", "category", *JOB_FIELDS)  # Beside "cases", these apply to each
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,9 @@ def _entries(path: Path) -> Iterator[tuple[str, object, dict[str, object]]]:
 def _read_case(entry: object, shared: dict[str, object], default_tools: ToolSchemas, number: int) -> Case:
     if not isinstance(entry, dict):
         raise ValueError(f"a case is a mapping with 'prompt' and 'expect', not {entry!r:.60}.")
-    fields = _read_fields({key: value for key, value in shared.items() if key not in JOB_FIELDS} | entry)
+    defaults = {key: value for key, value in shared.items() if key not in JOB_FIELDS}  # A job's fields add up
+    _check_typos(defaults | entry, ("prompt", "expect", "tools", "system"))
+    fields = _read_fields(defaults | entry)
     tools = _read_tools(fields.get("tools"), default_tools)
     _check_indentation(entry, tools)
     messages = _read_prompt(fields["prompt"])
@@ -106,7 +108,8 @@ def _read_case(entry: object, shared: dict[str, object], default_tools: ToolSche
         check_expected(call, tools, lists_choices)
 
     job = None
-    if any(name in fields or name in shared for name in JOB_FIELDS):
+    if is_job(fields) or is_job(shared):
+        _check_typos(entry, JOB_FIELDS)
         job = _read_whole_job(fields, shared, tools, default_tools)
     if job and "expect" in fields and not expected:  # No call is right, whichever it is
         job.forbidden.extend(ExpectedCall(name, {}) for name in tools.by_name)
@@ -131,16 +134,23 @@ def _spelling_of(key: object) -> str:
     return str(key).strip().lower()
 
 
+def _check_typos(entry: Mapping[str, object], names: Iterable[str]) -> None:
+    """Notes of any name are welcome, but not typos."""
+    missing = set(names) - entry.keys()
+    for key in entry:
+        hint = did_you_mean(key, missing)
+        if hint and _spelling_of(key) not in _FIELD_BY_SPELLING:
+            raise ValueError(f"unknown field {key!r}.{hint}")
+
+
 def _read_fields(entry: Mapping[str, object]) -> dict[str, Any]:
-    """The entry's values, under the names in `_SPELLINGS`. Notes of any name are welcome, but not typos."""
+    """The entry's values, under the names in `_SPELLINGS`."""
     fields = {}
     for key, value in entry.items():
         field = _FIELD_BY_SPELLING.get(_spelling_of(key))
         if field is None:
-            hint = did_you_mean(key, {"prompt", "expect", "tools", "system", *JOB_FIELDS} - entry.keys())
-            if hint:
-                raise ValueError(f"unknown field {key!r}.{hint}")
-        elif field not in fields:
+            continue
+        if field not in fields:
             fields[field] = value
         elif field != "id":  # A case may have both an id and a name
             raise ValueError(f"{key!r} and another field both give the case's {field}.")

@@ -27,6 +27,12 @@ class Job(NamedTuple):
     facts: list[list[str]]  # Each in the wordings that count
 
 
+def is_job(fields: Mapping[str, object]) -> bool:
+    """A text under "results" is somebody's note."""
+    has_results = isinstance(fields.get("results"), dict | list)
+    return has_results or fields.get("forbid") is not None or fields.get("facts") is not None
+
+
 def read_job(fields: Mapping[str, object], tools: ToolSchemas) -> Job:
     results = _read_results(fields.get("results"), tools)
     forbidden = read_expected(fields.get("forbid"), tools)
@@ -37,7 +43,7 @@ def read_job(fields: Mapping[str, object], tools: ToolSchemas) -> Job:
 
 def with_shared(own: Job, shared: Job) -> Job:
     """A case's own results come before those that it shares with other cases."""
-    return Job(own.results + shared.results, own.forbidden + shared.forbidden, own.facts)
+    return Job(own.results + shared.results, own.forbidden + shared.forbidden, own.facts + shared.facts)
 
 
 def _read_results(given: object, tools: ToolSchemas) -> list[CannedResult]:

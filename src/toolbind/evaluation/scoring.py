@@ -45,6 +45,10 @@ def job_fault(case: Case, job: Job, calls: Sequence[Call], answer: str) -> str |
     problem, other_calls = _match(case, calls)
     if problem:
         return problem
+    for call in calls:
+        is_expected = not any(call is other for other in other_calls)
+        if is_expected and not any(fits(case, result.call, call) for result in job.results):
+            return f"the case has no result for {call['name']} with {_show(call['args'])}"
     for call in other_calls:
         if any(fits(case, forbidden, call) for forbidden in job.forbidden):
             return f"forbidden call: {call['name']} with {_show(call['args'])}"

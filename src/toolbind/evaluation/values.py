@@ -30,23 +30,30 @@ def is_equal(one: object, other: object) -> bool:
 
 
 def states(answer: str, fact: str) -> bool:
-    """Whether the answer has the fact in it. A number must be whole there, but may be written as 7,773 or 7773.00."""
+    """Whether the answer has the fact in it. A word may go on ("prices"), unless it is short. A number may not."""
     fact = _with_plain_numbers(_plain(fact))
     pattern = re.escape(fact)
+    if _NUMBER.fullmatch(fact):
+        pattern = r"(?<!\s-)(?<!^-)" + pattern.replace(r"\.", "[.,]")  # No other sign, but either decimal mark
     if fact[0].isdigit():
-        pattern = rf"(?<!\d)(?<!\d\.){pattern}"
+        pattern = rf"(?<!\d)(?<!\d[.,]){pattern}"
     if fact[-1].isdigit():
-        pattern += r"(?!\.?\d)"
+        pattern += r"(?![.,]?\d)"
+    if re.match("[a-z]", fact):
+        pattern = f"(?<![a-z]){pattern}"
+    if re.fullmatch("[a-z]{1,3}", fact):
+        pattern += "(?![a-z])"
     return re.search(pattern, _with_plain_numbers(_plain(answer))) is not None
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").replace("−", "-").casefold().split())
 
 
 def _with_plain_numbers(text: str) -> str:
+    """7,773.50 as 7773.5."""
     text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
-    return re.sub(r"(?<=\d)\.0+(?!\d)|(?<=\.\d)0+(?!\d)", "", text)
+    return re.sub(r"(?<=\d)\.\d+", lambda decimals: decimals[0].rstrip("0").rstrip("."), text)
 
 
 def _parse_scalar(value: object) -> object:

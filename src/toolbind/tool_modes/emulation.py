@@ -31,13 +31,20 @@ def must_call(turn: Turn) -> bool:
 
 def has_answer_schema(turn: Turn) -> bool:
     """Whether the answer must fit a schema. That would rule out any call, so the answer needs a request of its own."""
-    return "response_schema" in turn.options
+    return "response_schema" in turn.options or _has_rival_format(turn)
+
+
+def _has_rival_format(turn: Turn) -> bool:
+    """llama.cpp takes either a grammar or a format."""
+    return turn.server.grammar and "response_format" in turn.options
 
 
 def options_for_calls(turn: Turn) -> dict[str, object]:
     """The options of a request whose reply may be a call."""
     options = dict(turn.options)
     options.pop("response_schema", None)
+    if _has_rival_format(turn):
+        del options["response_format"]
     return options
 
 

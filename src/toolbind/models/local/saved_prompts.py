@@ -113,10 +113,11 @@ class SavedPrompts:
         return self._engine.post(f"/slots/{slot}?action=restore", {"filename": file.name}) is not None
 
     def _save(self, slot: int, name: str) -> None:
-        partial = self._folder / f"{name}.{os.getpid()}.partial"
+        partial = self._folder / f"{name}.kv-{os.getpid()}"
         try:
             saved = self._engine.post(f"/slots/{slot}?action=save", {"filename": partial.name})
             if saved and saved["n_written"] == partial.stat().st_size:  # On a full disk it is less
+                partial.chmod(0o600)
                 partial.replace(self._folder / f"{name}-{_checksum(partial)}.kv")
         finally:
             partial.unlink(missing_ok=True)
@@ -134,7 +135,7 @@ def _checksum(file: Path) -> str:
 def _prune(folder: Path) -> None:
     """What a killed process left of a file ages too, and goes in its turn."""
     total = 0
-    for file in _newest_first(folder, "*"):
+    for file in _newest_first(folder, "*.kv*"):
         total += file.stat().st_size
         if total > MAX_BYTES:
             file.unlink(missing_ok=True)

@@ -20,7 +20,7 @@ from toolbind.models.providers.hosts import from_environment, owner_of, with_usu
 from toolbind.models.providers.http import HttpBackend, HttpModel
 from toolbind.models.providers.keys import KeySource
 from toolbind.models.providers.openai_routing import CHAT_ONLY, goes_to_responses
-from toolbind.models.thinking import asks_for_thinking, for_llama_cpp, has_thinking_options
+from toolbind.models.thinking import asks_for_thinking, check_thinking, for_llama_cpp, has_thinking_options
 from toolbind.tool_modes.turn import Server
 from toolbind.transport.base import Response
 from toolbind.transport.errors import TransportError
@@ -81,6 +81,8 @@ class ChatOpenAI(HttpModel):
 
     def __warn_of_idle_fields__(self) -> None:
         super().__warn_of_idle_fields__()
+        if not isinstance(self.thinking, Mapping):
+            check_thinking(self.thinking, self.thinking_budget)
         if self.output_version not in (None, "v0"):
             warn_ignored(
                 f"output_version={self.output_version!r}",
@@ -189,19 +191,22 @@ class OpenAIBackend(HttpBackend[Model]):
         if response and response.headers.get("server") == "llama.cpp":
             self._note_software("llamacpp")
         if not self.profile.has_props:
+            if response and isinstance(self.model.thinking, bool):
+                warn_ignored("thinking=", "only llama.cpp takes True or False. Try reasoning_effort or extra_body")
             return
         if has_thinking_options(request.options):
             raise StartAgain("llama.cpp has other names for the options of thinking.")
-        if not request.tools:
+        if not request.tools and not any(message.type == "tool" for message in request.messages):
             return
         props = await self._props(driver)
         abilities = props.get("chat_template_caps")
         if not isinstance(abilities, dict):
             return
         name = self.model.model
-        if abilities.get("supports_tools") is False:
+        lacks_tools = abilities.get("supports_tools") is False
+        if lacks_tools and request.tools:
             raise ToolsUnsupportedError(f"The chat template of {name} on this llama.cpp server drops tools.")
-        if abilities.get("supports_tool_calls") is False and not self._has_described_server:
+        if abilities.get("supports_tool_calls") is False and not lacks_tools and not self._has_described_server:
             self.model.__template_drops_calls__ = True
             raise StartAgain(f"The chat template of {name} on this llama.cpp server drops earlier calls.")
 

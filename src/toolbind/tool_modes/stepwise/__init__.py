@@ -8,8 +8,10 @@ program gets it. If it will not do, the model is asked again, and the grammar st
     signatures    a tool in one line
     syntax        the grammar of a reply, its reader, and the gate that streams its answer
     checks        whether a reply will do, and how the next one begins if not
-    origins       notices a value that came from nowhere
-    claims        notices an answer that claims an action which no call made
+      origins     notices a value that came from nowhere
+      repeats     notices a call that is made again for nothing
+      claims      notices an answer that claims an action which no call made
+      actions     what a tool does, by the verb in its name
     models        the models that `tool_mode="auto"` gives this mode
 
 benchmarks/accuracy/jobs measures any change to the words or the rules.

@@ -9,16 +9,18 @@ from toolbind.messages.types import AIMessage, all_calls, text_of
 from toolbind.replies.checking import invalid_call
 from toolbind.tool_modes.emulation import must_call
 from toolbind.tool_modes.history import split_at_question
-from toolbind.tool_modes.stepwise.claims import Actions
-from toolbind.tool_modes.stepwise.origins import Origins, is_id
+from toolbind.tool_modes.stepwise.actions import action_of, actions_in
+from toolbind.tool_modes.stepwise.claims import Claims
+from toolbind.tool_modes.stepwise.origins import Origins
 from toolbind.tool_modes.stepwise.prompt import thought_of
+from toolbind.tool_modes.stepwise.repeats import is_needless_repeat
 from toolbind.tool_modes.turn import Turn
-from toolbind.util.values import to_json
 
 
 class _Objection(NamedTuple):
     opening: str  # Of the next thought
-    refusal: str | None  # Why the call cannot run. With `None` it is only doubted, and the model may insist
+    refusal: str | None = None  # Why the call cannot run. With `None` it is only doubted, and the model may insist
+    wants_a_call: bool = False  # An answer in its place would only be a worse guess
 
 
 class Checks:
@@ -26,20 +28,21 @@ class Checks:
 
     def __init__(self, turn: Turn) -> None:
         conversation = split_at_question(turn.messages)
-        steps = conversation.current_steps()
-        self.opening = "I" if steps else "I need"
+        self._steps = conversation.current_steps()
+        self.opening = "I" if self._steps else "I need"
         self.callable_tools = list(turn.tools.by_name)
-        self.wants_a_call = False  # After a doubt, when an answer would only be a worse guess
+        self.wants_a_call = False
 
         self._tools = turn.tools.by_name
         self._has_no_choice = must_call(turn) and len(turn.tools) == 1
-        self._made = {(step.name, step.arguments) for step in steps}
-        self._failed_tools = {step.name for step in steps if step.failed}
         self._question = text_of(conversation.question)
         self._thoughts = [thought_of(entry.message) for entry in conversation.after_question]
         self._origins = Origins(turn.messages)
-        self._actions = Actions(turn.tools, [step for entry in conversation.entries() for step in entry.steps])
-        self._may_doubt = len(turn.tools) > 1  # With one tool, there is nowhere else to get a value
+        steps = self._steps
+        if "?" in self._question:  # The user may be asking about an earlier action
+            steps = [step for entry in conversation.entries() for step in entry.steps]
+        self._claims = Claims(turn.tools, steps, self._question)
+        self._may_doubt = len(turn.tools) > 1  # With one tool, there is nothing else to try
         self._may_dispute = True
 
     def review(self, reply: AIMessage, is_final: bool) -> bool:
@@ -52,67 +55,88 @@ class Checks:
         return self._review_calls(reply, is_final)
 
     def may_object_to_answer(self, thought: str) -> bool:
-        return self._may_dispute and self._actions.are_in_question([self._question, *self._thoughts, thought])
+        return self._may_dispute and self._claims.are_likely([*self._thoughts, thought])
 
     def _review_calls(self, reply: AIMessage, is_final: bool) -> bool:
-        """The sound calls of a reply run. The model can make the others later, when it may know more."""
-        sound: dict[str, ToolCall] = {}  # By name and arguments, which drops a copy
-        for call in reply.tool_calls:
-            if self._object_to(call) is None:
-                sound.setdefault(call["name"] + to_json(call["args"]), call)
-        if sound:
-            reply.tool_calls = list(sound.values())
+        thought = thought_of(reply)
+        objections = [self._object_to(call, thought) for call in reply.tool_calls]
+        first = objections[0]
+        if first is None or None in objections:
+            _keep_sound_calls(reply, objections)
             return True
 
         call = reply.tool_calls[0]
-        objection = self._object_to(call)
-        assert objection is not None
         if is_final:
             reply.tool_calls = [call]
-            if objection.refusal:
+            if first.refusal:
                 reply.tool_calls = []
-                reply.invalid_tool_calls = [invalid_call(call["name"], call["args"], objection.refusal, call["id"])]
+                reply.invalid_tool_calls = [invalid_call(call["name"], call["args"], first.refusal, call["id"])]
             return True
 
-        self.opening = objection.opening
-        if objection.refusal:
+        self.opening = first.opening
+        self.wants_a_call = first.wants_a_call
+        if first.refusal:
             self.callable_tools = [name for name in self.callable_tools if name != call["name"]]
         else:
             self._may_doubt = False
-            self.wants_a_call = True
         return False
 
-    def _object_to(self, call: ToolCall) -> _Objection | None:
+    def _object_to(self, call: ToolCall, thought: str) -> _Objection | None:
         name = call["name"]
-        if (name, to_json(call["args"])) in self._made:
+        if is_needless_repeat(call, self._steps):
             return _Objection(f"I have the result of {name} already, so I", "it has been made already")
+
         suspect = self._origins.suspect_in(call["args"], self._tools[name])
-        if suspect is None:
-            return None
-        opening = f"I need the real {suspect.parameter} for {name} first,"
-        if suspect.is_invented:
+        if suspect and suspect.verdict == "invented":
+            opening = f"I need the real {suspect.parameter} for {name} first,"
             return _Objection(opening, f"its {suspect.parameter} does not come from the conversation")
-        if not self._may_doubt:
+
+        if self._is_unasked(name):
+            opening = "I must do only what the user asked, so I"
+            # With the tool that it wanted taken away, a model calls whichever is left
+            is_last_resort = len(self.callable_tools) < len(self._tools) and action_of(name) not in actions_in(thought)
+            if is_last_resort:
+                return _Objection(opening, "nobody asked for it")
+            if self._may_doubt and self._steps:
+                return _Objection(opening)
+
+        if suspect is None or not self._may_doubt:
             return None
-        if isinstance(suspect.value, str) and not is_id(suspect.parameter):
-            opening = f"The user did not say {to_json(suspect.value)}, so I"
-        return _Objection(opening, None)
+        if suspect.verdict == "misplaced":
+            return _Objection(f"{suspect.value} is an id and not a name, so I need", wants_a_call=True)
+        return _Objection(f"I need the real {suspect.parameter} for {name} first,", wants_a_call=True)
+
+    def _is_unasked(self, tool: str) -> bool:
+        """The first thought says in English what the user wants."""
+        action = action_of(tool)
+        return action is not None and action not in actions_in(" ".join([self._question, *self._thoughts[:1]]))
 
     def _review_answer(self, reply: AIMessage, is_final: bool) -> bool:
-        thought = thought_of(reply)
-        tool = self._actions.claimed([*self._thoughts, thought], reply.text)
-        if tool is None:
+        claim = self._claims.find([*self._thoughts, thought_of(reply)], reply.text)
+        if claim is None:
             return True
-        if is_final or not self.may_object_to_answer(thought):
-            note = f"No call to {tool} has succeeded." if tool else "No tool has done anything."
-            reply.content = f"{reply.text}\n\n[{note}]"
+        if is_final or not self._may_dispute:
+            if claim.tool:
+                reply.content = f"{reply.text}\n\n[No call to {claim.tool} has succeeded.]"
             return True
 
         self._may_dispute = False
-        if not tool:
+        if claim.tool is None:
             self.opening = "I have called no function that does it, so I"
-        elif tool in self._failed_tools:
-            self.opening = f"I called {tool} and it failed, so I"
+        elif any(step.name == claim.tool for step in self._steps):
+            self.opening = f"I called {claim.tool} and it failed, so I"
         else:
-            self.opening = f"I have not called {tool} yet, so I"
+            self.opening = f"I have not called {claim.tool} yet, so I"
         return False
+
+
+def _keep_sound_calls(reply: AIMessage, objections: list[_Objection | None]) -> None:
+    """The model can make the others later, when it may know more."""
+    sound: list[ToolCall] = []
+    for call, objection in zip(reply.tool_calls, objections, strict=True):
+        is_copy = any((call["name"], call["args"]) == (each["name"], each["args"]) for each in sound)
+        if objection is None and not is_copy:
+            sound.append(call)
+        else:
+            reply.response_metadata.setdefault("repairs", []).append(f"left out a doubtful call to {call['name']}")
+    reply.tool_calls = sound

@@ -1,96 +1,75 @@
 """Whether an answer says that something was done which no call did.
 
-An action is known by its verb, in English: the language of tools' names, and of the model's thoughts, whatever the
-user's. A verb is *open* if a tool is named for it and no successful call accounts for it, or if no call has succeeded.
+An action is *open* if a tool is named for it and no successful call accounts for it. Before any call has succeeded, all
+actions are. Only an open action that the request or a thought speaks of is looked for in the answer.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from toolbind.tool_modes.history import Step
+from toolbind.tool_modes.stepwise.actions import ACTION_BY_VERB, action_of, actions_in, only_reads, past_forms
 from toolbind.tools.convert import ToolSchemas
 
-# Each verb, with its past forms
-_ACTIONS = {
-    verb: f"{verb.removesuffix('e')}ed"
-    for verb in re.findall(
-        r"\w+",
-        """add approve archive assign book charge close create delete deploy disable email enable file forward
-        install invite move order post print publish reboot refund register remove rename reserve restart save
-        schedule share switch turn update upload""",
-    )
-} | {
-    "buy": "bought",
-    "cancel": "cancell?ed",
-    "notify": "notified",
-    "pay": "paid",
-    "send": "sent",
-    "set": "set",
-    "submit": "submitted",
-    "transfer": "transferred",
-}
 _ADVERBS = r"(?: (?:\w+ly|now|just|already))*"
 _I_DID = rf"\b(?:i|we)(?: have|['’]ve)?{_ADVERBS} "
 _WAS_DONE = rf"\b(?:(?:has|have){_ADVERBS} been{_ADVERBS}|(?:is|are) now|successfully) "
 _ALL_DONE = re.compile(r"\b(?:done all|completed|successfully)\b")
 _NO_STATEMENT = re.compile(r"\b(?:no|not|nothing|never|cannot|unable|once|if|whether|before|until)\b|n['’]t\b")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_CLAUSE_END = re.compile(r"[.!?,;:]\s|\n")
 
 
-class Actions:
-    """The actions that the conversation's calls do not account for."""
+class Claim(NamedTuple):
+    tool: str | None  # The one that would have done it
 
-    def __init__(self, tools: ToolSchemas, steps: Sequence[Step]) -> None:
+
+class Claims:
+    def __init__(self, tools: ToolSchemas, steps: Sequence[Step], question: str) -> None:
+        self._question = question
         succeeded = [step for step in steps if not step.failed]
-        accounted = set()
-        for step in succeeded:
-            description = tools.by_name.get(step.name, {}).get("description", "")
-            accounted |= _verbs_in(f"{step.name} {description}")
-            accounted |= {verb for verb, past in _ACTIONS.items() if re.search(past, step.result.text.lower())}
-
-        self._tool_by_verb: dict[str, str | None] = {}  # The open verbs
+        self._tool_by_action: dict[str, str | None] = {}  # The open actions
         if not succeeded:
-            self._tool_by_verb = dict.fromkeys(_ACTIONS)
+            self._tool_by_action = dict.fromkeys(ACTION_BY_VERB.values())
         for name in tools.by_name:
-            verbs = [word for word in _words(name) if word in _ACTIONS]
-            if verbs and not _only_reads(name) and verbs[0] not in accounted:
-                self._tool_by_verb[verbs[0]] = name
+            action = action_of(name)
+            if action and not any(_accounts_for(step, action, tools) for step in succeeded):
+                self._tool_by_action[action] = name
 
-    def are_in_question(self, texts: Iterable[str]) -> bool:
-        """Whether the request or the thoughts speak of an open action, so that a false claim is likely."""
-        text = " ".join(texts).lower()
-        spoken = _verbs_in(text)
-        return any(verb in spoken or re.search(rf"\b{_ACTIONS[verb]}\b", text) for verb in self._tool_by_verb)
+    def are_likely(self, thoughts: Sequence[str]) -> bool:
+        return bool(self._spoken_of(thoughts))
 
-    def claimed(self, thoughts: Sequence[str], answer: str) -> str | None:
-        """The tool that would have done what is claimed, or "" if none would. The last thought is the answer's."""
+    def find(self, thoughts: Sequence[str], answer: str) -> Claim | None:
+        """The last of the thoughts is the answer's own."""
         statements = _statements(f"{thoughts[-1]}\n{answer}")
-        for verb, tool in self._tool_by_verb.items():
-            subject = f"(?:{_I_DID}|{_WAS_DONE})" if tool else _I_DID
-            if re.search(rf"{subject}{_ACTIONS[verb]}\b", statements):
-                return tool or ""
-        if _ALL_DONE.search(_statements(thoughts[-1])):  # This much holds for an answer in any language
-            intended = _verbs_in(" ".join(thoughts))
-            return next((tool for verb, tool in self._tool_by_verb.items() if tool and verb in intended), None)
+        is_all_done = _ALL_DONE.search(_statements(thoughts[-1]))  # That holds for an answer in any language
+        intended = actions_in(" ".join(thoughts))
+        for action in self._spoken_of(thoughts):
+            tool = self._tool_by_action[action]
+            if re.search(_I_DID + past_forms(action), statements):
+                return Claim(tool)
+            if tool and re.search(_WAS_DONE + past_forms(action), statements):
+                return Claim(tool)
+            if tool and is_all_done and action in intended:
+                return Claim(tool)
         return None
+
+    def _spoken_of(self, thoughts: Sequence[str]) -> list[str]:
+        thought = " ".join(thoughts)
+        spoken = actions_in(f"{self._question} {thought}")
+        return [each for each in self._tool_by_action if each in spoken or re.search(past_forms(each), thought)]
+
+
+def _accounts_for(step: Step, action: str, tools: ToolSchemas) -> bool:
+    """By what its tool does, or by what its result reports. `"paid": false` reports no payment."""
+    description = tools.by_name.get(step.name, {}).get("description", "")
+    if not only_reads(step.name) and action in actions_in(f"{step.name} {description}"):
+        return True
+    return re.search(past_forms(action) + r"""(?!["']?: ?(?:false|null|no))""", step.result.text.lower()) is not None
 
 
 def _statements(text: str) -> str:
-    sentences = _SENTENCE_END.split(text.lower())
-    return "\n".join(sentence for sentence in sentences if not _NO_STATEMENT.search(sentence))
-
-
-def _only_reads(tool: str) -> bool:
-    """In `get_order`, "order" is no verb."""
-    return not {"get", "list", "find", "search", "read", "lookup", "track", "count", "status"}.isdisjoint(_words(tool))
-
-
-def _verbs_in(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in _words(text)} & _ACTIONS.keys()
-
-
-def _words(text: str) -> list[str]:
-    """Also those of `snake_case` and `camelCase`."""
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", text)]
+    clauses = _CLAUSE_END.split(text.lower())
+    return "\n".join(clause for clause in clauses if not _NO_STATEMENT.search(clause))

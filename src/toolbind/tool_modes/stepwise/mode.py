@@ -32,7 +32,9 @@ def dialogue(turn: Turn) -> Dialogue:
     if turn.server.grammar:  # The thought takes the place of the template's thinking
         turn = replace(turn, options={**turn.options, "thinking": False})
     elif turn.tools:
-        raise ToolsUnsupportedError("tool_mode='stepwise' needs a grammar, which only ChatLocal and llama.cpp take.")
+        raise ToolsUnsupportedError(
+            "tool_mode='stepwise' needs a grammar. Use ChatLocal, or name a llama.cpp server as 'llamacpp:NAME'."
+        )
     if not turn.tools and not has_calls(turn.messages):
         return (yield Ask(turn.messages, turn.options, OpenGate()))
     if turn.tools:
@@ -57,17 +59,18 @@ def _ask_for_step(turn: Turn) -> Dialogue:
 
 def _grammar(turn: Turn, checks: Checks, is_last: bool) -> str:
     names = checks.callable_tools
-    if must_call(turn) or (checks.wants_a_call and not is_last):
-        answer = None
+    may_answer = not must_call(turn) and (is_last or not checks.wants_a_call)
+    if not may_answer:
         names = names or list(turn.tools.by_name)
-    elif has_answer_schema(turn):  # The answer gets a request of its own
-        answer = ""
-    else:
-        answer = ".*"
-    functions = [turn.tools.by_name[name] for name in names]
-    if is_last and answer is not None:
-        functions = []
-    return step_grammar(checks.opening, functions, answer=answer, is_parallel=turn.parallel_tool_calls is not False)
+    elif is_last:
+        names = []
+    return step_grammar(
+        checks.opening,
+        [turn.tools.by_name[name] for name in names],
+        may_answer=may_answer,
+        stop_at_answer=has_answer_schema(turn),  # Such an answer gets a request of its own
+        is_parallel=turn.parallel_tool_calls is not False,
+    )
 
 
 def _gate_for_text(turn: Turn) -> Gate:

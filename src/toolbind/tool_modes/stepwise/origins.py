@@ -1,60 +1,94 @@
 """Whether the values in a call come from the conversation.
 
-A small model that lacks an id writes one that looks right, such as "bill-123", or puts a name in its place. An id or an
-email address that nobody has given is *invented*. Other values may have been worked out, so those are only *doubtful*.
+A small model that lacks an id writes one that looks right, such as "bill-123", or puts a name in its place. Such an id,
+or an email address that nobody has given, is *invented*. Other values may have been worked out, so they are *doubtful*.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
 
-from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
+from toolbind.messages.types import BaseMessage
 from toolbind.tool_modes.grounding import SourceText
 from toolbind.util.values import JsonObject, to_json
 
+# "misplaced" is an id that stands where a name belongs
+Verdict: TypeAlias = Literal["invented", "doubtful", "misplaced"]
+
 _ID_PARAMETER = re.compile(r"(?:(?i:(?:^|[_-])(?:id|uuid|guid))|[a-z]I[dD])s?$")
 _EMAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
-_CODE = re.compile(r"[a-z]+(?:[-_ ][a-z]+)*[-_]?\d[\w-]*")  # Such as "SUP-001", and not a date or "3pm"
-_NAME = re.compile(r"[a-z]{4,}(?: [a-z]+){0,2}")  # Not a sentence that the model is to write, nor a code such as "USD"
+_CODE = re.compile(r"[a-z]+(?:[-_][a-z]+)*[-_ ]?\d[\w-]*")  # Such as "sup-001", and not a date or "3pm"
+_PLACEHOLDER = re.compile(r"(?<![a-z])(?:id|unknown|placeholder|example)(?![a-z])")
 _DIGITS = re.compile(r"\d+")
 
 
 class Suspect(NamedTuple):
     parameter: str
     value: str | float
-    is_invented: bool  # Otherwise it is doubtful
+    verdict: Verdict
 
 
 class Origins:
-    """What the program, the user and the tools have said. The model's own words are no source."""
+    """What has been said, but for the model's own thoughts and calls."""
 
     def __init__(self, messages: Sequence[BaseMessage]) -> None:
-        self._text = "\n".join(message.text for message in messages if _is_source(message)).casefold()
+        # A refusal may quote the call that it refuses
+        texts = [message.text for message in messages if not message.response_metadata.get("refused")]
+        self._text = "\n".join(texts).casefold().replace("\\n", "\n")
+
+    @cached_property
+    def _source(self) -> SourceText:
+        return SourceText(self._text)
 
     def suspect_in(self, args: JsonObject, function: JsonObject) -> Suspect | None:
         """The argument that is likeliest to be made up. The tool's definition is a source too, with its enums."""
-        text = f"{self._text}\n{to_json(function).casefold()}"
+        definition = to_json(function).casefold()
         required = (function.get("parameters") or {}).get("required", ())
-        doubtful = None
+        first = None
         for argument, given in args.items():
             for parameter, value in _scalars(argument, given):
-                if _is_invented(parameter, str(value).casefold(), text):
-                    return Suspect(parameter, value, is_invented=True)
-                if doubtful is None and argument in required and _is_doubtful(parameter, value, text):
-                    doubtful = Suspect(parameter, value, is_invented=False)
-        return doubtful
+                text = str(value).casefold()
+                if not text or _occurs(text, definition):
+                    continue
+                verdict = self._judge(parameter, value, text)
+                if verdict == "invented":
+                    return Suspect(parameter, value, verdict)
+                if verdict and first is None and argument in required:
+                    first = Suspect(parameter, value, verdict)
+        return first
 
+    def _judge(self, parameter: str, value: str | float, text: str) -> Verdict | None:
+        if _ID_PARAMETER.search(parameter):
+            return self._judge_id(text)
+        if not isinstance(value, str):
+            is_known = value in (0, 1) or self._source.mentions(value)
+            return None if is_known else "doubtful"
+        if _EMAIL_ADDRESS.fullmatch(text) and not _occurs(text, self._text):
+            return "invented"
+        if not _CODE.fullmatch(text):
+            return None
+        if not _occurs(text, self._text):
+            return "doubtful"
+        if parameter == "name" and " " not in text:
+            return "misplaced"
+        return None
 
-def is_id(parameter: str) -> bool:
-    return _ID_PARAMETER.search(parameter) is not None
-
-
-def _is_source(message: BaseMessage) -> bool:
-    if isinstance(message, ToolMessage):
-        return not message.response_metadata.get("refused")  # A refusal may quote the call
-    return not isinstance(message, AIMessage)
+    def _judge_id(self, text: str) -> Verdict | None:
+        numbers = _DIGITS.findall(text)
+        is_given = _occurs(text, self._text)
+        if numbers and is_given:
+            return None
+        if numbers:  # "Order 1042" may mean "A-1042"
+            has_known_numbers = all(len(number) > 2 and _has_number(number, self._text) for number in numbers)
+            return "doubtful" if has_known_numbers else "invented"
+        if re.search(rf"ids?\b\W*(?:is\W+)?{re.escape(text)}", self._text):
+            return None
+        if _PLACEHOLDER.search(text) and not is_given:
+            return "invented"
+        return "doubtful"  # A name, or else an id that anyone knows, such as "Asia/Tokyo"
 
 
 def _scalars(key: str, value: object) -> Iterator[tuple[str, str | float]]:
@@ -69,30 +103,12 @@ def _scalars(key: str, value: object) -> Iterator[tuple[str, str | float]]:
         yield key, value
 
 
-def _is_invented(parameter: str, value: str, text: str) -> bool:
-    if not value or _occurs(value, text):
-        return False
-    if _EMAIL_ADDRESS.fullmatch(value):
-        return True
-    if not is_id(parameter):
-        return False
-    # "Order 1042" may well mean "A-1042"
-    numbers = _DIGITS.findall(value)
-    return not numbers or not all(len(number) > 2 and _occurs(number, text) for number in numbers)
-
-
-def _is_doubtful(parameter: str, value: str | float, text: str) -> bool:
-    if not isinstance(value, str):
-        return value not in (0, 1) and not SourceText(text).mentions(value)
-    value = value.casefold()
-    if not is_id(parameter):
-        if _CODE.fullmatch(value):
-            return not _occurs(value, text)
-        return _NAME.fullmatch(value) is not None and not SourceText(text).mentions(value)
-    is_given_as_id = re.search(rf"ids?\b\W*(?:is\W+)?{re.escape(value)}", text) is not None
-    return not _DIGITS.search(value) and not is_given_as_id  # Then it is likely a name
-
-
 def _occurs(value: str, text: str) -> bool:
-    """Not as part of a longer word or number. Only ASCII counts for that, since Korean joins its particles to an id."""
-    return re.search(rf"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])", text) is not None
+    """Not as part of a longer id, address or number. Only ASCII continues one: Korean joins particles to an id."""
+    before = r"(?<![a-z0-9])(?<![a-z0-9][-_.@+])"
+    after = r"(?![-_.@]?[a-z0-9])"
+    return value in text and re.search(before + re.escape(value) + after, text) is not None
+
+
+def _has_number(digits: str, text: str) -> bool:
+    return re.search(rf"(?<!\d){digits}(?!\d)", text) is not None

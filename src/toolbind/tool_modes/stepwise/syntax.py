@@ -18,11 +18,13 @@ from toolbind.util.values import JsonObject
 THOUGHT = "Thought: "
 ANSWER = "Answer: "
 MAX_CALLS = 16  # In one reply
-STOPS = ("\nThought:", "\n\nCall:", "\n\nUser:")  # After its answer, a model may go on in the manner of the examples
+# After its answer, a model may go on in the manner of the examples
+STOPS = ("\nThought:", "\nResult of ", "\n\nCall:", "\n\nUser:")
 
 _CALL = "Call: "
+_CALL_AFTER_ANSWER = "\n" + _CALL  # It is no call, and no part of the answer
 _WHOLE_CALL = re.compile(_CALL + r"(.+?)\((\{.*\})\)")
-_SENTENCE = r'([^\n.] | "." [0-9a-z]){1,200} "."?'  # A full stop inside a number or an address does not end it
+_SENTENCE = r'([^\n.] | "." [^ \n]){1,200}'  # A full stop inside a number or an address does not end it
 
 
 class Written(NamedTuple):
@@ -37,17 +39,20 @@ def write_call(name: str, arguments: str) -> str:
     return f"{_CALL}{name}({arguments})"
 
 
-def step_grammar(opening: str, functions: Sequence[JsonObject], *, answer: str | None, is_parallel: bool) -> str:
-    """`opening` begins the thought. `answer` is an expression for the answer's text, or `None` if a call is due."""
+def step_grammar(
+    opening: str, functions: Sequence[JsonObject], *, may_answer: bool, stop_at_answer: bool, is_parallel: bool
+) -> str:
+    """`opening` begins the thought."""
     grammar = Grammar()
     alternatives = []
     if functions:
         calls = grammar.rule([_calls_of(function, grammar, is_parallel) for function in functions])
         alternatives.append(f"{calls} {_after_calls(functions)}")
-    if answer is not None:
-        # A token holds the space before its word, so the label must be able to end without its own
-        alternatives.append(f"{literal(ANSWER.rstrip())} {answer}")
-    return grammar.text(f'{literal(THOUGHT + opening)} {_SENTENCE} "\\n" ({" | ".join(alternatives)})')
+    label = literal(ANSWER.rstrip())  # The space after it belongs to the token of the next word
+    if may_answer:
+        alternatives.append(label if stop_at_answer else f"{label} .*")
+    thought = f'{literal(THOUGHT + opening)} {_SENTENCE} (". " {_SENTENCE})? "."?'
+    return grammar.text(f'{thought} "\\n" ({" | ".join(alternatives)})')
 
 
 def _calls_of(function: JsonObject, grammar: Grammar, is_parallel: bool) -> str:
@@ -76,7 +81,8 @@ def read_step(text: str, was_cut: bool) -> Written:
         return Written("", [], text.strip())  # The program has brought a grammar of its own
     thought = first_line.removeprefix(THOUGHT)
     if not rest.startswith(_CALL):
-        return Written(thought, [], rest.partition(ANSWER.rstrip())[2].strip())
+        answer = rest.partition(ANSWER.rstrip())[2]
+        return Written(thought, [], answer.strip().partition(_CALL_AFTER_ANSWER)[0].rstrip())
 
     calls: list[tuple[str, str | Exception]] = []
     for line in rest.split("\n"):
@@ -103,16 +109,21 @@ class AnswerGate:
         self._must_wait = must_wait
         self._head = ""  # The text up to the answer
         self._is_open: bool | None = None
-        self._held_space = ""  # The reader strips the answer, so white space waits until a word follows
+        self._held = ""  # An end that the reader may yet take off: white space, or the start of a call
 
     def feed(self, text: str) -> str:
         if self._is_open is None:
             text = self._read_head(text)
         if not self._is_open:
             return ""
-        text = self._held_space + text
-        words = text.rstrip()
-        self._held_space = text[len(words) :]
+        text, call, _ = (self._held + text).partition(_CALL_AFTER_ANSWER)
+        self._is_open = not call
+        words = text
+        last_line_start = text.rfind("\n")
+        if not call and last_line_start >= 0 and _CALL_AFTER_ANSWER.startswith(text[last_line_start:]):
+            words = text[:last_line_start]
+        words = words.rstrip()
+        self._held = text[len(words) :]
         shown = self._inner.feed(words) if words else ""
         if shown:
             self.has_shown = True
