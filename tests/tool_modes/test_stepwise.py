@@ -210,6 +210,14 @@ def test_a_call_is_repeated_if_it_may_end_otherwise():
     assert made(ask(history, LIST)[0]) == [("list_orders", "Ana")]
 
 
+def test_a_tool_that_has_failed_three_times_is_not_offered_again():
+    history = ["Find her orders"]
+    for name in ("Ana", "Bo", "Cy"):
+        history += after("", "list_orders", "Nobody has that name.", status="error", customer=name)[1:]
+    _, (chat,) = ask(history, answer("Who is she?"))
+    assert "list_orders" not in chat["grammar"]
+
+
 def test_an_action_that_nobody_asked_for_is_questioned():
     history = after("What did Ana get?", "list_orders", "A-111", customer="Ana")
     cancel = step(call("cancel_order", order_id="A-111"), thought="I still need to cancel it.")

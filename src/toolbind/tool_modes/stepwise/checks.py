@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 from toolbind.messages.calls import ToolCall
@@ -15,6 +16,8 @@ from toolbind.tool_modes.stepwise.origins import Origins
 from toolbind.tool_modes.stepwise.prompt import thought_of
 from toolbind.tool_modes.stepwise.repeats import is_needless_repeat
 from toolbind.tool_modes.turn import Turn
+
+MAX_FAILURES = 3  # Of one tool, for one message. A model would go on trying values that it makes up
 
 
 class _Objection(NamedTuple):
@@ -30,7 +33,8 @@ class Checks:
         conversation = split_at_question(turn.messages)
         self._steps = conversation.current_steps()
         self.opening = "I" if self._steps else "I need"
-        self.callable_tools = list(turn.tools.by_name)
+        failures = Counter(step.name for step in self._steps if step.failed)
+        self.callable_tools = [name for name in turn.tools.by_name if failures[name] < MAX_FAILURES]
         self.wants_a_call = False
 
         self._tools = turn.tools.by_name
@@ -88,8 +92,8 @@ class Checks:
 
         suspect = self._origins.suspect_in(call["args"], self._tools[name])
         if suspect and suspect.verdict == "invented":
-            opening = f"I need the real {suspect.parameter} for {name} first,"
-            return _Objection(opening, f"its {suspect.parameter} does not come from the conversation")
+            opening = f"I need the real {suspect.wanted} for {name} first, from"
+            return _Objection(opening, f"its {suspect.wanted} does not come from the conversation")
 
         if self._is_unasked(name):
             opening = "I must do only what the user asked, so I"
@@ -102,9 +106,7 @@ class Checks:
 
         if suspect is None or not self._may_doubt:
             return None
-        if suspect.verdict == "misplaced":
-            return _Objection(f"{suspect.value} is an id and not a name, so I need", wants_a_call=True)
-        return _Objection(f"I need the real {suspect.parameter} for {name} first,", wants_a_call=True)
+        return _Objection(f"I need the real {suspect.wanted} for {name} first, from", wants_a_call=True)
 
     def _is_unasked(self, tool: str) -> bool:
         """The first thought says in English what the user wants."""

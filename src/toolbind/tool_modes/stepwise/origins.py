@@ -15,8 +15,7 @@ from toolbind.messages.types import BaseMessage
 from toolbind.tool_modes.grounding import SourceText
 from toolbind.util.values import JsonObject, to_json
 
-# "misplaced" is an id that stands where a name belongs
-Verdict: TypeAlias = Literal["invented", "doubtful", "misplaced"]
+Verdict: TypeAlias = Literal["invented", "doubtful"]
 
 _ID_PARAMETER = re.compile(r"(?:(?i:(?:^|[_-])(?:id|uuid|guid))|[a-z]I[dD])s?$")
 _EMAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
@@ -26,8 +25,7 @@ _DIGITS = re.compile(r"\d+")
 
 
 class Suspect(NamedTuple):
-    parameter: str
-    value: str | float
+    wanted: str  # What the model should have had: a parameter, or an email address
     verdict: Verdict
 
 
@@ -55,9 +53,9 @@ class Origins:
                     continue
                 verdict = self._judge(parameter, value, text)
                 if verdict == "invented":
-                    return Suspect(parameter, value, verdict)
+                    return Suspect("email address" if "@" in text else parameter, verdict)
                 if verdict and first is None and argument in required:
-                    first = Suspect(parameter, value, verdict)
+                    first = Suspect(parameter, verdict)
         return first
 
     def _judge(self, parameter: str, value: str | float, text: str) -> Verdict | None:
@@ -68,12 +66,8 @@ class Origins:
             return None if is_known else "doubtful"
         if _EMAIL_ADDRESS.fullmatch(text) and not _occurs(text, self._text):
             return "invented"
-        if not _CODE.fullmatch(text):
-            return None
-        if not _occurs(text, self._text):
+        if _CODE.fullmatch(text) and not _occurs(text, self._text):
             return "doubtful"
-        if parameter == "name" and " " not in text:
-            return "misplaced"
         return None
 
     def _judge_id(self, text: str) -> Verdict | None:

@@ -41,17 +41,6 @@ Result of photo_details: {"place": "Cornwall", "date": "May 2019"}
 Thought: I have all that was asked, and answer in English.
 Answer: In May 2019.
 
-User: Which planet is the largest?
-Thought: I need no function, since that is general knowledge.
-Answer: Jupiter.
-
-User: ph-412 사진은 어디에서 찍었나요?
-Thought: I need the place of ph-412, whose id I have, from photo_details.
-Call: photo_details({"photo_id": "ph-412"})
-Result of photo_details: {"place": "Jeju", "date": "June 2021"}
-Thought: I have all that was asked, and answer in Korean.
-Answer: 제주에서 찍었습니다.
-
 User: Borra los dos gatos del álbum al-13.
 Thought: I need the cats' photo_id first, from list_photos.
 Call: list_photos({"album_id": "al-13"})
@@ -64,6 +53,10 @@ Result of delete_photo: OK
 Result of delete_photo: OK
 Thought: I have done all that was asked, and answer in Spanish.
 Answer: He borrado las dos fotos de gatos.
+
+User: Who painted Guernica?
+Thought: I need no function, since that is general knowledge.
+Answer: Pablo Picasso.
 
 User: Print the photo ph-77.
 Thought: I need to print, and no function does that.
