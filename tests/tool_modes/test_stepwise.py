@@ -184,6 +184,20 @@ def test_a_doubtful_value_is_questioned_once_and_the_model_may_insist(doubtful):
     assert '"Answer:"' not in second["grammar"]
 
 
+@pytest.mark.parametrize("placeholder", ["customer", "<your customer>", "CUSTOMER_HERE"])
+def test_a_placeholder_is_no_value(placeholder):
+    reply, (_, second) = ask("A customer called", step(call("list_orders", customer=placeholder)), answer("Who?"))
+    assert reply.text == "Who?"
+    assert opening(second) == "Thought: I need the customer, which the user has not given, so I"
+
+
+def test_a_call_that_failed_for_an_earlier_message_is_not_shown_again():
+    history = [*after("Orders?", "list_orders", "Nobody", status="error", customer="Bo"), AIMessage("Who?"), "Ana"]
+    _, (chat,) = ask(history, LIST)
+    turns = [message["content"] for message in chat["messages"][1:]]
+    assert turns == ["User: Orders?", "Thought: I can answer.\nAnswer: Who?", "User: Ana"]
+
+
 def test_a_word_that_is_given_as_an_id_is_not_questioned():
     reply, _ = ask("Cancel it. The order id is spring", step(call("cancel_order", order_id="spring")))
     assert made(reply) == [("cancel_order", "spring")]

@@ -94,6 +94,9 @@ class Checks:
         if suspect and suspect.verdict == "invented":
             opening = f"I need the real {suspect.wanted} for {name} first, from"
             return _Objection(opening, f"its {suspect.wanted} does not come from the conversation")
+        if suspect and suspect.verdict == "placeholder":
+            opening = f"I need the {suspect.wanted}, which the user has not given, so I"
+            return _Objection(opening, f"its {suspect.wanted} is a placeholder")
 
         if self._is_unasked(name):
             opening = "I must do only what the user asked, so I"

@@ -1,7 +1,8 @@
 """Whether the values in a call come from the conversation.
 
 A small model that lacks an id writes one that looks right, such as "bill-123", or puts a name in its place. Such an id,
-or an email address that nobody has given, is *invented*. Other values may have been worked out, so they are *doubtful*.
+or an email address that nobody has given, is *invented*. For a value that only the user knows, it writes a
+*placeholder*, in the words of the tool. Other values may have been worked out, so they are only *doubtful*.
 """
 
 from __future__ import annotations
@@ -11,16 +12,18 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
+from toolbind.messages.convert import role_of
 from toolbind.messages.types import BaseMessage
 from toolbind.tool_modes.grounding import SourceText
 from toolbind.util.values import JsonObject, to_json
 
-Verdict: TypeAlias = Literal["invented", "doubtful"]
+Verdict: TypeAlias = Literal["invented", "placeholder", "doubtful"]
 
 _ID_PARAMETER = re.compile(r"(?:(?i:(?:^|[_-])(?:id|uuid|guid))|[a-z]I[dD])s?$")
 _EMAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
 _CODE = re.compile(r"[a-z]+(?:[-_][a-z]+)*[-_ ]?\d[\w-]*")  # Such as "sup-001", and not a date or "3pm"
 _PLACEHOLDER = re.compile(r"(?<![a-z])(?:id|unknown|placeholder|example)(?![a-z])")
+_FILLERS = ("a", "the", "my", "your", "user", "missing", "here")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -36,6 +39,7 @@ class Origins:
         # A refusal may quote the call that it refuses
         texts = [message.text for message in messages if not message.response_metadata.get("refused")]
         self._text = "\n".join(texts).casefold().replace("\\n", "\n")
+        self._user_text = "\n".join(message.text for message in messages if role_of(message) == "user").casefold()
 
     @cached_property
     def _source(self) -> SourceText:
@@ -43,20 +47,33 @@ class Origins:
 
     def suspect_in(self, args: JsonObject, function: JsonObject) -> Suspect | None:
         """The argument that is likeliest to be made up. The tool's definition is a source too, with its enums."""
+        schema = function.get("parameters") or {}
         definition = to_json(function).casefold()
-        required = (function.get("parameters") or {}).get("required", ())
         first = None
         for argument, given in args.items():
             for parameter, value in _scalars(argument, given):
                 text = str(value).casefold()
+                if self._is_placeholder(text, parameter, schema):
+                    return Suspect(parameter, "placeholder")
                 if not text or _occurs(text, definition):
                     continue
                 verdict = self._judge(parameter, value, text)
                 if verdict == "invented":
                     return Suspect("email address" if "@" in text else parameter, verdict)
-                if verdict and first is None and argument in required:
+                if verdict and first is None and argument in schema.get("required", ()):
                     first = Suspect(parameter, verdict)
         return first
+
+    def _is_placeholder(self, text: str, parameter: str, schema: JsonObject) -> bool:
+        """Such as "slug" or "<your title>". The parameter's schema may list that very word."""
+        if _ID_PARAMETER.search(parameter):  # That one can be looked up
+            return False
+        words = [word for word in re.findall(r"[^\W_]+", text) if word not in _FILLERS]
+        if words != re.findall(r"[^\W_]+", parameter.casefold()):
+            return False
+        own_schema = (schema.get("properties") or {}).get(parameter)
+        is_listed = to_json(text) in to_json(own_schema).casefold()
+        return not is_listed and to_json(text) not in self._user_text
 
     def _judge(self, parameter: str, value: str | float, text: str) -> Verdict | None:
         if _ID_PARAMETER.search(parameter):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from toolbind.messages.convert import role_of
 from toolbind.messages.tool_results import ResultPart
 from toolbind.messages.types import AIMessage, BaseMessage, HumanMessage
 from toolbind.tool_modes.history import Entry, Step, alternating, attachments, system_texts, to_entries
@@ -15,7 +16,7 @@ _INSTRUCTIONS = """\
 You carry out the user's request by calling functions, one step at a time.
 Each reply has a short Thought, and then either a Call or the Answer.
 You know nothing about the user's people, things and records, so look them up. \
-Never make up an id or another value: call the function that finds it.
+Never make up an id or another value: call the function that finds it, or else ask the user.
 Nothing is done until you have called the function that does it. Do no more than was asked. \
 Answer in the user's language.
 
@@ -27,6 +28,8 @@ newest_album(): Get the user's newest album.
 list_photos(album_id: string): List the photos in an album.
 photo_details(photo_id: string): Get the place and date of a photo.
 delete_photo(photo_id: string): Delete a photo.
+save_caption(text: string): Save the caption of a new photo.
+save_place(place: string): Save the place of a new photo.
 
 User: When was the lighthouse in my newest album photographed?
 Thought: I need the newest album first, from newest_album.
@@ -54,6 +57,13 @@ Result of delete_photo: OK
 Thought: I have done all that was asked, and answer in Spanish.
 Answer: He borrado las dos fotos de gatos.
 
+User: The caption is First snow.
+Thought: I need to save the caption that the user gave, with save_caption.
+Call: save_caption({"text": "First snow"})
+Result of save_caption: Saved. The place is missing.
+Thought: I need the place, which the user has not given, so I ask in English.
+Answer: I saved the caption. Where was the photo taken?
+
 User: Who painted Guernica?
 Thought: I need no function, since that is general knowledge.
 Answer: Pablo Picasso.
@@ -72,12 +82,14 @@ def prompt_for_step(turn: Turn) -> list[BaseMessage]:
     functions = "\n".join(map(write_signature, turn.tools.by_name.values()))
     system = "\n\n".join([_INSTRUCTIONS + functions, *system_texts(turn.messages)])
     messages: list[BaseMessage] = []
-    for entry in to_entries(turn.messages):
+    for entry in _without_old_failures(to_entries(turn.messages)):
         if entry.steps:
             messages += _calls_and_results(entry)
         elif isinstance(entry.message, AIMessage):
             thought = thought_of(entry.message) or "I can answer."
             messages.append(AIMessage(f"{THOUGHT}{thought}\n{ANSWER}{entry.message.text}"))
+        elif isinstance(entry.message.content, str):  # Results come in a user's turn too, so this one gets a label
+            messages.append(HumanMessage(f"User: {entry.message.content}"))
         else:
             messages.append(entry.message)
     if not messages or isinstance(messages[-1], AIMessage):  # llama.cpp would continue that reply
@@ -88,6 +100,18 @@ def prompt_for_step(turn: Turn) -> list[BaseMessage]:
 def thought_of(reply: BaseMessage) -> str:
     """A reply from another mode or model has none."""
     return str(reply.response_metadata.get("thought") or "")
+
+
+def _without_old_failures(entries: list[Entry]) -> list[Entry]:
+    """The model would copy a call that failed for an earlier message. One that may have taken effect stays."""
+    questions = [index for index, entry in enumerate(entries) if role_of(entry.message) == "user"]
+    current = max(questions, default=0)
+    earlier = [entry for entry in entries[:current] if not entry.steps or not all(map(_did_nothing, entry.steps))]
+    return earlier + entries[current:]
+
+
+def _did_nothing(step: Step) -> bool:
+    return step.failed and step.result.response_metadata.get("outcome") != "unknown"
 
 
 def _calls_and_results(entry: Entry) -> list[BaseMessage]:
