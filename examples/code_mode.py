@@ -2,7 +2,7 @@
 
     TOOLBIND_MODEL=ollama:qwen3 python examples/code_mode.py
 
-It needs the extras `code` and `mcp`, and a model that can write Python. The embedded one cannot.
+It needs the extras `code` and `mcp`, and a model that can write Python.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Which calls the embedded model picks on the Berkeley Function Calling Leaderboard. No tool runs.
+"""Which calls SmolLM2 picks on the Berkeley Function Calling Leaderboard. No tool runs.
 
 python benchmarks/accuracy/bfcl.py CASES.jsonl SETUP [--cases 100] [--sample report|tune] [--seconds N]
 
@@ -19,6 +19,7 @@ from toolbind import ChatLocal, convert_to_openai_messages
 from toolbind.evaluation.cases import load_cases
 from toolbind.evaluation.scoring import fault
 
+SMOLLM2 = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SEED = 4
 REPORTED = 20  # Of each shuffled category. Tuning saw only cases after these
 MAX_TOKENS = 400
@@ -36,7 +37,7 @@ def sample(cases, name):
 
 
 def ours(mode, arguments):
-    model = ChatLocal(arguments.model, tool_mode=mode, max_tokens=MAX_TOKENS)
+    model = ChatLocal(arguments.model or SMOLLM2, tool_mode=mode, max_tokens=MAX_TOKENS)
 
     def ask(case):
         with closing(model.bind_tools(case.tools).stream(case.messages)) as chunks:

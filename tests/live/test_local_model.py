@@ -1,15 +1,16 @@
-"""The default model, for real: embedded, and behind a llama.cpp server."""
+"""SmolLM2, for real: embedded, and behind a llama.cpp server."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
+from support.llama_cpp import real_server
 
 from toolbind import ChatLocal, ChatOpenAI, capture, create_agent, tool
-from toolbind.models.local.files import locate
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 @tool
@@ -20,20 +21,13 @@ def add(a: int, b: int) -> int:
 
 @pytest.fixture(scope="module")
 def model():
-    return ChatLocal(max_tokens=100)
+    return ChatLocal(SMOLLM2, max_tokens=100)
 
 
 @pytest.fixture(scope="module")
 def server(model):
     """A llama.cpp server with the model's own template, which has no tools."""
-    import xllamacpp
-
-    params = xllamacpp.CommonParams()
-    params.model.path, params.n_ctx, params.verbosity = str(locate(model.model)), 1024, -1
-    params.hostnames, params.api_keys, params.ui, params.offline = ["127.0.0.1"], ["test"], False, True
-    if threads := os.environ.get("TOOLBIND_THREADS"):
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = int(threads)
-    return xllamacpp.Server(params)
+    return real_server(model.model)
 
 
 def calls_in(messages):
@@ -92,7 +86,11 @@ def test_a_llama_cpp_server_that_would_drop_the_tools_is_prompted(server, caplog
 
 
 def test_react_mode_holds_a_small_model_to_the_protocol():
-    reply = ChatLocal(max_tokens=100, tool_mode="react").bind_tools([add]).invoke("Use the tool to add 4817 and 2956")
+    reply = (
+        ChatLocal(SMOLLM2, max_tokens=100, tool_mode="react")
+        .bind_tools([add])
+        .invoke("Use the tool to add 4817 and 2956")
+    )
     assert calls_in([reply]) == [{"a": 4817, "b": 2956}]
 
 

@@ -11,7 +11,6 @@ from pydantic import BaseModel
 from support.ollama import running_ollama
 
 from toolbind import (
-    ChatLocal,
     ChatOllama,
     ChatOpenAI,
     ContextOverflowError,
@@ -32,7 +31,7 @@ STEADY = {"temperature": 0, "max_tokens": 80, "timeout": 600}
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     with running_ollama(tmp_path_factory.mktemp("ollama")) as ollama:
-        gguf = locate(ChatLocal().model)
+        gguf = locate("HuggingFaceTB/SmolLM2-1.7B-Instruct")
         ollama.create(PLAIN, gguf)
         ollama.create(WITH_TOOLS, gguf, TEMPLATE.read_text())
         yield ollama.url
