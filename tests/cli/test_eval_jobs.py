@@ -1,6 +1,8 @@
 """`toolbind eval` on whole jobs, against a loopback server."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -172,12 +174,14 @@ def test_a_mistake_in_a_job_is_named_before_any_request(run, fields, message):
 
 
 @pytest.mark.parametrize("half", ["tuning", "report"])
-def test_the_projects_own_jobs_load_and_none_passes_on_an_idle_answer(half, capsys, monkeypatch, tmp_path):
+def test_the_projects_own_jobs_load_and_none_passes_on_an_idle_answer(half, monkeypatch, tmp_path):
     jobs = Path(__file__).parents[2] / "benchmarks/accuracy/jobs"
     monkeypatch.setenv("TOOLBIND_CACHE", str(tmp_path))
     monkeypatch.setenv("OPENAI_API_KEY", "test")
     with Server(always=text("Hm.")) as server:
         files = [str(jobs / "tools.py"), str(jobs / f"{half}.yaml")]
-        main(["eval", *files, "-mopenai:m", "--base-url", server.base_url, "--json"])
-    (summary,) = json.loads(capsys.readouterr().out)["runs"]
+        # In a process of its own, since other tests have a module named `tools` too
+        options = ["eval", *files, "-mopenai:m", "--base-url", server.base_url, "--json"]
+        done = subprocess.run([sys.executable, "-m", "toolbind", *options], capture_output=True)
+    (summary,) = json.loads(done.stdout)["runs"]
     assert (summary["right"], summary["total"], summary["errors"]) == (0, 30, 0)
