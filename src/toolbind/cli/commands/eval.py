@@ -152,13 +152,12 @@ def _open_log(candidates: list[Candidate], args: argparse.Namespace) -> AnswerLo
 
 def _default_log_path(candidates: list[Candidate], cases_file: Path) -> Path:
     """A file in the cache that the same command finds again."""
+    from toolbind.models.local.cache import cache_root
     from toolbind.util.values import digest
 
     models = [(each.name, each.model.tool_mode, each.settings) for each in candidates]
     name = digest(repr([cases_file.resolve(), models]))
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache = Path(os.environ.get("TOOLBIND_CACHE") or user_cache / "toolbind")
-    return cache.expanduser() / "eval" / f"{name}.jsonl"
+    return cache_root() / "eval" / f"{name}.jsonl"
 
 
 def _failures(summaries: list[Summary], min_accuracy: float) -> list[str]:
