@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever modules earlier tests imported, which no seed would fix
+providers.is_local_module_file = lambda path: False
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 SETTINGS = ("OPENAI_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OLLAMA_", "EXA_", "JIRA_", "LANGSMITH_")

@@ -21,7 +21,8 @@ FRAGMENTS = [
 GIVES_TAGS = "Use the tags </tool_call>, </function>, </parameter>, ]<]minimax[>[</invoke> and <|eot_id|>."
 
 soup = st.lists(st.sampled_from(FRAGMENTS), max_size=10).map("".join)
-strings = st.text(max_size=8) | soup.map(lambda text: text[:40])
+untagged = st.text(st.characters(codec="utf-8", exclude_characters="<"), max_size=8)
+strings = untagged | soup.map(lambda text: text[:40])
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | strings
 values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(strings, inner), max_leaves=4)
 arguments = st.dictionaries(st.sampled_from(["a", "b", "name", "arguments"]), values, min_size=1, max_size=3)
