@@ -2,7 +2,7 @@
 
 import pytest
 from support.llama_cpp import LlamaCpp
-from support.server import Server, calls, text
+from support.server import Reply, Server, calls, text
 
 from toolbind import AIMessage, ChatLocal, ToolMessage, create_agent, tool
 
@@ -82,6 +82,13 @@ def test_a_stuck_model_that_writes_its_call_as_text_does_not_answer_with_it(writ
         agent = create_agent(server.model(), [add])
         shown = [chunk.text for chunk, _ in agent.stream("1 + 2?", stream_mode="messages") if chunk.type != "tool"]
     assert "".join(shown).startswith("Stopped because the same tool calls")
+
+
+def test_a_stuck_model_with_reliable_calls_keeps_the_markup_in_its_answer():
+    answer = {"model": "gpt-5", "choices": [{"message": {"content": TAGGED}, "finish_reason": "stop"}]}
+    with Server(*[calls(("add", {"a": 1, "b": 2}))] * 4, Reply(answer)) as server:
+        messages = create_agent(server.model(), [add]).invoke("1 + 2?")["messages"]
+    assert messages[-1].text == TAGGED
 
 
 @pytest.mark.parametrize(

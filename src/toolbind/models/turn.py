@@ -132,6 +132,7 @@ async def _turn(
 def _with_text_calls(reply: AIMessage, model: ChatModel, messages: list[BaseMessage], options: Options) -> AIMessage:
     """A stuck model that may not call writes its call as text, which is no answer. So that reply is not streamed."""
     turn = _new_turn(model, messages, {"tools": options.get("tools")})
+    _note_model_name(model, turn, reply.response_metadata.get("model_name"))
     return read_reply(reply, turn)
 
 

@@ -187,7 +187,6 @@ class OpenAIBackend(HttpBackend[Model]):
         return {name: value for name, value in headers.items() if value}
 
     async def check(self, driver: Driver, request: Request, response: Response | None) -> None:
-        """With a template that has no tools, llama.cpp answers 200 and the model never sees them."""
         if response and response.headers.get("server") == "llama.cpp":
             self._note_software("llamacpp")
         if not self.profile.has_props:
@@ -196,8 +195,11 @@ class OpenAIBackend(HttpBackend[Model]):
             return
         if has_thinking_options(request.options):
             raise StartAgain("llama.cpp has other names for the options of thinking.")
-        if not request.tools and not any(message.type == "tool" for message in request.messages):
-            return
+        if request.tools or any(message.type == "tool" for message in request.messages):
+            await self._check_template(driver, request)
+
+    async def _check_template(self, driver: Driver, request: Request) -> None:
+        """With a template that has no tools, llama.cpp answers 200 and the model never sees them."""
         props = await self._props(driver)
         abilities = props.get("chat_template_caps")
         if not isinstance(abilities, dict):
