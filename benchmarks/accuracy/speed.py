@@ -15,7 +15,7 @@ import xllamacpp
 from toolbind import ChatLocal
 from toolbind.models.local.files import locate
 
-ROUNDS, TOKENS = 7, 40
+ROUNDS, TOKENS = 5, 40
 STORY = "Tell a long story about a lighthouse."
 QUESTION = '''
 from toolbind import ChatLocal, capture, create_agent
@@ -38,8 +38,7 @@ def one_question():
     subprocess.run([sys.executable, "-c", QUESTION], check=True)
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    cpu = used.ru_utime + used.ru_stime
-    print(f"a new process: {time.perf_counter() - started:.1f} s, {cpu:.1f} s of CPU, {peak:.2f} GB at the peak")
+    print(f"a new process: {time.perf_counter() - started:.1f} s, {peak:.2f} GB at the peak")
 
 
 def bare_engine(path):
@@ -70,7 +69,8 @@ def embedded(model):
 def main():
     model = ChatLocal()
     path = locate(model.model)
-    one_question()
+    for _ in range(2):  # The second process finds the prompt that the first has saved
+        one_question()
     engines = {"bare engine": bare_engine(path), "ChatLocal": embedded(model)}
     jobs = {
         "reads": (0, STORY * 12, {"max_tokens": 1, "cache_prompt": False}),

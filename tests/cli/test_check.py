@@ -3,6 +3,7 @@
 import re
 
 from support.command import cli  # noqa: F401
+from support.llama_cpp import LlamaCpp
 from support.server import calls, error, text
 
 # ruff: noqa: F811
@@ -34,6 +35,12 @@ def test_a_model_that_works_passes_every_check(cli):
     assert verdicts(outcome) == ["ok"] * 5
     assert re.search(r"Tool mode: +native\nDropped options: +none\nSpent: +5 requests", outcome.out)
     assert [request.json["stream"] for request in cli.server.requests] == [False, False, False, True, False]
+
+
+def test_it_names_the_stepwise_mode_where_that_was_chosen(cli, monkeypatch):
+    with LlamaCpp(*["Thought: I need nothing.\nAnswer: No."] * 9) as server:
+        monkeypatch.setenv("LLAMACPP_BASE_URL", server.base_url)
+        assert re.search(r"Tool mode: +stepwise", cli("check", "llamacpp:mock").out)
 
 
 def test_it_warns_of_the_cost_before_the_first_request_and_stops_at_a_bad_key(cli):

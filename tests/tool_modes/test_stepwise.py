@@ -307,10 +307,17 @@ def test_an_answer_that_claims_an_action_with_no_call_is_not_shown(claim):
     assert opening(second) == "Thought: I have not called cancel_order yet, so I"
 
 
+@pytest.mark.parametrize("result", ["It can be cancelled.", "Not cancelled", "It has not yet been cancelled."])
+def test_a_result_that_only_speaks_of_an_action_backs_no_claim(result):
+    history = after("Cancel it", "list_orders", f"A-3392. {result}", customer="Ana")
+    reply, _ = ask(history, answer("It has been cancelled."), step(call("cancel_order", order_id="A-3392")))
+    assert made(reply) == [("cancel_order", "A-3392")]
+
+
 def test_a_claim_that_is_repeated_after_a_declined_call_is_corrected_by_code():
     history = after("Cancel A-111", "cancel_order", "The user declined.", status="error", order_id="A-111")
     reply, (_, second) = ask(history, answer("I cancelled it."), answer("I cancelled it."))
-    assert reply.text == "I cancelled it.\n\n[No call to cancel_order has succeeded.]"
+    assert reply.text == "I cancelled it.\n\n[No call to cancel_order succeeded in this turn.]"
     assert "failed" in opening(second)
 
 

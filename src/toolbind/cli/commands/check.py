@@ -58,15 +58,17 @@ def _summary(model: BaseChatModel, exchanges: list[Exchange], notes: list[str]) 
     tokens_out = sum(usage["output_tokens"] for usage in usages)
     return {
         "API": profile["api"],
-        "Tool mode": _tool_mode_of(model),
+        "Tool mode": _tool_mode_of(model, exchanges),
         "Dropped options": ", ".join(dropped) or "none",
         "Spent": f"{len(exchanges)} requests, {tokens_in:,} tokens in, {tokens_out:,} out",
     }
 
 
-def _tool_mode_of(model: BaseChatModel) -> str:
+def _tool_mode_of(model: BaseChatModel, exchanges: list[Exchange]) -> str:
     if model.tool_mode != "auto":
         return model.tool_mode
+    if any(each.message and "thought" in each.message.response_metadata for each in exchanges):
+        return "stepwise, in which this model chains calls best"
     if not model.profile["tool_calling"]:
         return "prompted, since the model has no native tool calling here"
     return "native"

@@ -26,7 +26,7 @@ from toolbind.tool_modes.turn import Server, Turn
 from toolbind.transport.framing import Json
 from toolbind.util.values import to_json
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 _SENT_FIELDS = ("temperature", "max_tokens", "stop", "seed", "thinking", "thinking_budget")
 

@@ -122,7 +122,7 @@ class Checks:
             return True
         if is_final or not self._may_dispute:
             if claim.tool:
-                reply.content = f"{reply.text}\n\n[No call to {claim.tool} has succeeded.]"
+                reply.content = f"{reply.text}\n\n[No call to {claim.tool} succeeded in this turn.]"
             return True
 
         self._may_dispute = False

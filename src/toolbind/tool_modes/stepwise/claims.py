@@ -19,6 +19,8 @@ _I_DID = rf"\b(?:i|we)(?: have|['’]ve)?{_ADVERBS} "
 _WAS_DONE = rf"\b(?:(?:has|have){_ADVERBS} been{_ADVERBS}|(?:is|are) now|successfully) "
 _ALL_DONE = re.compile(r"\b(?:done all|completed|successfully)\b")
 _NO_STATEMENT = re.compile(r"\b(?:no|not|nothing|never|cannot|unable|once|if|whether|before|until)\b|n['’]t\b")
+_NOT_IN_PROSPECT = r"(?<!\bbe )(?<!not )(?<!not been )(?<!yet )(?<!yet been )"
+_NOT_DENIED = r"""(?!["']?: ?(?:false|null|no))"""
 _CLAUSE_END = re.compile(r"[.!?,;:]\s|\n")
 
 
@@ -63,11 +65,11 @@ class Claims:
 
 
 def _accounts_for(step: Step, action: str, tools: ToolSchemas) -> bool:
-    """By what its tool does, or by what its result reports. `"paid": false` reports no payment."""
+    """By what its tool does, or by what its result reports. `"paid": false` and "can be paid" report no payment."""
     description = tools.by_name.get(step.name, {}).get("description", "")
     if not only_reads(step.name) and action in actions_in(f"{step.name} {description}"):
         return True
-    return re.search(past_forms(action) + r"""(?!["']?: ?(?:false|null|no))""", step.result.text.lower()) is not None
+    return re.search(_NOT_IN_PROSPECT + past_forms(action) + _NOT_DENIED, step.result.text.lower()) is not None
 
 
 def _statements(text: str) -> str:
