@@ -92,6 +92,7 @@ _MODULES = {
     "integrations.exa": "exa_search",
     "integrations.jira.client": "Jira",
     "integrations.temporal": "TemporalClient",
+    "server.app": "create_app",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = list(_HOMES)

@@ -167,6 +167,7 @@ from toolbind.runtime.scope import get_config as get_config
 from toolbind.runtime.scope import get_runtime as get_runtime
 from toolbind.runtime.scope import get_store as get_store
 from toolbind.runtime.scope import get_stream_writer as get_stream_writer
+from toolbind.server.app import create_app as create_app
 from toolbind.store.base import BaseStore as BaseStore
 from toolbind.store.base import IndexConfig as IndexConfig
 from toolbind.store.base import Item as Item

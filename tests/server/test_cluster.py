@@ -1,8 +1,12 @@
 """Two `toolbind serve --temporal` processes in front of one worker."""
 
+import json
+import shutil
+
 import pytest
 from support.postgres import new_database
 from support.serving import TOKEN, Client, refusal, serve_command, until
+from support.team import APPROVE, TEAM, new_thread, refused, said, say, sdk_for, status_of, texts
 from support.temporal import Temporal, need_temporal
 
 pytestmark = pytest.mark.live
@@ -63,3 +67,40 @@ def test_any_server_approves_follows_and_cancels_and_none_owns_the_run(tmp_path)
         with second.events(thread="outlives") as stream:
             (tmp_path / "go").touch()
             assert list(stream)[-1][1]["values"]["messages"][-1]["content"] == "Held"
+
+
+def test_a_langgraph_json_runs_unchanged_on_workers(tmp_path, desk):
+    need_temporal()
+    file = shutil.copytree(TEAM, tmp_path / "team") / "langgraph.json"
+    file.write_text(json.dumps({**json.loads(file.read_text()), "auth": {"path": "./users.py:auth"}}))
+    db = new_database()
+    with (
+        Temporal() as temporal,
+        serve_command(file, "--db", db, "--temporal", temporal.address, cwd=tmp_path) as (process, one),
+        serve_command(file, "--db", db, "--temporal", temporal.address, cwd=tmp_path) as (_, other),
+        sdk_for(one, "bob") as first,
+        sdk_for(other, "bob") as second,
+    ):
+        temporal.worker(file, db)
+        thread_id = new_thread(first, "whoami", "pay 5")
+        parts = list(second.runs.stream(thread_id, "agent", command=APPROVE, stream_mode="messages-tuple"))
+        assert "".join(part.data[0]["content"] for part in parts[1:]) == "Paid 5" * 2
+        with refused(409):
+            first.runs.create(thread_id, "agent", command=APPROVE)
+        assert desk.paid == [5]
+        assert said(first, thread_id)[1] == "bob of sales"
+        greeted = first.runs.wait(None, "per-run", input=say("Hi"), config={"configurable": {"greeting": "Hej"}})
+        assert texts(greeted)[-1] == "Hej from Harbour Bank"
+
+        first.runs.create(thread_id, "agent", input=say("hold a"))
+        desk.reached("a")
+        values = second.runs.wait(thread_id, "agent", input=say("Instead"), multitask_strategy="rollback")
+        assert texts(values)[-3:] == ["Paid 5", "Instead", "You said Instead"]
+
+        run = first.runs.create(thread_id, "agent", input=say("hold b"))
+        desk.reached("b")
+        process.kill()
+        assert status_of(second, run) == "running"
+        desk.open("b")
+        assert texts(second.runs.join(thread_id, run["run_id"]))[-1] == "Held"
+        assert status_of(second, run) == "success"

@@ -6,11 +6,10 @@ from pathlib import Path
 import httpx2
 import jsonschema
 import pytest
-from support.serving import TOKEN, refusal, serving
+from support.serving import TOKEN, Client, refusal, serve_command, serving
 
 import toolbind.server
-from toolbind import InMemorySaver, ScriptedModel, SqliteSaver, create_agent
-from toolbind.server.app import Api
+from toolbind import InMemorySaver, ScriptedModel, SqliteSaver, create_agent, create_app
 from toolbind.server.wire import MAX_BODY, MAX_DEPTH
 
 SOURCE = Path(toolbind.server.__file__).parent
@@ -22,7 +21,7 @@ def agent(saver=None):
 
 @pytest.fixture(scope="module")
 def client():
-    with serving(agent(), hosts=["Agents.Example:443"]) as client:
+    with serving(agent()) as client:
         yield client
 
 
@@ -32,13 +31,13 @@ def operations(client):
 
 
 def test_the_openapi_document_lists_exactly_the_routes_and_error_codes(client):
-    graph = agent()
-    routes = {(method, r.path): r.name for r in Api(graph, graph).routes() for method in r.methods - {"HEAD"}}
+    routes = {(each.method, each.path): each.handler.__name__ for each in create_app(agent(), token="x").operations}
     assert routes == {key: operation["operationId"] for key, operation in operations(client).items()}
+    assert len(set(routes.values())) == len(routes)
     schemas = client.document["components"]["schemas"]
     for schema in schemas.values():
         jsonschema.Draft202012Validator.check_schema(schema)
-    source = "".join(file.read_text() for file in SOURCE.glob("*.py"))
+    source = "".join(file.read_text() for file in SOURCE.rglob("*.py"))
     used = {*re.findall(r'\b[45]\d\d,\s+"(\w+)"', source), "method_not_allowed"}
     assert used == set(schemas["Error"]["properties"]["error"]["properties"]["code"]["enum"])
     assert client.document["info"]["version"] == toolbind.__version__
@@ -47,21 +46,35 @@ def test_the_openapi_document_lists_exactly_the_routes_and_error_codes(client):
 @pytest.mark.parametrize("header", ["", "Bearer", "Bearer wrong", f"Bearer {TOKEN}x", f"Basic {TOKEN}", b"Bearer \xe9"])
 def test_every_api_route_needs_the_token(client, header):
     for (method, path), operation in operations(client).items():
-        url = f"{re.sub(r'{[a-z]+}', '1', path)}?token={TOKEN}"
-        response = client.request(method, url, headers={"authorization": header})
-        assert path.startswith("/api/") == ("security" not in operation) == (response.status_code == 401)
+        url = f"{re.sub(r'{[a-z_]+}', '1', path)}?token={TOKEN}"
+        response = client.request(method, url, headers={"authorization": header, "x-api-key": header})
+        assert (
+            (path not in ("/health", "/ok", "/info")) == ("security" not in operation) == (response.status_code == 401)
+        )
     assert refusal(client.get("/%61pi/threads", headers={"authorization": header})) == (404, "not_found")
 
 
-def test_foreign_hosts_and_origins_are_refused(client):
+@pytest.fixture
+def command(tmp_path):
+    (tmp_path / "graph.py").write_text(
+        "from toolbind import ScriptedModel, create_agent\ngraph = create_agent(ScriptedModel(lambda messages: 'Hi'))"
+    )
+    options = ["--allow-host", "Agents.Example:443", "--allow-origin", "http://localhost:3000"]
+    with serve_command("graph.py", *options, cwd=tmp_path, TOOLBIND_TOKEN=TOKEN) as (_, url), Client(url) as client:
+        yield client
+
+
+def test_foreign_hosts_and_origins_are_refused(command):
+    client = command
     for host in ("evil.example", "localhost.evil.example", "localhost@evil.example", "127.0.0.1:x", "10.1.2.3", ""):
         for path in ("/", "/health", "/api/threads"):
             assert refusal(client.get(path, headers={"host": host})) == (403, "foreign_host")
-    for origin in ("https://evil.example", "null", "http://127.0.0.1:1", f"{client.url}.evil.example"):
+    for origin in ("https://evil.example", "null", "http://127.0.0.1:1", f"{client.url.rstrip('/')}.evil.example"):
         assert refusal(client.run({"input": "Hi"}, "foreign", headers={"origin": origin})) == (403, "foreign_origin")
     assert refusal(client.get("/api/threads/foreign")) == (404, "not_found")
     for host in ("LOCALHOST:9", "[::1]:8000", "agents.example"):
         assert client.get("/api/threads", headers={"host": host, "origin": f"https://{host}"}).status_code == 200
+    assert client.get("/api/threads", headers={"origin": "http://localhost:3000"}).status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -257,11 +257,24 @@ def test_a_second_server_on_the_database_follows_the_run(tmp_path):
             bank.at_work.wait(30)
             assert second.thread()["status"] == "running"
             assert refusal(second.run({"input": "Me too"})) == (409, "thread_busy")
-            assert refusal(second.post("/api/threads/t/cancel")) == (409, "thread_busy")
             with second.events() as stream:
-                assert next(stream) == ("progress", {})
+                assert next(stream)[0] == "node"
                 bank.may_end.set()
-                assert contents(list(stream)[-1][1])[-1] == "All well"
+                events = list(stream)
+            assert ("custom", {"data": "Counting"}) in events
+            assert contents(events[-1][1])[-1] == "All well"
+
+
+def test_a_run_of_a_program_shows_as_progress_and_only_that_program_can_cancel_it():
+    bank = Bank(AUDIT, "All well")
+    with serving(bank.graph) as client, ThreadPoolExecutor() as pool:
+        pool.submit(bank.graph.invoke, "Go", {"configurable": {"thread_id": "t"}})
+        bank.at_work.wait(30)
+        assert refusal(client.post("/api/threads/t/cancel")) == (409, "thread_busy")
+        with client.events() as stream:
+            assert next(stream) == ("progress", {})
+            bank.may_end.set()
+            assert contents(list(stream)[-1][1])[-1] == "All well"
 
 
 TOOLS = '''

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import httpx2
 import jsonschema
 
-from toolbind.server.app import Api
+from toolbind import create_app
 from toolbind.server.listener import Listener, listen
 
 TOKEN = "test-token"
@@ -42,7 +42,8 @@ class Client(httpx2.Client):
     def _schema(self, method, url, status):
         schema = {"$ref": "#/components/schemas/Error"}
         for path, operations in self.document["paths"].items():
-            if status == 200 and re.fullmatch(re.sub(r"{\w+}", "[^/]+", path), url.partition("?")[0]):
+            is_route = method.lower() in operations and re.fullmatch(re.sub(r"{\w+}", "[^/]+", path), url.split("?")[0])
+            if status in (200, 202) and is_route:
                 schema = operations[method.lower()]["responses"]["200"]["content"]["application/json"]["schema"]
         return {**schema, "components": self.document["components"]}
 
@@ -75,9 +76,11 @@ def until(condition):
 
 
 @contextmanager
-def serving(graph, hosts=()):
+def serving(graphs, **options):
     """A client of a server that runs in a thread of this process."""
-    server = Listener(Api(graph, graph), TOKEN, hosts)
+    if "auth" not in options:
+        options["token"] = TOKEN
+    server = Listener(create_app(graphs, **options))
     server.deadline = 0
     with listen("127.0.0.1", 0) as socket:
         thread = threading.Thread(target=server.run, args=([socket],), daemon=True)

@@ -23,7 +23,7 @@ COMMANDS = {
     "threads": "list, show, delete, copy or import stored threads",
     "check": "try a model with a few small requests",
     "eval": "measure which tools a model picks for your prompts",
-    "serve": "serve an agent over HTTP, with a chat page",
+    "serve": "serve an agent or a langgraph.json over HTTP, with a chat page",
     "worker": "run a graph's threads for Temporal",
     "mcp": "serve a file's tools to MCP clients",
     "migrate": "rewrite LangChain and LangGraph imports",
@@ -69,12 +69,20 @@ def _dispatch(words: list[str]) -> int:
     command.configure(parser)
     args = _parse(parser, name, arguments)
 
-    from toolbind.cli.files import load_env
-
     diagnostics.format_logs()
-    load_env(vars(args).get("file"))
+    _load_environment(vars(args).get("file"))
     status: int = command.main(args)
     return status
+
+
+def _load_environment(file: str | None) -> None:
+    from toolbind.cli.files import is_project_file, load_env
+
+    if file and is_project_file(file):  # What it names comes before any other `.env`
+        from toolbind.cli.project import Project
+
+        Project(file).load_env()
+    load_env(file)
 
 
 def _parse(parser: _Parser, name: str, arguments: list[str]) -> argparse.Namespace:

@@ -32,6 +32,8 @@ _STREAM_MODES: list[Mode] = ["messages", "custom", "values"]  # A "values" event
 
 @contextmanager
 def open_conversation(args: argparse.Namespace) -> Iterator[Conversation]:
+    if not args.thread:
+        args.thread = os.urandom(4).hex()  # The commands that we print name it too
     with terminal.reserved_stdout() as out, open_graph(args) as graph:
         yield Conversation(graph, args, out)
 
@@ -40,8 +42,6 @@ class Conversation:
     """A turn ends answered, paused or failed. Each ending is told to the person, and has its exit status."""
 
     def __init__(self, graph: CompiledStateGraph, args: argparse.Namespace, out: TextIO) -> None:
-        if not args.thread:
-            args.thread = os.urandom(4).hex()  # The commands that we print name it too
         self.thread_id: str = args.thread
         self.is_at_prompt = False  # In a chat at a terminal, /resume takes the place of a whole command
         self._graph = graph

@@ -14,7 +14,7 @@ from toolbind.errors import StorageError
 
 if TYPE_CHECKING:
     from toolbind.journal.saver import BaseCheckpointSaver
-    from toolbind.store.base import BaseStore
+    from toolbind.store.base import BaseStore, IndexConfig
 
 IN_MEMORY = ":memory:"
 
@@ -43,10 +43,10 @@ def open_saver(db: str | None) -> BaseCheckpointSaver:
     return toolbind.SqliteSaver.from_conn_string(db)
 
 
-def open_store(db: str) -> AbstractContextManager[BaseStore]:
+def open_store(db: str, index: IndexConfig | None = None) -> AbstractContextManager[BaseStore]:
     if is_postgres(db):
-        return closing(toolbind.PostgresStore.from_conn_string(db))
-    return closing(toolbind.SqliteStore.from_conn_string(db))
+        return closing(toolbind.PostgresStore.from_conn_string(db, index=index))
+    return closing(toolbind.SqliteStore.from_conn_string(db, index=index))
 
 
 def _create_private_folder(folder: Path) -> None:

@@ -26,10 +26,18 @@ def decode(data: bytes) -> str:
 
 def split_name(file: str) -> tuple[str, str | None]:
     """The path and the name in `FILE:name`. A file that has such a colon in its own name stays whole."""
-    match = re.fullmatch(r"(.+):(\w+)", file)
+    match = re.fullmatch(r"(.+?\.json):([^/\\]+)", file) or re.fullmatch(r"(.+):(\w+)", file)
     if match is None or os.path.exists(file):
         return file, None
     return match[1], match[2]
+
+
+def is_project_file(file: str | None) -> bool:
+    """Whether FILE is a langgraph.json, under that name or another."""
+    path = Path(split_name(file or "")[0])
+    if path.suffix != ".json":
+        return False
+    return "langgraph" in path.name.lower() or (path.is_file() and b'"graphs"' in path.read_bytes())
 
 
 def load_env(file: str | None) -> None:
@@ -37,10 +45,10 @@ def load_env(file: str | None) -> None:
     path, _ = split_name(file or ".")
     for env_file in dict.fromkeys([Path(".env"), Path(path).parent / ".env"]):
         if os.path.isfile(env_file):
-            _load_env_file(env_file)
+            load_env_file(env_file)
 
 
-def _load_env_file(path: Path) -> None:
+def load_env_file(path: Path) -> None:
     from dotenv import load_dotenv
 
     try:
@@ -56,7 +64,7 @@ def import_file(path: Path) -> ModuleType:
     _check_is_python(path)
     path = Path(os.path.abspath(path))
     root, packages = _enclosing_packages(path)
-    _extend_import_path([root, path.parent])
+    extend_import_path([root, path.parent])
     if packages:
         importlib.import_module(".".join(packages))
     name = ".".join([*packages, path.stem.replace(".", "_")])
@@ -74,7 +82,9 @@ def _check_is_python(path: Path) -> None:
         raise ToolbindError(f"There is no file {str(path)!r}.{hint}")
     if path.suffix in _DATA_SUFFIXES:
         message = f"{path} is not a Python file."
-        if path.suffix == ".json":
+        if is_project_file(str(path)):
+            message += " A langgraph.json is for serve, run, chat and worker."
+        elif path.suffix == ".json":
             message += " For MCP servers, use --mcp."
         raise ToolbindError(message)
 
@@ -89,12 +99,13 @@ def _enclosing_packages(path: Path) -> tuple[Path, list[str]]:
     return root, packages
 
 
-def _extend_import_path(folders: list[Path]) -> None:
+def extend_import_path(folders: list[Path]) -> None:
     """The folders go after the standard library, so that a neighbour named calendar.py or email.py breaks nothing."""
     site_packages = (index for index, entry in enumerate(sys.path) if entry.endswith("-packages"))
     position = next(site_packages, len(sys.path))
     sys.path[position:position] = dict.fromkeys(map(str, folders))
-    sys.path.append(os.getcwd())
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
 
 
 def _execute(name: str, path: Path) -> ModuleType:

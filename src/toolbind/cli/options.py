@@ -12,7 +12,12 @@ DEFAULT_DB = os.path.join(".toolbind", "threads.db")
 
 def add_tool_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", nargs="?", metavar="FILE", help="a Python file of tools or with one graph, or FILE:name")
+    add(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="a Python file of tools or with one graph, a langgraph.json, or FILE:name",
+    )
     add("--mcp", metavar="JSON", action="append", help="add the tools of an editor's MCP file; FILE is then optional")
 
 

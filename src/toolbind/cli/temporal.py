@@ -10,6 +10,8 @@ from toolbind.errors import ToolbindError
 if TYPE_CHECKING:
     from toolbind.graph.compiled import CompiledStateGraph
     from toolbind.integrations.temporal import TemporalClient
+    from toolbind.integrations.temporal.remote import Workers
+    from toolbind.journal.saver import BaseCheckpointSaver
 
 
 class TemporalSettings(TypedDict, total=False):
@@ -32,11 +34,22 @@ def temporal_settings(args: argparse.Namespace) -> TemporalSettings:
 
 def runner_for(graph: CompiledStateGraph, args: argparse.Namespace) -> CompiledStateGraph | TemporalClient:
     """The graph itself, or with `--temporal` a client that is used like it."""
-    settings = temporal_settings(args)
-    if args.temporal:
-        from toolbind.integrations.temporal import TemporalClient
+    if not _uses_temporal(args):
+        return graph
+    from toolbind.integrations.temporal import TemporalClient
 
-        return TemporalClient(graph, args.temporal, **settings)
-    if settings:
+    return TemporalClient(graph, args.temporal, **temporal_settings(args))
+
+
+def workers_for(saver: BaseCheckpointSaver, args: argparse.Namespace) -> Workers | None:
+    if not _uses_temporal(args):
+        return None
+    from toolbind.integrations.temporal.remote import Workers
+
+    return Workers(saver, args.temporal, **temporal_settings(args))
+
+
+def _uses_temporal(args: argparse.Namespace) -> bool:
+    if not args.temporal and temporal_settings(args):
         raise ToolbindError("--namespace, --task-queue and --tls need --temporal HOST:PORT.")
-    return graph
+    return bool(args.temporal)

@@ -10,8 +10,8 @@ import contextvars
 import os
 import sys
 import threading
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -142,6 +142,34 @@ def on_background_loop(awaitable: Awaitable[T]) -> T:
     if running_loop() is loop:  # An async function has called a sync API: waiting here would deadlock
         return Job(lambda: asyncio.run(_await(awaitable))).result()
     return on_loop(loop, awaitable)
+
+
+@contextmanager
+def entered_on_background_loop(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
+    """An async context manager around sync code. One task enters and leaves it, as a task group requires."""
+    import asyncio
+    from concurrent.futures import Future
+
+    entered: Future[T] = Future()
+    left: Future[None] = Future()
+
+    async def hold() -> None:
+        try:
+            async with manager as value:
+                entered.set_result(value)
+                await asyncio.wrap_future(left)
+        except Exception as error:
+            if entered.done():
+                raise
+            entered.set_exception(error)
+
+    holding = asyncio.run_coroutine_threadsafe(hold(), background_loop())
+    value = entered.result()
+    try:
+        yield value
+    finally:
+        left.set_result(None)
+        holding.result()
 
 
 def on_loop(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> T:

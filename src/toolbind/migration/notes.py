@@ -12,7 +12,7 @@ from toolbind.migration.storage import DATABASE
 
 _DEPENDENCY_FILES = ("pyproject.toml", "requirements*.txt", "setup.py", "setup.cfg", "Pipfile", "environment.y*ml")
 _STORED = "toolbind has its own format for threads and stores. Bring LangGraph's with 'toolbind threads import'."
-_SERVED = "LangGraph's server runs only its own graphs. Serve these with 'toolbind serve'."
+_SERVED = "LangGraph's server runs only its own graphs. Serve these with 'toolbind serve langgraph.json'."
 
 
 def notes_for(plan: Plan) -> Iterator[tuple[Path, str]]:

@@ -1,18 +1,20 @@
-"""What every request passes first: the checks of Host, Origin and token, and the headers that confine the page."""
+"""What every request passes first: the checks of Host and Origin, and the headers that confine the page."""
 
 from __future__ import annotations
 
-import hmac
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypedDict
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolbind.server.errors import ApiError
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w.-]+))(?::\d{1,5})?", re.ASCII)
+_ORIGIN = re.compile(rf"[a-z][a-z0-9+.-]*://{_HOST.pattern}", re.ASCII)
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types drawing"
@@ -24,52 +26,70 @@ _SECURITY_HEADERS = {
     "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-store",
 }
+_READ_BY_CLIENTS = ["content-location", "location", "x-pagination-total", "x-pagination-next", "retry-after"]
+
+
+class Cors(TypedDict, total=False):
+    allow_origins: Sequence[str]
+    allow_methods: Sequence[str]
+    allow_headers: Sequence[str]
+    allow_credentials: bool
+    expose_headers: Sequence[str]
+    max_age: int
 
 
 class AccessControl:
-    """ASGI middleware around the whole application, so that even a response to a crash has the headers."""
+    """ASGI middleware. With `hosts=None`, any Host passes."""
 
-    def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str]) -> None:
+    def __init__(self, app: ASGIApp, hosts: Iterable[str] | None, cors: Cors) -> None:
+        self._hosts = None if hosts is None else {*_LOOPBACK, *(_host_name(host) or host for host in hosts)}
+        self._origins = [_checked_origin(origin) for origin in cors.get("allow_origins", ())]
         self._app = app
-        self._token = token.encode()
-        self._hosts = {_host_name(host) or host for host in hosts}
-        self._hosts.update(_LOOPBACK)
+        if self._origins:
+            settings: Cors = {"allow_methods": ["*"], "allow_headers": ["*"], **cors, "allow_origins": self._origins}
+            settings["expose_headers"] = [*_READ_BY_CLIENTS, *cors.get("expose_headers", ())]
+            self._app = CORSMiddleware(app, **settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
-            await send(message)
-
-        # Routes match the path as it was sent, so that an escaped slash stays inside its thread id
-        scope = {**scope, "path": scope["raw_path"].decode("latin-1")}
         refusal = self._refusal(scope)
         if refusal is None:
-            await self._app(scope, receive, send_with_headers)
+            await self._app(scope, receive, send)
         else:
-            response = refusal.response()
-            await response(scope, receive, send_with_headers)
+            await refusal.response()(scope, receive, with_security_headers(send))
 
     def _refusal(self, scope: Scope) -> ApiError | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
-        name = _host_name(host)
-        # A name can be pointed at this machine by a stranger; the address that was dialled cannot
-        dialled_address = scope["server"][0]
-        if name not in self._hosts and name != dialled_address:
+        if not self._allows_host(_host_name(host), scope):
             return ApiError(403, "foreign_host", f"The Host {host!r:.100} is not allowed. Add it with --allow-host.")
         origin = headers.get("origin")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            return ApiError(403, "foreign_origin", f"A page from {origin!r:.100} may not use this server.")
-        if scope["path"].startswith("/api") and not self._has_token(headers):
-            return ApiError(401, "unauthorized", "Send the server's token, as the header Authorization: Bearer TOKEN.")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", *self._origins):
+            message = f"A page from {origin!r:.100} may not use this server. Add it with --allow-origin."
+            return ApiError(403, "foreign_origin", message)
         return None
 
-    def _has_token(self, headers: Headers) -> bool:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            return False
-        return hmac.compare_digest(given.strip().encode("latin-1"), self._token)
+    def _allows_host(self, name: str | None, scope: Scope) -> bool:
+        """A name can be pointed at this machine by a stranger. The address that was dialled cannot."""
+        if self._hosts is None or name in self._hosts:
+            return True
+        dialled = scope.get("server")
+        return dialled is not None and name == dialled[0]
+
+
+def with_security_headers(send: Send) -> Send:
+    async def send_with_headers(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).update(_SECURITY_HEADERS)
+        await send(message)
+
+    return send_with_headers
+
+
+def _checked_origin(origin: str) -> str:
+    name = origin.lower().removesuffix("/")
+    if not _ORIGIN.fullmatch(name):
+        raise ValueError(f"Origins are allowed only by name, such as 'http://localhost:3000', and not as {origin!r}.")
+    return name
 
 
 def _host_name(host: str) -> str | None:

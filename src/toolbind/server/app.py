@@ -1,163 +1,218 @@
-"""The routes. openapi.yaml describes them, and a test keeps the two in step."""
+"""`create_app`: the ASGI application, with both APIs and the page."""
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Iterable
-from functools import cache
+import re
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
 
-import yaml
+from toolbind.errors import StorageError, require
+
+require("starlette", "server")
+# ruff: noqa: E402
+
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
-from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.routing import BaseRoute, Match, Route, Router
+from starlette.types import Receive, Scope, Send
 
-from toolbind import __version__
-from toolbind.concurrency.drivers import ASYNC
-from toolbind.errors import StorageError
 from toolbind.graph.compiled import CompiledStateGraph
-from toolbind.journal.timeline import read_request, read_timeline
-from toolbind.server.access import AccessControl
+from toolbind.graph.sources import DEFAULT_NAME, GraphSource
+from toolbind.journal.saver import BaseCheckpointSaver
+from toolbind.server.access import AccessControl, Cors, with_security_headers
+from toolbind.server.api.dialect import ApiDialect
+from toolbind.server.api.routes import ApiRoutes
+from toolbind.server.auth.caller import Authenticator, FunctionAuthenticator, TokenAuthenticator
+from toolbind.server.auth.sdk import SdkAuthenticator, is_sdk_auth
+from toolbind.server.endpoints import Endpoints
 from toolbind.server.errors import ApiError, handle_error
-from toolbind.server.inputs import graph_input
-from toolbind.server.marks import items_since
-from toolbind.server.responses import event_stream, json_response
-from toolbind.server.runs import RunKeywords, Runner, Runs
-from toolbind.server.views import MAX_LISTED, ThreadViews
-from toolbind.server.wire import read_json_object, read_number, read_thread_id
+from toolbind.server.meta import MetaRoutes
+from toolbind.server.protocol.assistants import AssistantRoutes
+from toolbind.server.protocol.dialect import ProtocolDialect
+from toolbind.server.protocol.runs import RunRoutes
+from toolbind.server.protocol.states import StateRoutes
+from toolbind.server.protocol.store import StoreRoutes
+from toolbind.server.protocol.threads import ThreadRoutes
+from toolbind.server.service.keeper import Keeper
+from toolbind.server.service.runs import RunService
+from toolbind.server.service.settings import Settings, WhenWaiting
+from toolbind.server.service.threads import Threads
+from toolbind.server.storage.tables import open_tables
+from toolbind.store.base import BaseStore
 
-FIRST_EVENT_SECONDS = 5
+if TYPE_CHECKING:
+    from toolbind.integrations.temporal.remote import Workers
 
-_HERE = Path(__file__).parent
+_PAGE = Path(__file__).parent / "page"
 _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 # Starlette raises again what only the handler for `Exception` has caught, and uvicorn then logs it
 _HANDLED = (ApiError, HTTPException, StorageError, ClientDisconnect, Exception)
 
 
-class Api:
-    """One graph's threads over HTTP. Each route's method is named after its `operationId` in openapi.yaml."""
+def create_app(
+    graphs: object,
+    *,
+    checkpointer: BaseCheckpointSaver | None = None,
+    store: BaseStore | None = None,
+    token: str | None = None,
+    auth: object = None,
+    allow_origins: Iterable[str] = (),
+    when_waiting: WhenWaiting = Settings.when_waiting,
+    max_runs: int = Settings.max_runs,
+    max_queued: int = Settings.max_queued,
+    max_streams: int = Settings.max_streams,
+    keep_events: float = Settings.keep_events,
+    temporal: str | None = None,
+    task_queue: str | None = None,
+) -> App:
+    """An ASGI app that serves these graphs, to run by itself or to mount in FastAPI or Starlette.
 
-    def __init__(self, graph: CompiledStateGraph, runner: Runner) -> None:
-        self.graph = graph
-        self.views = ThreadViews(graph)
-        self.runs = Runs(self.views, runner)
+    `graphs` is a graph, or a dict of names to graphs or their factories. Give either a `token` for all callers, or
+    `auth`: a `langgraph_sdk.Auth`, or a function from the request to its user.
+    """
+    definitions = dict(graphs) if isinstance(graphs, Mapping) else {DEFAULT_NAME: graphs}
+    if not definitions:
+        raise ValueError("create_app needs at least one graph.")
+    if isinstance(allow_origins, str):
+        allow_origins = [allow_origins]
+    compiled = [each for each in definitions.values() if isinstance(each, CompiledStateGraph)]
+    saver = checkpointer or _shared_saver(compiled)
+    if store is None:
+        store = next((graph.store for graph in compiled if graph.store is not None), None)
 
-    def routes(self) -> list[Route]:
-        return [
-            Route("/health", self.health),
-            Route("/api/openapi.json", self.openapi),
-            Route("/api/graph", self.describe_graph),
-            Route("/api/threads", self.list_threads),
-            Route("/api/threads/{id}", self.get_thread),
-            Route("/api/threads/{id}", self.delete_thread, methods=["DELETE"]),
-            Route("/api/threads/{id}/runs", self.start_run, methods=["POST"]),
-            Route("/api/threads/{id}/events", self.follow_run),
-            Route("/api/threads/{id}/cancel", self.cancel_run, methods=["POST"]),
-            Route("/api/threads/{id}/timeline", self.get_timeline),
-            Route("/api/threads/{id}/requests/{entry}", self.get_request),
+    def equip(graph: CompiledStateGraph) -> CompiledStateGraph:
+        return graph.copy({"checkpointer": saver, "store": store if graph.store is None else graph.store})
+
+    return App(
+        {name: GraphSource(name, definition, equip) for name, definition in definitions.items()},
+        saver,
+        store,
+        authenticator=authenticator_for(token, auth),
+        settings=Settings(max_runs, max_queued, max_streams, keep_events, when_waiting),
+        cors={"allow_origins": list(allow_origins)},
+        workers=_workers_at(temporal, task_queue, saver),
+    )
+
+
+class App:
+    """`origin` names the program, and `hosts` are the names that it answers to. `custom` has routes of the user's."""
+
+    def __init__(
+        self,
+        graphs: Mapping[str, GraphSource],
+        saver: BaseCheckpointSaver,
+        store: BaseStore | None,
+        *,
+        authenticator: Authenticator,
+        settings: Settings,
+        cors: Cors,
+        workers: Workers | None = None,
+        origin: str = "",
+        hosts: Iterable[str] | None = None,
+        custom: Starlette | None = None,
+    ) -> None:
+        self._access = AccessControl(self._dispatch, hosts, cors)
+        dialects = {ApiDialect.name: ApiDialect, ProtocolDialect.name: ProtocolDialect}
+        self.service = RunService(graphs, dialects, saver, open_tables(saver), settings, workers, origin)
+        threads = Threads(self.service)
+        self._keeper = Keeper(self.service, threads)
+        self._custom = custom
+
+        protocol = [
+            *AssistantRoutes(graphs).operations(),
+            *ThreadRoutes(self.service, threads).operations(),
+            *StateRoutes(self.service, threads).operations(),
+            *RunRoutes(self.service, threads).operations(),
+            *StoreRoutes(store).operations(),
         ]
+        meta = MetaRoutes(self.service, protocol).operations()
+        self.operations = [*protocol, *meta, *ApiRoutes(self.service, threads).operations()]
+        endpoints = Endpoints(authenticator, settings.max_streams)
+        self._api_routes = [endpoints.route(operation) for operation in self.operations]
+        page = [_page_route(file) for file in _PAGE.iterdir() if file.suffix in _PAGE_TYPES]
+        handlers = dict.fromkeys(_HANDLED, handle_error)
+        self._own = Starlette(routes=[*self._api_routes, *page], exception_handlers=handlers)
+        self._own.router.redirect_slashes = False
 
-    def application(self, token: str, hosts: Iterable[str]) -> ASGIApp:
-        """The routes and the page, behind the access checks."""
-        page = [_page_route(file) for file in (_HERE / "page").iterdir() if file.suffix in _PAGE_TYPES]
-        app = Starlette(routes=[*self.routes(), *page], exception_handlers=dict.fromkeys(_HANDLED, handle_error))
-        app.router.redirect_slashes = False
-        return AccessControl(app, token, hosts)
-
-    async def health(self, request: Request) -> Response:
-        if self.runs.is_closing:
-            raise ApiError(503, "shutting_down", "The server is shutting down.")
+    @asynccontextmanager
+    async def lifespan(self, host: object = None) -> AsyncIterator[None]:
+        """Takes up the queue at the start, and ends the runs in good order. Give it to an app that mounts this one."""
+        self._keeper.start()
         try:
-            await self.views.saver.alist_threads(limit=1)
-        except StorageError:  # This route needs no token, so it names no path or host
-            raise ApiError(503, "storage_failed", "The database cannot be read.") from None
-        return json_response({"status": "ok"})
+            yield
+        finally:
+            await self.service.close()
+            await self._keeper.stop()
 
-    async def openapi(self, request: Request) -> Response:
-        return json_response(_openapi_document())
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await Router(lifespan=self.lifespan_with_custom).lifespan(scope, receive, send)
+            return
+        self._keeper.start()
+        await self._access(scope, receive, send)
 
-    async def describe_graph(self, request: Request) -> Response:
-        svg = self.graph.get_graph(xray=True).draw_svg()
-        return json_response({"name": self.graph.name, "input_keys": self.graph.program.input.keys, "svg": svg})
+    @asynccontextmanager
+    async def lifespan_with_custom(self, host: object) -> AsyncIterator[Mapping[str, object]]:
+        async with AsyncExitStack() as stack:
+            state = None
+            if self._custom:
+                state = await stack.enter_async_context(self._custom.router.lifespan_context(self._custom))
+            await stack.enter_async_context(self.lifespan())
+            yield state or {}
 
-    async def list_threads(self, request: Request) -> Response:
-        limit = read_number(request.query_params.get("limit", "50"))
-        if not 1 <= limit <= MAX_LISTED:
-            raise ApiError(422, "bad_limit", f"limit must be a whole number from 1 to {MAX_LISTED}.")
-        summaries = await ASYNC.call(self.views.summaries, limit)
-        return json_response({"threads": summaries})
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """The user's routes come after the APIs, so that none can shadow them, and before the page."""
+        if self._custom and not _has_route(self._api_routes, scope) and _has_route(self._custom.routes, scope):
+            await self._custom(scope, receive, send)
+        else:
+            await self._own(_with_path_as_sent(scope), receive, with_security_headers(send))
 
-    async def get_thread(self, request: Request) -> Response:
-        thread_id = await self._existing_thread_id(request)
-        state = await self.runs.state(thread_id)
-        values = state["values"]
-        since = request.query_params.get("since")
-        if since is None or not isinstance(values, dict) or not isinstance(values.get("messages"), list):
-            return json_response(state)
-        messages, position = items_since(values["messages"], since)
-        state["values"] = {**values, "messages": messages}
-        return json_response({**state, **position})
 
-    async def delete_thread(self, request: Request) -> Response:
-        thread_id = read_thread_id(request)  # The thread is not read, so a damaged one can go too
-        await self.runs.check_free(thread_id)
-        await self.views.saver.adelete_thread(thread_id)
-        return Response(status_code=204)
+def authenticator_for(token: str | None, auth: object) -> Authenticator:
+    if (auth is None) == (not token):
+        raise ValueError("Give the server either token=, for all callers, or auth=, to tell its users apart.")
+    if token:
+        if not re.fullmatch(r"[!-~]+", token):
+            raise ValueError("The token must be printable ASCII with no spaces, since it travels in a header.")
+        return TokenAuthenticator(token)
+    if is_sdk_auth(auth):
+        return SdkAuthenticator(auth)
+    if callable(auth):
+        return FunctionAuthenticator(auth)
+    raise ValueError(f"auth is a langgraph_sdk.Auth, or a function of the request, not a {type(auth).__name__}.")
 
-    async def start_run(self, request: Request) -> Response:
-        thread_id = read_thread_id(request)
-        body = await read_json_object(request)
-        keywords: RunKeywords = {}
-        if "context" in body:
-            keywords["context"] = body.pop("context")
-        input = graph_input(body, self.graph.program.input)
-        if "input" not in body:  # Only new input starts a thread
-            await self._existing_thread_id(request)
-        run = await self.runs.start(thread_id, input, keywords)
 
-        if "text/event-stream" in request.headers.get("accept", ""):
-            await run.wait_for_event(FIRST_EVENT_SECONDS)  # So that a refusal still gets its own status
-            if run.has_begun or run.error is None:
-                return event_stream(run.follow())
-        await asyncio.wait([run.task])  # Awaiting the task itself would let a cancelled request cancel the run
-        if run.error is not None:
-            return run.error.response()
-        return json_response(run.state)
+def _shared_saver(graphs: list[CompiledStateGraph]) -> BaseCheckpointSaver:
+    savers = {graph.checkpointer for graph in graphs if isinstance(graph.checkpointer, BaseCheckpointSaver)}
+    if len(savers) != 1:
+        raise ValueError("The graphs need one checkpointer for their threads. Pass checkpointer=SqliteSaver(path).")
+    return savers.pop()
 
-    async def follow_run(self, request: Request) -> Response:
-        thread_id = await self._existing_thread_id(request)
-        return event_stream(self.runs.watch(thread_id))
 
-    async def cancel_run(self, request: Request) -> Response:
-        thread_id = await self._existing_thread_id(request)
-        await self.runs.cancel(thread_id)
-        return json_response(await self.runs.state(thread_id))
+def _workers_at(address: str | None, task_queue: str | None, saver: BaseCheckpointSaver) -> Workers | None:
+    if address is None:
+        if task_queue is not None:
+            raise ValueError("task_queue= needs temporal='HOST:PORT'.")
+        return None
+    from toolbind.integrations.temporal.remote import Workers
+    from toolbind.integrations.temporal.workflow import TASK_QUEUE
 
-    async def get_timeline(self, request: Request) -> Response:
-        thread_id = await self._existing_thread_id(request)
-        is_running = await self.runs.is_running(thread_id)
-        timeline = await ASYNC.call(read_timeline, self.views.saver, thread_id, running=is_running)
-        entries, position = items_since(timeline, request.query_params.get("since", ""))
-        return json_response({"entries": entries, **position})
+    return Workers(saver, address, task_queue=task_queue or TASK_QUEUE)
 
-    async def get_request(self, request: Request) -> Response:
-        thread_id = await self._existing_thread_id(request)
-        entry_id = read_number(request.path_params["entry"])
-        body = await ASYNC.call(read_request, self.views.saver, thread_id, entry_id)
-        if body is None:
-            raise ApiError(404, "not_found", "The thread's timeline has no model call with this id.")
-        return Response(body, media_type="application/json")
 
-    async def _existing_thread_id(self, request: Request) -> str:
-        thread_id = read_thread_id(request)
-        if thread_id in self.runs.live:  # Its first run may have written nothing yet
-            return thread_id
-        if not await ASYNC.call(self.views.exists, thread_id):
-            raise ApiError(404, "not_found", f"There is no thread {thread_id!r}.")
-        return thread_id
+def _has_route(routes: Iterable[BaseRoute], scope: Scope) -> bool:
+    return any(route.matches(scope)[0] is Match.FULL for route in routes)
+
+
+def _with_path_as_sent(scope: Scope) -> Scope:
+    """So that an escaped slash stays inside its thread id."""
+    raw_path = scope.get("raw_path") or quote(scope["path"]).encode()
+    return {**scope, "path": raw_path.decode("latin-1"), "root_path": quote(scope.get("root_path", ""))}
 
 
 def _page_route(file: Path) -> Route:
@@ -167,10 +222,3 @@ def _page_route(file: Path) -> Route:
     if file.name == "index.html":
         return Route("/", send_file)
     return Route(f"/page/{file.name}", send_file)
-
-
-@cache
-def _openapi_document() -> object:
-    document = yaml.safe_load((_HERE / "openapi.yaml").read_bytes())
-    document["info"]["version"] = __version__
-    return document

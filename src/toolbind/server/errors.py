@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from toolbind.errors import AlreadyAnsweredError, ResumeError, StorageError, ThreadBusyError
 from toolbind.server.responses import json_response
+from toolbind.server.storage.runs import Failure
 
 # A subclass comes before its base
 _KNOWN_ERRORS: list[tuple[type[Exception], int, str]] = [
@@ -18,37 +19,54 @@ _KNOWN_ERRORS: list[tuple[type[Exception], int, str]] = [
     (ThreadBusyError, 409, "thread_busy"),
     (StorageError, 503, "storage_failed"),
 ]
+_HEADERS_BY_STATUS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}
 
 
 class ApiError(Exception):
     """A request that was refused or has failed. openapi.yaml lists every `code`."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, kind: str = "", headers: Mapping[str, str] | None = None
+    ) -> None:
         super().__init__(message)
-        self.status = status
+        self.failure = Failure(status, code, message, kind or code)
         self.body = {"error": {"code": code, "message": message}}
+        self._headers = headers or _HEADERS_BY_STATUS.get(status)
 
     @classmethod
     def from_error(cls, error: BaseException, status: int, code: str) -> ApiError:
         """With the error's own status and code if it has them, or else with these."""
-        for kind, own_status, own_code in _KNOWN_ERRORS:
-            if isinstance(error, kind):
-                return cls(own_status, own_code, str(error))
+        if isinstance(error, ApiError):
+            return error
+        kind = type(error).__name__
+        for known, own_status, own_code in _KNOWN_ERRORS:
+            if isinstance(error, known):
+                return cls(own_status, own_code, str(error), kind)
         if status < 500:
-            return cls(status, code, str(error))
-        return cls(status, code, f"{type(error).__name__}: {error}")
+            return cls(status, code, str(error), kind)
+        return cls(status, code, f"{kind}: {error}", kind)
 
-    def response(self, headers: Mapping[str, str] | None = None) -> Response:
-        if self.status == 401:
-            headers = {"www-authenticate": "Bearer"}
-        return json_response(self.body, self.status, headers)
+    def response(self) -> Response:
+        """LangGraph's clients read `detail`."""
+        return json_response({"detail": self.failure.message, **self.body}, self.failure.status, self._headers)
+
+
+def no_such_thread(thread_id: str) -> ApiError:
+    """Another user's thread gets the same answer, so that nobody learns of it."""
+    return ApiError(404, "not_found", f"There is no thread {thread_id!r}.")
+
+
+def thread_busy() -> ApiError:
+    return ApiError(409, "thread_busy", "A run is at work on this thread. Wait for it to end, or cancel it.")
+
+
+def shutting_down() -> ApiError:
+    return ApiError(503, "shutting_down", "The server is shutting down, and starts no more runs.")
 
 
 async def handle_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, ApiError):
-        return error.response()
     if isinstance(error, HTTPException):  # From the router
         code = "not_found" if error.status_code == 404 else "method_not_allowed"
         message = f"There is no route {request.method} {request.scope['path']:.200}."
-        return ApiError(error.status_code, code, message).response(error.headers)
+        return ApiError(error.status_code, code, message, headers=error.headers).response()
     return ApiError.from_error(error, 500, "server_failed").response()

@@ -6,24 +6,27 @@ import asyncio
 import math
 import socket
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from errno import EACCES, EADDRINUSE
 from types import FrameType
 
 import uvicorn
+from starlette.routing import Mount, Router
+from starlette.types import ASGIApp
 
 from toolbind.errors import ToolbindError
-from toolbind.server.app import Api
-from toolbind.server.runs import log
+from toolbind.server.app import App
+from toolbind.server.service.recorder import log
 
 GRACE_SECONDS = 10
+
+_BACKLOG = 2048
 
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError) as error:
         raise ToolbindError(f"Cannot listen on {host}:{port}: {_reason_and_remedy(error)}") from None
     # asyncio sets this only on sockets of its own. Without it, each answer's body waits 40 ms behind its headers
@@ -44,17 +47,20 @@ def _reason_and_remedy(error: OSError | OverflowError) -> str:
 class Listener(uvicorn.Server):
     """At the first signal it starts no more runs, and gives those at work `GRACE_SECONDS` to end."""
 
-    def __init__(self, api: Api, token: str, hosts: Iterable[str]) -> None:
+    def __init__(self, app: App, prefix: str = "") -> None:
+        served: ASGIApp = app
+        if prefix:
+            served = Router([Mount(prefix, app)], lifespan=app.lifespan_with_custom)
         config = uvicorn.Config(
-            api.application(token, hosts),
-            lifespan="off",
+            served,
+            lifespan="on",
             ws="none",
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=2,
         )
         super().__init__(config)
-        self.runs = api.runs
+        self.runs = app.service
         self.deadline = math.inf  # When a shutdown stops waiting for runs
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
@@ -76,7 +82,7 @@ class Listener(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.runs.is_closing = True
-        if self.runs.live and not self.runs.is_remote:
+        if self.runs.live and not self.runs.workers:
             await self._wait_for_runs()
         await self.runs.close()
         await super().shutdown(sockets)

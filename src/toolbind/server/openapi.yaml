@@ -1,8 +1,8 @@
 openapi: 3.1.0
 info:
   title: toolbind
-  description: Run one graph on named threads, answer its interrupts, and read what its models were sent.
-security: [{token: []}]
+  description: Run graphs on threads, answer their interrupts, and read what their models were sent.
+security: [{token: []}, {key: []}]
 
 paths:
   /health:
@@ -15,6 +15,22 @@ paths:
           description: It does.
           content: {application/json: {schema: {type: object, required: [status], properties: {status: {const: ok}}}}}
         default: &error {$ref: "#/components/responses/Error"}
+  /ok:
+    get:
+      operationId: ok
+      summary: The same, for LangGraph's clients
+      security: []
+      responses:
+        "200": {description: It does., content: {application/json: {schema: {type: object, required: [ok]}}}}
+        default: *error
+  /info:
+    get:
+      operationId: info
+      summary: The server's version, and what it implements
+      security: []
+      responses:
+        "200": {description: Those., content: {application/json: {schema: {type: object, required: [version, flags]}}}}
+        default: *error
   /api/openapi.json:
     get:
       operationId: openapi
@@ -74,6 +90,9 @@ paths:
           content:
             application/json: *thread
             text/event-stream: &events {schema: {$ref: "#/components/schemas/Events"}}
+        "202":
+          description: The input is queued, since the thread waits for an answer. The thread, or its `end` event.
+          content: {application/json: *thread, text/event-stream: *events}
         default: *error
   /api/threads/{id}/events:
     parameters: [*id]
@@ -122,6 +141,7 @@ paths:
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
+    key: {type: apiKey, in: header, name: x-api-key}
   parameters:
     id: {name: id, in: path, required: true, schema: {type: string, minLength: 1, maxLength: 500}}
     since:
@@ -208,12 +228,13 @@ components:
       type: string
       description: >-
         Server-sent events with JSON data: `node` {node, task, active}, `token` {node, message, text},
-        `update` {node, update}, `custom` {data}, and `progress` {} for a run in another process.
+        `update` {node, update}, `custom` {data}, and `progress` {} for a run that these routes did not start.
         The last is `end` with a Thread, or `error` with an Error.
     Error:
       type: object
       required: [error]
       properties:
+        detail: {type: string, description: "The message again, for LangGraph's clients."}
         error:
           type: object
           required: [code, message]
@@ -222,4 +243,5 @@ components:
             code:
               enum: [bad_json, unauthorized, foreign_host, foreign_origin, not_found, method_not_allowed, thread_busy,
                 already_answered, not_running, too_large, bad_body, bad_input, bad_resume, bad_thread_id, bad_limit,
-                run_failed, server_failed, storage_failed, shutting_down]
+                run_failed, server_failed, storage_failed, shutting_down, forbidden, thread_exists, thread_waiting,
+                too_many_runs, too_many_streams]

@@ -58,7 +58,7 @@ def _tell_file_from_question(args: argparse.Namespace) -> None:
     if not args.file:
         return
     path, _ = split_name(args.file)
-    if os.path.isfile(path) or re.fullmatch(r"\S+\.py", path):
+    if os.path.isfile(path) or re.fullmatch(r"\S+\.(py|json)", path):
         return
     if args.mcp:
         args.question = [args.file, *args.question]

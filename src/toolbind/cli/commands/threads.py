@@ -189,10 +189,12 @@ def _delete(saver: BaseCheckpointSaver, args: argparse.Namespace) -> None:
 
 def _copy(source: BaseCheckpointSaver, args: argparse.Namespace) -> None:
     from toolbind.journal.copy import copy_threads
+    from toolbind.server.storage.copy import copy_server_rows
 
     count = 0
     with open_saver(args.destination) as destination:
         for thread_id in copy_threads(source, destination, args.threads or None):
+            copy_server_rows(source, destination, thread_id)
             terminal.write(thread_id)
             count += 1
     terminal.note(f"Copied {count} thread(s).")

@@ -31,13 +31,15 @@ def main(args: argparse.Namespace) -> int:
         raise ToolbindError("A worker needs --temporal HOST:PORT.")
     if args.concurrency < 1 or not args.drain_seconds >= 0:  # Written so, it refuses NaN too
         raise ToolbindError("--concurrency must be at least 1, and --drain-seconds at least 0.")
-    from toolbind.cli.graphs import open_graph
+    from toolbind.cli.graphs import open_graphs
     from toolbind.integrations.temporal.worker import GraphWorker
 
-    with open_graph(args) as graph:
+    with open_graphs(args) as graphs:
         if not logging.root.handlers:  # The graph's file may have set up logging of its own
             _log_to_stderr()
-        worker = GraphWorker(graph, args.concurrency)
+        # A Python file's one graph takes every run, whatever its client calls it
+        by_name = {name if graphs.project else None: source for name, source in graphs.sources.items()}
+        worker = GraphWorker(by_name, graphs.saver, args.concurrency)
         asyncio.run(_serve(worker, args))
     return 0
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from contextlib import aclosing
 from typing import TypeVar
 
@@ -20,6 +21,7 @@ from toolbind.engine.run import Run
 from toolbind.engine.stream import Event, Sink
 from toolbind.errors import StorageError, ThreadBusyError
 from toolbind.graph.compiled import CompiledStateGraph
+from toolbind.graph.sources import GraphSource
 from toolbind.integrations.temporal.events import EventPublisher
 from toolbind.integrations.temporal.records import Outcome, Request, decode_request, encode_outcome
 from toolbind.integrations.temporal.relay import Claim, Relay
@@ -45,8 +47,8 @@ class RunUnfinishedError(Exception):
 
 
 class Attempt:
-    def __init__(self, graph: CompiledStateGraph, relay: Relay, thread_id: str, run_id: str) -> None:
-        self._graph = graph
+    def __init__(self, graphs: Mapping[str | None, GraphSource], relay: Relay, thread_id: str, run_id: str) -> None:
+        self._graphs = graphs
         self._relay = relay
         self._journal = relay.saver.journal
         self._thread_id = thread_id
@@ -135,8 +137,30 @@ class Attempt:
                 "so it was given up. Look in the workers' logs for a node that crashes its process."
             )
         request = await self._read_request(claim)
-        run = Run(self._graph, self._run_options(request, lease))
-        program = self._graph.program
+        async with self._source_for(request).open(request["config"]) as graph:
+            run = Run(graph, self._run_options(request, lease))
+            return await self._go_on(graph, run, request, thread, claim, publisher)
+
+    def _source_for(self, request: Request) -> GraphSource:
+        name = request["config"]["configurable"].get("graph_id")
+        source = self._graphs.get(name) or self._graphs.get(None)
+        if source is None and name is None and len(self._graphs) == 1:
+            [source] = self._graphs.values()
+        if source is None:
+            known = ", ".join(each.name for each in self._graphs.values())
+            raise TemporalError(f"The run's graph_id is {name!r}, and the worker has these graphs: {known}.")
+        return source
+
+    async def _go_on(
+        self,
+        graph: CompiledStateGraph,
+        run: Run,
+        request: Request,
+        thread: Thread,
+        claim: Claim,
+        publisher: EventPublisher,
+    ) -> str:
+        program = graph.program
         if request["input"] is CONTINUE and reached_breakpoint(program, run.breakpoints, thread, claim.began):
             # Going on would pass the breakpoint with nobody having asked
             values = program.channels.start(thread.values(thread.heads[""].versions))

@@ -90,18 +90,31 @@ class Service:
         """One of the thread's workflows, by default the latest. `execution_id` is Temporal's own run id."""
         return self._client.get_workflow_handle(workflow_id(thread_id), run_id=execution_id)
 
-    async def cancel(self, thread_id: str) -> bool:
-        """End the thread's workflow. False if none was running."""
+    async def running_handle(self, thread_id: str) -> Handle | None:
         try:
             latest = await self.handle(thread_id).describe()
-            if latest.status != WorkflowExecutionStatus.RUNNING:
-                return False
-            await _cancel_or_terminate(self.handle(thread_id, latest.run_id))
         except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:
-                return False
-            raise self.as_temporal_error(error) from None
+            self._raise_unless_missing(error)
+            return None
+        if latest.status != WorkflowExecutionStatus.RUNNING:
+            return None
+        return self.handle(thread_id, latest.run_id)
+
+    async def cancel(self, thread_id: str) -> bool:
+        """End the thread's workflow. False if none was running."""
+        handle = await self.running_handle(thread_id)
+        if handle is None:
+            return False
+        try:
+            await _cancel_or_terminate(handle)
+        except RPCError as error:
+            self._raise_unless_missing(error)
+            return False
         return True
+
+    def _raise_unless_missing(self, error: RPCError) -> None:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise self.as_temporal_error(error) from None
 
     async def warn_if_no_worker(self, task_queue: str) -> None:
         """Run it as a task beside a run, and cancel it when the run ends. A short run then costs no request."""

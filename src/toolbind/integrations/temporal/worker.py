@@ -6,6 +6,7 @@ import asyncio
 import math
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
@@ -17,12 +18,14 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from toolbind.concurrency.drivers import ASYNC
 from toolbind.databases.postgres import DatabaseDownError
 from toolbind.errors import StorageError
-from toolbind.graph.compiled import CompiledStateGraph
+from toolbind.graph.sources import GraphSource
 from toolbind.integrations.temporal.attempt import Attempt, RunUnfinishedError, log
 from toolbind.integrations.temporal.relay import Relay
 from toolbind.integrations.temporal.service import Tls, connect
 from toolbind.integrations.temporal.workflow import ACTIVITY, TASK_QUEUE, RunCancelledError, RunWorkflow, TemporalError
+from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.types import remember_types
+from toolbind.runtime.user import User
 
 HEARTBEAT_SECONDS = 2.0
 SWEEP_SECONDS = 3600
@@ -31,12 +34,15 @@ SWEEP_SECONDS = 3600
 class GraphWorker:
     """Graphs run on a loop of their own, so that a node which blocks it does not silence the heartbeats."""
 
-    def __init__(self, graph: CompiledStateGraph, concurrency: int) -> None:
-        self._graph = graph
+    def __init__(self, graphs: Mapping[str | None, GraphSource], saver: BaseCheckpointSaver, concurrency: int) -> None:
+        """A run names its graph as `graph_id`. The one under `None` takes all other runs."""
+        self._graphs = graphs
         self._concurrency = concurrency
-        self._relay = Relay(graph.checkpointer)
-        graph.program.learn_types()
-        remember_types(graph.program.context_schema)
+        self._relay = Relay(saver)
+        remember_types(User)
+        for source in graphs.values():
+            if source.fixed:
+                remember_types(source.fixed.program.context_schema)
         self._attempts: set[Attempt] = set()
         self._draining = asyncio.Event()
         self._drain_deadline = math.inf
@@ -65,7 +71,8 @@ class GraphWorker:
         worker = self._temporal_worker(client, task_queue)
         working = asyncio.create_task(worker.run())
         housekeeping = asyncio.create_task(self._sweep_until_drained(worker))
-        log.info("Taking runs of %r from the queue %r at %s", self._graph.name, task_queue, address)
+        names = ", ".join(repr(source.name) for source in self._graphs.values())
+        log.info("Taking runs of %s from the queue %r at %s", names, task_queue, address)
         try:
             await working
         except RuntimeError as error:
@@ -106,7 +113,7 @@ class GraphWorker:
     @activity.defn(name=ACTIVITY)
     async def _advance(self, thread_id: str, run_id: str) -> None:
         """Make one attempt, and tell Temporal how it ended. Temporal makes another unless told `non_retryable`."""
-        attempt = Attempt(self._graph, self._relay, thread_id, run_id)
+        attempt = Attempt(self._graphs, self._relay, thread_id, run_id)
         if self._draining.is_set():
             attempt.hand_over_after_step()
         self._attempts.add(attempt)

@@ -82,7 +82,7 @@ class SqliteBackend(Backend):
     appends_quickly = True
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
         try:
             self._prepare()
             warn_if_not_imported(database, THREADS)
@@ -91,7 +91,7 @@ class SqliteBackend(Backend):
             raise
 
     def _prepare(self) -> None:
-        database = self._database
+        database = self.database
         if not database.query("SELECT 1 FROM sqlite_master WHERE name = 'toolbind_meta'"):
             database.set_pragma("journal_mode = WAL")  # Readers then go on beside a writer
             database.write(*[(statement, ()) for statement in _TABLES])
@@ -103,52 +103,52 @@ class SqliteBackend(Backend):
             )
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     def reserve(self, flush: bool) -> bool:
-        return self._database.begin(flush)
+        return self.database.begin(flush)
 
     def unreserve(self) -> None:
-        self._database.end()
+        self.database.end()
 
     def delays(self) -> Iterator[float]:
-        return self._database.delays()
+        return self.database.delays()
 
     def read(self, thread_id: str, after: int) -> Sequence[Record]:
-        return from_rows(thread_id, after, self._database.query(_READ, {"name": thread_id, "after": after}))
+        return from_rows(thread_id, after, self.database.query(_READ, {"name": thread_id, "after": after}))
 
     def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> bool:
         inserts = [(_APPEND, (at, *to_row(record), thread_id, owner)) for at, record in enumerate(records, seq)]
-        return self._database.write(*inserts, all_must_change=True, flush=flush)
+        return self.database.write(*inserts, all_must_change=True, flush=flush)
 
     def acquire(self, thread_id: str, owner: str) -> bool:
         now = time.time()
         values = {"name": thread_id, "owner": owner, "now": now, "expires": now + LEASE_SECONDS}
-        return self._database.write((_ACQUIRE, values))
+        return self.database.write((_ACQUIRE, values))
 
     def renew(self, leases: dict[str, str]) -> None:
         sql = "UPDATE toolbind_threads SET expires = ? WHERE name = ? AND owner = ?"
-        self._database.write(*[(sql, (time.time() + LEASE_SECONDS, name, owner)) for owner, name in leases.items()])
+        self.database.write(*[(sql, (time.time() + LEASE_SECONDS, name, owner)) for owner, name in leases.items()])
 
     def release(self, thread_id: str, owner: str) -> None:
         sql = "UPDATE toolbind_threads SET owner = NULL, used = ? WHERE name = ? AND owner = ?"
-        self._database.write((sql, (time.time(), thread_id, owner)))
+        self.database.write((sql, (time.time(), thread_id, owner)))
 
     def delete(self, thread_id: str, owner: str) -> None:
         held = "FROM toolbind_threads WHERE name = ? AND owner = ?"
-        self._database.set_pragma("secure_delete = ON")
-        self._database.write(
+        self.database.set_pragma("secure_delete = ON")
+        self.database.write(
             (f"DELETE FROM toolbind_records WHERE thread = (SELECT id {held})", (thread_id, owner)),
             (f"DELETE {held}", (thread_id, owner)),
         )
 
     def is_held(self, thread_id: str) -> bool:
         sql = "SELECT 1 FROM toolbind_threads WHERE name = ? AND owner IS NOT NULL AND expires >= ?"
-        return bool(self._database.query(sql, (thread_id, time.time())))
+        return bool(self.database.query(sql, (thread_id, time.time())))
 
     def list_threads(self, limit: int | None) -> Iterable[ThreadInfo]:
-        rows = self._database.query(_LIST, (time.time(), -1 if limit is None else limit))
+        rows = self.database.query(_LIST, (time.time(), -1 if limit is None else limit))
         return [ThreadInfo(name, used, bool(running)) for name, used, running in rows]
 
     def find_threads(self, metadata: tuple[str, str] | None) -> Iterable[tuple[str, float]]:
-        return self._database.query(_FIND, (text_of_pair(metadata),))
+        return self.database.query(_FIND, (text_of_pair(metadata),))

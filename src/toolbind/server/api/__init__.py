@@ -1,0 +1,1 @@
+"""The `/api` routes: toolbind's own API, which the page uses."""

@@ -1,0 +1,1 @@
+"""The run protocol, as `langgraph-sdk` and the `useStream` hook speak it."""

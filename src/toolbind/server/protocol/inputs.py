@@ -1,0 +1,88 @@
+"""From a run's request to what the graph is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from toolbind.control import Command, Send
+from toolbind.engine.program import Program
+from toolbind.graph.compiled import CompiledStateGraph
+from toolbind.messages.pairing import last_round
+from toolbind.messages.reducer import add_messages
+from toolbind.messages.types import BaseMessage, ToolMessage
+from toolbind.server.errors import ApiError
+from toolbind.server.service.requests import RunRequest
+from toolbind.server.wire import read_messages
+from toolbind.util.values import JsonObject, as_list
+
+_INVENTED = "do-not-render-"  # agent-chat-ui begins the ids of the results that it makes up with this
+_CHAT_UI_KEY = "context"  # It adds this key to the input, whether or not the graph has it
+
+
+def graph_input(request: RunRequest, program: Program) -> object:
+    if request.command:
+        return _command(request.command, program)
+    given = request.input
+    if not isinstance(given, dict) or program.input.is_root or program.is_function:
+        return read_update(given, program)
+    keys = program.input.keys
+    given = {key: value for key, value in given.items() if key != _CHAT_UI_KEY or key in keys}
+    if given and given.keys().isdisjoint(keys):
+        raise ApiError(422, "bad_input", f"The input has none of the graph's keys: {', '.join(keys)}.")
+    return read_update(given, program)
+
+
+def read_update(update: object, program: Program) -> object:
+    """Values for the state, with their messages checked."""
+    if program.is_function:
+        return update
+    update = program.as_update(update)
+    if not isinstance(update, dict):
+        return update
+    for key in update:
+        if key.startswith("_") and key in program.channels.keys:
+            raise ApiError(422, "bad_input", f"The state key {key!r} is private to the graph.")
+    reducers = program.channels.reducers
+    return {key: read_messages(each) if reducers.get(key) is add_messages else each for key, each in update.items()}
+
+
+def _command(fields: JsonObject, program: Program) -> Command:
+    goto = [
+        each if isinstance(each, str) else Send(each["node"], each.get("input"))
+        for each in as_list(fields.get("goto", []))
+    ]
+    update = fields.get("update")
+    if update is not None:
+        update = read_update(dict(update), program)
+    return Command(resume=fields.get("resume"), update=update, goto=goto or ())
+
+
+async def without_invented_results(input: object, graph: CompiledStateGraph, thread_id: str) -> object:
+    """A call that a task was to run gets its result from the journal, which knows whether it ran.
+
+    A graph that has ended on open calls leaves them to its client, whose results then count.
+    """
+    if not isinstance(input, dict) or not any(isinstance(each, ToolMessage) for each in _listed(input)):
+        return input
+    state = await graph.aget_state({"configurable": {"thread_id": thread_id}}, subgraphs=True)
+    open_ids = set()
+    states = [state] if state.next else []
+    for each in states:
+        states += [task.state for task in each.tasks if hasattr(task.state, "tasks")]
+        messages = [item for item in _listed(each.values) if isinstance(item, BaseMessage)]
+        open_ids |= {call["id"] for call in last_round(messages).open_calls()}
+
+    def is_invented(item: object) -> bool:
+        return isinstance(item, ToolMessage) and (item.tool_call_id in open_ids or str(item.id).startswith(_INVENTED))
+
+    return {
+        key: [item for item in value if not is_invented(item)] if isinstance(value, list) else value
+        for key, value in input.items()
+    }
+
+
+def _listed(values: object) -> list[object]:
+    """The items of all the lists in a state."""
+    if not isinstance(values, Mapping):
+        return []
+    return [item for value in values.values() if isinstance(value, list) for item in value]

@@ -1,0 +1,1 @@
+"""The tables of the server. Every method here blocks on the database."""
