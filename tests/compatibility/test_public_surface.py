@@ -65,9 +65,8 @@ def surface():
     for name in ("run", "chat", "tools", "threads", "eval", "serve", "worker", "mcp", "migrate", "check"):
         importlib.import_module(f"toolbind.cli.commands.{name}").configure(parser := argparse.ArgumentParser())
         lines.update([f"toolbind {name}", *flags(f"toolbind {name}", parser)])
-    lines.update(
-        f"route {path}" for path in re.findall(r"^  (/\S*):$", (PACKAGE / "server/openapi.yaml").read_text(), re.M)
-    )
+    app = toolbind.create_app(lambda: None, checkpointer=toolbind.InMemorySaver(), token="x")
+    lines.update(f"route {operation.path}" for operation in app.operations)
     return sorted(lines - {"Exchange.observers"})  # Observers are internal
 
 

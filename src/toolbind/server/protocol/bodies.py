@@ -212,6 +212,9 @@ class JoinQuery(Body):
 
 class JoinStreamQuery(JoinQuery):
     stream_mode: StreamModes = []
+    # Hints. A client that gets all events instead drops the others itself
+    checkpoint_id: str | None = None
+    namespace: str | list[str] | None = None
 
 
 class CancelQuery(Body):
