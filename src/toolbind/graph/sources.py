@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, asynccontextmanager
+from functools import cache
 from typing import TypeAlias
 from uuid import UUID, uuid5
 
@@ -21,6 +22,7 @@ DEFAULT_NAME = "agent"  # Of a graph that was given none. Chat clients ask for i
 _ASSISTANTS = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")  # LangGraph's server gives a graph the same id
 
 
+@cache
 def assistant_id_of(graph_name: str) -> UUID:
     return uuid5(_ASSISTANTS, graph_name)
 
