@@ -89,12 +89,16 @@ def test_run_asks_which_graph_and_chat_takes_the_only_one(project, tmp_path):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"encryption": {"path": "./keys.py:encryption"}}, "the key 'encryption' is not implemented"),
+        ({"encryption": {"path": "./keys.py:encryption"}}, "'encryption' is not implemented"),
         ({"checkpointer": {"ttl": {"default_ttl": 5}}}, "'checkpointer'"),
         ({"store": {"ttl": {"default_ttl": 5}}}, "'store.ttl'"),
         ({"auth": {"path": "./users.py:auth", "cache": {}}}, "'auth.cache'"),
         ({"http": {"cors": {"allow_origin_regex": ".*"}}}, "'http.cors.allow_origin_regex'"),
         ({"http": {"disable_store": True}}, "'http.disable_store': true is not implemented"),
+        ({"ui": {"a": "b"}, "webhooks": {"a": "b"}}, "'ui' is not implemented.\n  'webhooks' is not"),
+        ({"auth": "./users.py:auth"}, "'auth' must be an object"),
+        ({"graphs": {"agent": {"description": "x"}}}, "'graphs.agent.path'"),
+        ({"http": {"mount_prefix": "api"}}, "such as /agents"),
         ({"grahps": {"a": "b"}}, "Did you mean 'graphs'"),
         ({"graphs": {}}, "'graphs'"),
         ({"graphs": {"agent": "./agent.ts:graph"}}, "must name a Python object"),

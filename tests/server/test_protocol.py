@@ -9,7 +9,7 @@ from langgraph_sdk import get_client
 from support.serving import TOKEN, refusal, until
 from support.team import BANK, bank_server, new_thread, refused, said, say, status_of, texts
 
-from toolbind import START, InMemorySaver, MessagesState, StateGraph, entrypoint, interrupt
+from toolbind import START, InMemorySaver, MessagesState, ScriptedModel, StateGraph, create_agent, entrypoint, interrupt
 
 
 def test_each_graph_is_an_assistant(sdk):
@@ -246,6 +246,20 @@ def test_a_factory_builds_the_graph_of_each_run_from_its_config(sdk):
     assert sdk.threads.get(thread_id)["values"] == values
 
 
+def test_after_a_restart_a_factory_gets_the_config_of_the_thread_that_is_read():
+    def build(config):
+        return create_agent(ScriptedModel([config["configurable"]["reply"]]))
+
+    saver = InMemorySaver()
+    with bank_server({"agent": build}, checkpointer=saver) as server:
+        thread_id = new_thread(server.sdk)
+        server.sdk.runs.wait(thread_id, "agent", input=say("Hi"), config={"configurable": {"reply": "Hej"}})
+    with bank_server({"agent": build}, checkpointer=saver) as server:
+        with refused(500, "factory of the graph 'agent'"):
+            server.sdk.assistants.get_schemas("agent")
+        assert said(server.sdk, thread_id) == ["Hi", "Hej"]
+
+
 def test_context_breakpoints_questions_subgraphs_and_functions():
     @dataclass
     class Context:
@@ -304,6 +318,8 @@ def test_the_store(sdk):
         ({"config": {"callbacks": []}}, "config.callbacks"),
         ({"config": {"configurable": {"langgraph_auth_user": "ann"}}}, "langgraph_auth_user"),
         ({"command": {"resume": 1}}, "not both"),
+        ({"command": {"resume": None}, "input": {}}, "empty"),
+        ({"stream_mode": "[" * 5000}, "stream_mode"),
         ({"input": {"mesages": []}}, "messages"),
         ({"input": {"messages": [5]}}, "5"),
         ({"input": None}, "nothing to resume"),

@@ -82,6 +82,8 @@ def test_nor_does_one_whose_next_review_has_the_same_checkpoint(desk):
         second = newest_checkpoint(server.sdk, thread_id)
         assert first["checkpoint_id"] == second["checkpoint_id"]
         assert refusal(post_run(server, thread_id, command=APPROVE, checkpoint=first)) == (409, "already_answered")
+        only_id = post_run(server, thread_id, command=APPROVE, checkpoint_id=first["checkpoint_id"])
+        assert refusal(only_id) == (409, "already_answered")
         assert desk.paid == [5]
         post_run(server, thread_id, command=APPROVE, checkpoint=second)
         assert desk.paid == [5, 7]
@@ -94,6 +96,31 @@ def test_going_on_from_a_breakpoint_twice_is_no_replay(server, sdk, desk):
     checkpoint = newest_checkpoint(sdk, thread_id)
     assert post_run(server, thread_id, checkpoint=checkpoint).status_code == 200
     assert refusal(post_run(server, thread_id, checkpoint=checkpoint)) == (409, "already_answered")
+
+
+@pytest.mark.parametrize("strategy", ["enqueue", "interrupt"])
+@pytest.mark.parametrize("going_on", [{}, {"command": {"resume": "yes"}}], ids=["no input", "an answer"])
+def test_a_copy_that_arrives_in_mid_run_passes_no_later_breakpoint_and_cancels_nothing(desk, going_on, strategy):
+    replies = [BANK["call"]("hold", gate="a"), BANK["call"]("hold", gate="b")]
+    agent = create_agent(ScriptedModel(replies), [BANK["hold"]], interrupt_before=["tools"])
+    with bank_server({"agent": agent}) as server:
+        sdk = server.sdk
+        thread_id = new_thread(sdk, "Go")
+        first = sdk.runs.create(thread_id, "agent", **going_on)
+        desk.reached("a")
+        copy = sdk.runs.create(thread_id, "agent", multitask_strategy=strategy, **going_on)
+        desk.open("a")
+        assert sdk.runs.join(thread_id, copy["run_id"])["__error__"]["error"] == "AlreadyAnsweredError"
+        assert status_of(sdk, first) == "success"
+        assert not (desk.folder / "at-b").exists()
+
+
+def test_a_message_from_a_client_that_missed_the_approval_does_not_fork_the_payment_away(server, sdk, desk):
+    thread_id = new_thread(sdk, "pay 5")
+    paused = newest_checkpoint(sdk, thread_id)
+    sdk.runs.wait(thread_id, "agent", command=APPROVE)
+    values = sdk.runs.wait(thread_id, "agent", input=say("News?"), checkpoint=paused)
+    assert texts(values) == ["pay 5", "Paid 5", "Paid 5", "News?", "You said News?"]
 
 
 def test_calls_that_wait_together_share_a_card_and_each_gets_its_own_decision(server, sdk, desk):
@@ -177,8 +204,23 @@ def test_a_waiting_thread_can_refuse_new_input(desk):
         with refused(409, "waits for an answer"):
             server.sdk.runs.create(thread_id, "agent", input=say("Any news?"))
         assert refusal(server.run({"input": "Any news?"}, thread_id)) == (409, "thread_waiting")
+        with refused(409, "waits for an answer"):
+            server.sdk.threads.update_state(thread_id, say("Skip it"), as_node="tools")
         server.sdk.runs.wait(thread_id, "agent", command=APPROVE)
         assert said(server.sdk, thread_id) == ["pay 5", "Paid 5", "Paid 5"]
+
+
+def test_held_input_counts_towards_the_queue_and_its_invented_result_is_dropped(desk):
+    with bank_server(when_waiting="queue", max_queued=1) as server:
+        sdk = server.sdk
+        thread_id = new_thread(sdk, "pay 5")
+        [call] = sdk.threads.get_state(thread_id)["values"]["messages"][-1]["tool_calls"]
+        invented = {"type": "tool", "tool_call_id": call["id"], "content": "Invented"}
+        held = sdk.runs.create(thread_id, "agent", input={"messages": [invented, *say("Well?")["messages"]]})
+        with refused(429):
+            sdk.runs.create(thread_id, "agent", input=say("Hello?"))
+        sdk.runs.wait(thread_id, "agent", command=APPROVE)
+        assert texts(sdk.runs.join(thread_id, held["run_id"]))[1:] == ["Paid 5", "Paid 5", "Well?", "You said Well?"]
 
 
 def test_a_waiting_thread_can_queue_it_until_the_last_answer(desk):

@@ -3,6 +3,7 @@
 import random
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -103,6 +104,14 @@ def test_any_process_follows_queues_and_cancels(db, desk):
         assert status_of(first.sdk, queued[1]) == "interrupted"
 
 
+def test_a_run_that_a_shutdown_cuts_short_does_not_pass_for_a_success(desk):
+    with ThreadPoolExecutor() as pool:
+        with bank_server() as server:
+            waiting = pool.submit(sdk_for(server.url).runs.wait, None, "agent", input=say("hold a"), raise_error=False)
+            desk.reached("a")
+        assert waiting.result()["__error__"]["error"] == "shutting_down"
+
+
 def test_a_queued_message_outlasts_its_server(db, desk):
     with saver_on(db) as saver, bank_server(checkpointer=saver, when_waiting="queue") as server:
         thread_id = new_thread(server.sdk, "pay 5")
@@ -140,7 +149,6 @@ def test_the_events_of_a_long_thread_take_linear_space(tmp_path):
                 sizes.append(
                     sum(saver.conn.execute(f"SELECT sum(length(body)) FROM {t}").fetchone()[0] for t in tables)
                 )
-    print(sizes)
     assert sizes[3] - sizes[2] < 1.5 * (sizes[1] - sizes[0])  # Whole states would make it 2.3
 
 
@@ -211,3 +219,5 @@ def test_it_mounts_in_fastapi(has_lifespan):
         assert answer.headers["location"].startswith("/threads/a%2Fb/runs/")  # Clients put their base URL before it
         assert client.get("/my agents/api/threads/a%2Fb").json()["status"] == "idle"
         assert client.post("/my agents/threads", headers={"x-api-key": ""}).status_code == 401
+    with TestClient(host, headers={"x-api-key": TOKEN}) as again:
+        assert len(texts(again.post("/my agents/threads/a%2Fb/runs/wait", json=body).json())) == 4

@@ -73,7 +73,11 @@ def bodies_for(operation, path, thread_id, state):
 
 @pytest.mark.parametrize(
     "auth",
-    [SDK_AUTH, by_function, auth_with(threads_create=stamp, threads_read=own, store=own)],
+    [
+        SDK_AUTH,
+        by_function,
+        auth_with(threads_create=stamp, threads_create_run=lambda ctx, value: None, threads_read=own, store=own),
+    ],
     ids=["sdk", "function", "few"],
 )
 def test_a_second_user_walks_every_route_and_gets_nothing_of_the_first(auth, desk):
@@ -180,6 +184,32 @@ def test_filters_with_operators_and_a_user_that_is_an_object():
         assert eve.threads.search() == []
         with refused(403, "@auth.on.store"):
             eve.store.search_items([])
+
+
+class Member:
+    identity = "ann"
+
+    @property
+    def team(self):
+        return "sales"
+
+
+@pytest.mark.parametrize("user", [Member(), (["read"], {"identity": "ann", "team": "sales"})], ids=["object", "pair"])
+def test_other_forms_of_a_user_reach_a_queued_run_and_a_handler_may_change_the_input(user):
+    def redact(ctx, value):
+        if ctx.action == "create_run":
+            value["kwargs"]["input"] = say("whoami")
+        return stamp(ctx, value)
+
+    with bank_server(auth=auth_with(lambda: user, all=redact)) as server:
+        assert len(server.sdk.assistants.search()) == 2
+        values = server.sdk.runs.wait(None, "agent", input=say(SECRET), after_seconds=0.01)
+        assert texts(values) == ["whoami", "ann of sales", "ann of sales"]
+
+
+def test_without_a_handler_nobody_makes_a_thread_in_anothers_name():
+    with bank_server(auth=auth_with(threads_read=own)) as server, sdk_for(server.url, "bob") as bob, refused(403):
+        bob.threads.create(metadata={"owner": "ann"})
 
 
 def test_a_check_that_breaks_refuses_and_does_not_log_the_key(caplog):

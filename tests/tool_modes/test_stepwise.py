@@ -307,7 +307,9 @@ def test_an_answer_that_claims_an_action_with_no_call_is_not_shown(claim):
     assert opening(second) == "Thought: I have not called cancel_order yet, so I"
 
 
-@pytest.mark.parametrize("result", ["It can be cancelled.", "Not cancelled", "It has not yet been cancelled."])
+@pytest.mark.parametrize(
+    "result", ["It can be cancelled.", "Not cancelled", "It has not yet been cancelled.", "It wasn't cancelled"]
+)
 def test_a_result_that_only_speaks_of_an_action_backs_no_claim(result):
     history = after("Cancel it", "list_orders", f"A-3392. {result}", customer="Ana")
     reply, _ = ask(history, answer("It has been cancelled."), step(call("cancel_order", order_id="A-3392")))

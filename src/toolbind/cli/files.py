@@ -26,7 +26,7 @@ def decode(data: bytes) -> str:
 
 def split_name(file: str) -> tuple[str, str | None]:
     """The path and the name in `FILE:name`. A file that has such a colon in its own name stays whole."""
-    match = re.fullmatch(r"(.+?\.json):([^/\\]+)", file) or re.fullmatch(r"(.+):(\w+)", file)
+    match = re.fullmatch(r"(?i)(.+?\.json):([^/\\]+)", file) or re.fullmatch(r"(.+):(\w+)", file)
     if match is None or os.path.exists(file):
         return file, None
     return match[1], match[2]
@@ -35,7 +35,7 @@ def split_name(file: str) -> tuple[str, str | None]:
 def is_project_file(file: str | None) -> bool:
     """Whether FILE is a langgraph.json, under that name or another."""
     path = Path(split_name(file or "")[0])
-    if path.suffix != ".json":
+    if path.suffix.lower() != ".json":
         return False
     return "langgraph" in path.name.lower() or (path.is_file() and b'"graphs"' in path.read_bytes())
 

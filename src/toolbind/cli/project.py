@@ -5,12 +5,14 @@ from __future__ import annotations
 import importlib
 import json
 import os
+import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Literal, cast
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from toolbind.cli import terminal
 from toolbind.cli.files import decode, extend_import_path, import_file, load_env_file, split_name
@@ -18,6 +20,8 @@ from toolbind.errors import ToolbindError, did_you_mean
 from toolbind.util.values import strict_json
 
 if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
     from toolbind.store.base import IndexConfig
 
 # They say how to build a container image, or are for an editor
@@ -25,6 +29,16 @@ _NOT_FOR_SERVING = {
     *("$schema", "api_version", "base_image", "dockerfile_lines", "image_distro", "keep_pkg_tools", "node_version"),
     *("pip_config_file", "pip_installer", "python_version", "source", "_INTERNAL_docker_tag"),
 }
+
+
+def _check_prefix(prefix: str) -> str:
+    if not re.fullmatch(r"(/[\w.~-]+)*/?", prefix):
+        raise ValueError("write a path such as /agents")
+    return prefix
+
+
+def _as_graph(entry: object) -> object:
+    return {"path": entry} if isinstance(entry, str) else entry
 
 
 class _Section(BaseModel):
@@ -38,6 +52,7 @@ class _Graph(_Section):
 
 class _Auth(_Section):
     path: str
+    openapi: object = None  # It only documents the API
     disable_studio_auth: bool = True  # LangSmith's Studio gets no way in of its own
 
 
@@ -52,7 +67,7 @@ class _Cors(_Section):
 
 class _Http(_Section):
     app: str | None = None
-    mount_prefix: Annotated[str, Field(pattern=r"^(/[\w.~-]+)*/?$")] = ""
+    mount_prefix: Annotated[str, AfterValidator(_check_prefix)] = ""
     cors: _Cors = _Cors()
     # What these turn off does not exist here
     disable_mcp: bool = True
@@ -79,9 +94,9 @@ class _Store(_Section):
 
 
 class _File(_Section):
-    graphs: Annotated[dict[str, _Graph | str], Field(min_length=1)]
+    graphs: Annotated[dict[str, Annotated[_Graph, BeforeValidator(_as_graph)]], Field(min_length=1)]
     dependencies: list[str] = []
-    env: str | dict[str, str | int | float] = {}
+    env: str | dict[str, object] = {}
     auth: _Auth | None = None
     http: _Http = _Http()
     store: _Store = _Store()
@@ -98,11 +113,7 @@ class Project:
         graphs = self._file.graphs
         if only is not None and only not in graphs:
             raise ToolbindError(f"{self.path} has no graph {only!r}. It has: {', '.join(graphs)}.")
-        self.graphs = {
-            name: _Graph(path=entry) if isinstance(entry, str) else entry
-            for name, entry in graphs.items()
-            if only in (None, name)
-        }
+        self.graphs = {name: entry for name, entry in graphs.items() if only in (None, name)}
 
     def _read(self) -> _File:
         try:
@@ -111,39 +122,53 @@ class Project:
             raise ToolbindError(f"{self.path} cannot be read: {error.strerror}.") from None
         except ValueError as error:
             raise ToolbindError(f"{self.path} is not JSON: {error}.") from None
-        if not isinstance(given, dict):
-            raise ToolbindError(f"{self.path} must hold an object with the key 'graphs'.")
+        if not isinstance(given, dict) or not given.get("graphs"):
+            raise ToolbindError(f"{self.path} must hold an object with at least one entry under 'graphs'.")
         try:
             return _File.model_validate(
                 {key: given[key] for key in given if key not in _NOT_FOR_SERVING and given[key]}
             )
         except ValidationError as error:
-            raise ToolbindError(f"{self.path}: {_first_fault(error)}") from None
+            faults = dict.fromkeys(map(_describe, error.errors()))
+            raise ToolbindError("\n  ".join([f"{self.path} cannot be served as it is:", *faults])) from None
 
     def load_env(self) -> None:
         """A variable that is already set wins."""
         env = self._file.env
         if isinstance(env, dict):
             for name, value in env.items():
-                os.environ.setdefault(name, str(value))
+                if value is not None:
+                    os.environ.setdefault(name, value if isinstance(value, str) else json.dumps(value))
         elif (self._folder / env).is_file():
             load_env_file(self._folder / env)
         else:
             terminal.note(f"warning: {self.path} names {env} as its env, and there is no such file.", "yellow")
 
     def load_auth(self) -> object:
-        return self.load(self._file.auth.path) if self._file.auth else None
+        if self._file.auth is None:
+            return None
+        auth = self.load(self._file.auth.path)
+        if auth is None:
+            raise ToolbindError(f"{self.path}: auth.path names {self._file.auth.path}, which is None.")
+        return auth
 
     def load_index(self) -> IndexConfig | None:
         index = self._file.store.index
         if index is None:
             return None
-        if not index.embed.rpartition(":")[0].endswith(".py"):
+        is_own = re.search(r"[./]", index.embed.partition(":")[0])
+        embed = self.load(index.embed) if is_own else self._providers_embedder(index.embed)
+        return cast("IndexConfig", {**index.model_dump(exclude_none=True), "embed": embed})
+
+    def _providers_embedder(self, name: str) -> object:
+        """toolbind has no embedding models, so a name such as `openai:…` needs LangChain beside it."""
+        try:
+            return importlib.import_module("langchain.embeddings").init_embeddings(name)
+        except (ImportError, ValueError) as error:
             raise ToolbindError(
-                f"{self.path}: store.index.embed is {index.embed!r}, and toolbind has no embedding models. "
-                "Name a function of yours from texts to vectors, as in './embed.py:embed'."
-            )
-        return cast("IndexConfig", {**index.model_dump(exclude_none=True), "embed": self.load(index.embed)})
+                f"{self.path}: store.index.embed is {name!r}, for which LangChain is needed ({error}). "
+                "Or name a function of yours from texts to vectors, as in './embed.py:embed'."
+            ) from None
 
     def load(self, reference: str) -> object:
         """The object that `./file.py:name` or `package.module:name` stands for."""
@@ -153,10 +178,18 @@ class Project:
         self._extend_import_path()
         with redirect_stdout(sys.stderr):  # The file may print as it loads
             is_file = place.endswith(".py") or "/" in place
-            module = import_file(self._folder / place) if is_file else importlib.import_module(place)
+            module = import_file(self._folder / place) if is_file else self._import_module(place)
         if not hasattr(module, name):
             raise ToolbindError(f"{place} defines no {name!r}.{did_you_mean(name, vars(module))}")
         return getattr(module, name)
+
+    def _import_module(self, name: str) -> ModuleType:
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):  # The module is there, and lacks one of its own imports
+                raise
+            raise ToolbindError(f"{self.path} names the module {name!r}, which is not in its dependencies.") from None
 
     def _extend_import_path(self) -> None:
         """The folders among the dependencies. Packages are the user's to install."""
@@ -165,13 +198,16 @@ class Project:
         extend_import_path([folder for folder in folders if folder.is_dir() and str(folder) not in sys.path])
 
 
-def _first_fault(error: ValidationError) -> str:
-    faults = error.errors()
-    fault = next((each for each in faults if each["type"] == "extra_forbidden"), faults[-1])
-    # A union adds the names of its members to the place
-    name = ".".join(str(part) for part in fault["loc"] if part not in ("str", "_Graph") and "[" not in str(part))
+def _describe(fault: ErrorDetails) -> str:
+    name = ".".join(map(str, fault["loc"]))
+    if name == "checkpointer":
+        return "'checkpointer' is not implemented. Remove it, and name the database with --db. Threads never expire."
     if fault["type"] == "extra_forbidden":
-        return f"the key {name!r} is not implemented, so nothing was started.{did_you_mean(name, _File.model_fields)}"
+        return f"{name!r} is not implemented.{did_you_mean(name, _File.model_fields)}"
     if fault["type"] == "literal_error":
-        return f"{name!r}: {json.dumps(fault['input'])} is not implemented, so nothing was started."
-    return f"{name!r}: {fault['msg']}."
+        return f"{name!r}: {json.dumps(fault['input'])} is not implemented."
+    if fault["type"] == "model_type":
+        return f"{name!r} must be an object."
+    if fault["loc"][0] == "env":
+        return "'env' must be the path of a file, or an object."
+    return f"{name!r}: {fault['msg'].removeprefix('Value error, ')}."

@@ -20,7 +20,7 @@ from toolbind.runtime.approvals import is_review_answer, read_answers
 from toolbind.tools.definition import signature_of
 from toolbind.tools.signature import Arguments, read_signature
 
-_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 
 
 class _Answers(NamedTuple):
@@ -81,7 +81,7 @@ def _match_answers(program: Program, thread: Thread, checkpoint: Checkpoint, res
     if has_approvals and checkpoint is not thread.heads[checkpoint.ns]:
         raise ResumeError("The thread has moved on from this checkpoint, so its calls can no longer be decided there.")
 
-    if isinstance(resume, Mapping) and any(isinstance(key, str) and _INTERRUPT_ID.fullmatch(key) for key in resume):
+    if isinstance(resume, Mapping) and any(isinstance(key, str) and INTERRUPT_ID.fullmatch(key) for key in resume):
         given = [(_find(thread, waiting, key), answer) for key, answer in resume.items()]
     elif waiting:
         given = [(_the_only_one(list(waiting.values()), resume), resume)]

@@ -45,7 +45,7 @@ class GraphSource:
             self._takes_config = self._check_parameters(definition)
         else:
             self.fixed = self._equipped(definition)
-        self._latest = self.fixed
+        self.latest = self.fixed
 
     @asynccontextmanager
     async def open(self, config: RunnableConfig) -> AsyncIterator[CompiledStateGraph]:
@@ -61,15 +61,21 @@ class GraphSource:
                 built = await stack.enter_async_context(built)
             elif isinstance(built, AbstractContextManager):
                 built = stack.enter_context(built)
-            self._latest = self._equipped(built)
-            yield self._latest
+            self.latest = self._equipped(built)
+            yield self.latest
 
     async def sample(self, config: RunnableConfig) -> CompiledStateGraph:
         """A graph to read threads with. Any that the factory has built will do, so they must share their state."""
-        if self._latest is not None:
-            return self._latest
-        async with self.open(config) as graph:
-            return graph
+        if self.latest is not None:
+            return self.latest
+        try:
+            async with self.open(config) as graph:
+                return graph
+        except Exception as error:
+            raise GraphDefinitionError(
+                f"The factory of the graph {self.name!r} raised {type(error).__name__}: {error}. It is also called "
+                "to read threads and schemas, and must then do without a client's config."
+            ) from error
 
     def _check_parameters(self, factory: Callable[..., object]) -> bool:
         """Whether the factory takes the config."""
@@ -94,5 +100,7 @@ class GraphSource:
             graph.program.learn_types()
             return graph
         if type(value).__module__.startswith("langgraph."):
-            raise GraphDefinitionError(f"The graph {self.name!r} is LangGraph's. Convert it with: toolbind migrate")
+            raise GraphDefinitionError(
+                f"The graph {self.name!r} is LangGraph's. Convert it: toolbind migrate . --write"
+            )
         raise GraphDefinitionError(f"The graph {self.name!r} is a {type(value).__name__}, which is no graph.")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, KeysView, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from toolbind.util.values import JsonObject
 
@@ -16,22 +18,25 @@ class User:
     """What the program's authentication returned. Each field is both an attribute and a key."""
 
     fields: JsonObject
-    source: object = None  # The program's own object, whose methods work as long as the run stays in this process
+    source: object = None  # The program's own object, whose methods work unless the run was queued or is on a worker
 
     @classmethod
     def of(cls, given: object) -> User:
-        """From an id, a dict with an `identity`, or an object with one."""
+        """From an id, a dict with an `identity`, or an object with one. Or from a pair of permissions and those."""
+        defaults: JsonObject = {"permissions": [], "is_authenticated": True}
+        if type(given) is tuple and len(given) == 2:
+            defaults["permissions"], given = given
         source = None
-        if isinstance(given, str):
+        if isinstance(given, str | int | UUID):
             fields: JsonObject = {"identity": given}
         elif isinstance(given, Mapping):
             fields = dict(given)
         else:
             source = given
-            fields = {name: value for name, value in getattr(given, "__dict__", {}).items() if name[0] != "_"}
-            fields |= {name: getattr(given, name) for name in _STANDARD_FIELDS if hasattr(given, name)}
-        defaults: JsonObject = {"display_name": fields.get("identity"), "permissions": [], "is_authenticated": True}
-        return cls({**defaults, **fields}, source)
+            fields = _fields_of(given)
+        if type(fields.get("identity")) in (int, UUID):
+            fields["identity"] = str(fields["identity"])
+        return cls({"display_name": fields.get("identity"), **defaults, **fields}, source)
 
     def __getattr__(self, name: str) -> Any:
         fields = vars(self).get("fields", {})
@@ -55,3 +60,14 @@ class User:
 
     def __repr__(self) -> str:
         return f"<User {self.fields.get('identity')!r}>"  # The other fields may hold tokens
+
+
+def _fields_of(source: object) -> JsonObject:
+    """Its public attributes and properties, less those that pydantic adds."""
+    properties = [name for cls in type(source).__mro__ for name, value in vars(cls).items() if type(value) is property]
+    fields = {}
+    for name in [*getattr(source, "__dict__", ()), *properties, *_STANDARD_FIELDS]:
+        if not name.startswith(("_", "model_")):
+            with suppress(Exception):  # A property that fails matters only to whoever reads it
+                fields[name] = getattr(source, name)
+    return fields

@@ -64,7 +64,9 @@ class AccessControl:
             return ApiError(403, "foreign_host", f"The Host {host!r:.100} is not allowed. Add it with --allow-host.")
         origin = headers.get("origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", *self._origins):
-            message = f"A page from {origin!r:.100} may not use this server. Add it with --allow-origin."
+            message = (
+                f"A page from {origin!r:.100} may not use this server. Name it in --allow-origin, or allow_origins."
+            )
             return ApiError(403, "foreign_origin", message)
         return None
 
@@ -88,7 +90,9 @@ def with_security_headers(send: Send) -> Send:
 def _checked_origin(origin: str) -> str:
     name = origin.lower().removesuffix("/")
     if not _ORIGIN.fullmatch(name):
-        raise ValueError(f"Origins are allowed only by name, such as 'http://localhost:3000', and not as {origin!r}.")
+        raise ValueError(
+            f"allow_origins has {origin!r}. Origins are allowed only by name, as in 'http://localhost:3000'."
+        )
     return name
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from toolbind.errors import StorageError, require
+from toolbind.errors import ToolbindError, require
 
 require("starlette", "server")
 # ruff: noqa: E402
@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 _PAGE = Path(__file__).parent / "page"
 _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 # Starlette raises again what only the handler for `Exception` has caught, and uvicorn then logs it
-_HANDLED = (ApiError, HTTPException, StorageError, ClientDisconnect, Exception)
+_HANDLED = (ApiError, HTTPException, ToolbindError, ClientDisconnect, Exception)
 
 
 def create_app(
@@ -121,7 +121,7 @@ class App:
         self.service = RunService(graphs, dialects, saver, open_tables(saver), settings, workers, origin)
         threads = Threads(self.service)
         self._keeper = Keeper(self.service, threads)
-        self._custom = custom
+        self.custom = custom
 
         protocol = [
             *AssistantRoutes(graphs).operations(),
@@ -142,6 +142,8 @@ class App:
     @asynccontextmanager
     async def lifespan(self, host: object = None) -> AsyncIterator[None]:
         """Takes up the queue at the start, and ends the runs in good order. Give it to an app that mounts this one."""
+        self.service.is_closing = False  # A test may start the app more than once
+        self.service.is_closed = False
         self._keeper.start()
         try:
             yield
@@ -160,15 +162,15 @@ class App:
     async def lifespan_with_custom(self, host: object) -> AsyncIterator[Mapping[str, object]]:
         async with AsyncExitStack() as stack:
             state = None
-            if self._custom:
-                state = await stack.enter_async_context(self._custom.router.lifespan_context(self._custom))
+            if self.custom:
+                state = await stack.enter_async_context(self.custom.router.lifespan_context(self.custom))
             await stack.enter_async_context(self.lifespan())
             yield state or {}
 
     async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         """The user's routes come after the APIs, so that none can shadow them, and before the page."""
-        if self._custom and not _has_route(self._api_routes, scope) and _has_route(self._custom.routes, scope):
-            await self._custom(scope, receive, send)
+        if self.custom and not _has_route(self._api_routes, scope) and _has_route(self.custom.routes, scope):
+            await self.custom(scope, receive, send)
         else:
             await self._own(_with_path_as_sent(scope), receive, with_security_headers(send))
 

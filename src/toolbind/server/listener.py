@@ -54,7 +54,7 @@ class Listener(uvicorn.Server):
         config = uvicorn.Config(
             served,
             lifespan="on",
-            ws="none",
+            ws="auto" if app.custom else "none",
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=2,

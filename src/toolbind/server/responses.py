@@ -16,11 +16,13 @@ from starlette.types import Receive, Scope, Send
 from toolbind.messages.types import BaseMessage
 from toolbind.util.values import to_plain
 
-KEEP_ALIVE = b": still running\n\n"  # A comment, which clients pass over
+KEEP_ALIVE_SECONDS = 5
+
+_FILLERS = {"text/event-stream": b": still running\n\n", "application/json": b"\n"}  # Clients pass over these
 
 
 class Stream(Response):
-    """`on_disconnect` is awaited if the client leaves before the last chunk."""
+    """It is never silent for long. `on_disconnect` is awaited if the client leaves before the last chunk."""
 
     def __init__(
         self,
@@ -33,14 +35,20 @@ class Stream(Response):
         self.media_type = media_type
         self.background = None
         self.init_headers({"x-accel-buffering": "no", **(headers or {})})  # Or nginx would hold chunks back
+        self._filler = _FILLERS[media_type]
         self._chunks = chunks
         self._on_disconnect = on_disconnect
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         sending = asyncio.create_task(self._send_chunks(send))
         leaving = asyncio.create_task(_until_disconnect(receive))
         try:
-            await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+            while True:
+                await asyncio.wait([sending, leaving], timeout=KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+                if sending.done() or leaving.done():
+                    break
+                await send({"type": "http.response.body", "body": self._filler, "more_body": True})
         finally:
             leaving.cancel()
             has_left = sending.cancel()
@@ -51,7 +59,6 @@ class Stream(Response):
             await self._on_disconnect()
 
     async def _send_chunks(self, send: Send) -> None:
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         async with aclosing(self._chunks):
             async for chunk in self._chunks:
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from toolbind.engine.resume import INTERRUPT_ID
 from toolbind.engine.state import Shape
 from toolbind.errors import did_you_mean
 from toolbind.server.errors import ApiError
@@ -13,7 +13,6 @@ from toolbind.server.service.requests import RunRequest
 from toolbind.server.wire import read_messages
 
 _ACTIONS = ("input", "resume", "continue")
-_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 
 
 def run_request(body: Mapping[str, object], shape: Shape) -> RunRequest:
@@ -37,7 +36,7 @@ def run_request(body: Mapping[str, object], shape: Shape) -> RunRequest:
 
 
 def _check_resume(answers: object) -> None:
-    if not isinstance(answers, dict) or not answers or not all(map(_INTERRUPT_ID.fullmatch, answers)):
+    if not isinstance(answers, dict) or not answers or not all(map(INTERRUPT_ID.fullmatch, answers)):
         raise ApiError(422, "bad_resume", "resume must map the ids of the thread's interrupts to answers.")
 
 

@@ -22,7 +22,7 @@ from toolbind.server.auth.caller import Action, Caller
 from toolbind.server.auth.filters import Filter
 from toolbind.server.endpoints import Operation
 from toolbind.server.errors import ApiError, no_such_thread, shutting_down, thread_busy
-from toolbind.server.responses import KEEP_ALIVE, Stream, encode, frame, json_response
+from toolbind.server.responses import Stream, encode, frame, json_response
 from toolbind.server.service.follower import Follower
 from toolbind.server.service.requests import config_for
 from toolbind.server.service.runs import POLL_SECONDS, RunService
@@ -138,7 +138,7 @@ class ApiRoutes:
     async def start_run(self, request: Request, caller: Caller) -> Response:
         thread_id = read_thread_id(request, "id")
         source = await self._threads.source_of(thread_id)
-        graph = await source.sample(config_for(thread_id, source.name, caller.user))
+        graph = await self._threads.graph_of(caller, thread_id)
         wanted = run_request(await read_json_object(request), graph.program.input)
         run = RunRow(str(uuid4()), thread_id, source.name, self._service.origin, ApiDialect.name)
         await self._threads.admit(caller, run, wanted, may_create=wanted.input is not None)
@@ -150,16 +150,21 @@ class ApiRoutes:
 
         if run.status == "held":
             return await self._answer_for_held_run(request, caller, thread_id)
-        follower = Follower(self._service, run, live)
-        if _wants_events(request):
-            await _raise_if_refused(Follower(self._service, run, live))
+        follower = Follower(self._service, run, live, until_held=True)
+        if _wants_events(request) and not await self._failed_before_any_event(run):
             return Stream(self._events_of(follower, caller))
-        last = await follower.last_event()
+        last = await follower.wait_for_last_event()
         if follower.run.failure:
             raise ApiError(*follower.run.failure)
+        if follower.run.status == "held":
+            return await self._answer_for_held_run(request, caller, thread_id)
         if last and last.name == "end":
             return Response(last.data, media_type="application/json")
         return json_response(await self._state(caller, thread_id))
+
+    async def _failed_before_any_event(self, run: RunRow) -> bool:
+        """Such a run gets its own HTTP status, also if events were asked for."""
+        return run.failure is not None and not await ASYNC.call(self._service.events.after, run, 0)
 
     async def _until_its_turn(self, run: RunRow) -> RunRow:
         """Like a run in a program, it waits for up to the saver's `lock_timeout`."""
@@ -195,12 +200,13 @@ class ApiRoutes:
         while not self._service.is_closed and await ASYNC.call(self._service.is_busy, thread_id):
             run = await self._running_run(thread_id)
             if run and run.api == ApiDialect.name:
-                async with aclosing(self._events_of(Follower(self._service, run), caller)) as events:
+                async with aclosing(self._events_of(Follower(self._service, run, until_held=True), caller)) as events:
                     async for chunk in events:
                         yield chunk
                 return
             count = (await self._saver.journal.load_with(ASYNC, thread_id)).seq
-            yield KEEP_ALIVE if count == last_count else frame("progress", b"{}")
+            if count != last_count:
+                yield frame("progress", b"{}")
             last_count = count
             await asyncio.sleep(PROGRESS_POLL_SECONDS)
         yield frame("end", encode(await self._state(caller, thread_id)))
@@ -210,8 +216,8 @@ class ApiRoutes:
         has_end = False
         async with aclosing(follower.batches()) as batches:
             async for events in batches:
-                has_end = bool(events) and events[-1].name == "end"
-                yield b"".join(frame(event.name, event.data) for event in events) or KEEP_ALIVE
+                has_end = events[-1].name == "end"
+                yield b"".join(frame(event.name, event.data) for event in events)
         if follower.run.failure:
             yield frame("error", encode(ApiError(*follower.run.failure).body))
         elif not has_end:
@@ -220,7 +226,8 @@ class ApiRoutes:
     async def cancel_run(self, request: Request, caller: Caller) -> Response:
         """It answers once the run has let go of the thread."""
         thread_id = await self._existing_thread_id(request, caller, "update")
-        run = await self._running_run(thread_id)
+        in_line: list[RunRow] = await ASYNC.call(self._service.runs_in_line, thread_id)
+        run = await self._running_run(thread_id) or next(iter(in_line), None)
         workers = self._service.workers
         if run:
             await self._service.cancel(run)
@@ -238,11 +245,3 @@ class ApiRoutes:
 
 def _wants_events(request: Request) -> bool:
     return "text/event-stream" in request.headers.get("accept", "")
-
-
-async def _raise_if_refused(follower: Follower) -> None:
-    """A run that failed before its first event gets its own HTTP status, also if events were asked for."""
-    if not follower.run.failure:
-        return
-    if await follower.last_event() is None:
-        raise ApiError(*follower.run.failure)

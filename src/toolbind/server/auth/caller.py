@@ -87,13 +87,15 @@ class _Owner(Caller):
 
 async def user_from(authenticating: Awaitable[object]) -> User:
     try:
-        user = User.of(await authenticating)
+        given = await authenticating
+        user = User.of(given)
     except Exception as error:
         raise refusal_for(error, 401) from None
     identity = user.get("identity")
-    if isinstance(identity, int | UUID) and not isinstance(identity, bool):
-        identity = user.fields["identity"] = str(identity)
-    if not identity or not isinstance(identity, str) or not user.is_authenticated:
+    if given and not isinstance(identity, str):
+        log.error("A request was refused, since its check returned a %s with no identity.", type(given).__name__)
+    # To the store, "*" stands for any label
+    if not isinstance(identity, str) or identity in ("", "*") or not user.is_authenticated:
         raise ApiError(401, "unauthorized", "The request is not from a known user.")
     return user
 

@@ -47,6 +47,8 @@ class SdkAuthenticator(Authenticator):
         self._parameters = _parameters_of(self._authenticate)
         if self.handler_for("threads", "read") is None:
             log.warning("The Auth object has no @auth.on handler for reading threads, so all its users share them.")
+        if self.handler_for("store", "search") is None:
+            log.warning("The Auth object has no @auth.on.store handler, so all its users can read the whole store.")
 
     async def authenticate(self, request: Request) -> Caller:
         arguments = {name: _PARTS_OF_REQUEST[name](request) for name in self._parameters if name != "body"}
@@ -71,9 +73,9 @@ class _SdkCaller(Caller):
 
     async def permit(self, resource: Resource, action: Action, value: JsonObject) -> Filter:
         handler = self._rules.handler_for(resource, action)
-        if handler is None and resource == "threads" and action not in ("create", "read"):
-            # A forgotten handler must not let a user change or list the threads that they cannot read
-            return await self.permit(resource, "read", {"thread_id": value.get("thread_id")})
+        if handler is None and resource == "threads" and action in ("create", "search"):
+            # A forgotten handler must not let a user list others' threads, or make one in their name
+            return await self.permit(resource, "read", {"thread_id": value.get("thread_id"), "metadata": {}})
         if handler is None:
             return {}
         user = self.user

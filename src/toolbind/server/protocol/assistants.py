@@ -1,4 +1,4 @@
-"""The assistants: one for each graph, which no client can change."""
+"""The assistants: one for each graph, which no client can change. They are nobody's, so no filter hides them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from toolbind.engine.state import Shape
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.graph.sources import GraphSource
 from toolbind.server.auth.caller import Caller
-from toolbind.server.auth.filters import matches
 from toolbind.server.endpoints import Operation
 from toolbind.server.errors import ApiError
 from toolbind.server.protocol.bodies import AssistantSearch, GraphQuery, SubgraphsQuery, read_body, read_query
@@ -52,12 +51,11 @@ class AssistantRoutes:
         """The assistants that match"""
         search = await read_body(request, AssistantSearch)
         value = search.model_dump(include={"graph_id", "metadata", "limit", "offset"})
-        allowed = await caller.permit("assistants", "search", value)
+        await caller.permit("assistants", "search", value)
         found = [
             assistant
             for assistant in map(self._assistant_object, self._graphs.values())
-            if matches(assistant["metadata"], allowed)
-            and contains(assistant["metadata"], search.metadata)
+            if contains(assistant["metadata"], search.metadata)
             and search.graph_id in (None, assistant["graph_id"])
             and (search.name or "").lower() in assistant["name"].lower()
         ]
@@ -87,11 +85,10 @@ class AssistantRoutes:
     async def _source(self, request: Request, caller: Caller) -> GraphSource:
         assistant_id = unquote(request.path_params["assistant_id"])
         source = find_source(self._graphs, assistant_id)
-        if source:
-            allowed = await caller.permit("assistants", "read", {"assistant_id": source.assistant_id, "metadata": {}})
-            if matches(self._assistant_object(source)["metadata"], allowed):
-                return source
-        raise ApiError(404, "not_found", f"There is no assistant {assistant_id!r:.80}.")
+        if source is None:
+            raise ApiError(404, "not_found", f"There is no assistant {assistant_id!r:.80}.")
+        await caller.permit("assistants", "read", {"assistant_id": source.assistant_id, "metadata": {}})
+        return source
 
     async def _graph(self, request: Request, caller: Caller) -> tuple[str, CompiledStateGraph]:
         source = await self._source(request, caller)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -14,7 +13,7 @@ from toolbind.journal.journal import MAX_THREAD_ID
 from toolbind.server.errors import ApiError
 from toolbind.server.storage.runs import CancelAction, Strategy
 from toolbind.server.wire import read_optional_json
-from toolbind.util.values import JsonObject, canonical_json
+from toolbind.util.values import JsonObject, canonical_json, strict_json
 
 MAX_LISTED = 1000
 MAX_METADATA_BYTES = 64 * 1024
@@ -25,7 +24,7 @@ def _as_list(value: object) -> object:
     """In a query, a list is a repeated parameter, JSON, or words with commas."""
     if not isinstance(value, str):
         return value
-    return json.loads(value) if value.startswith("[") else value.split(",")
+    return strict_json(value) if value.startswith("[") else value.split(",")
 
 
 def _check_size(metadata: JsonObject) -> JsonObject:

@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from toolbind.concurrency.drivers import ASYNC
 from toolbind.control import INTERRUPT, Interrupt
 from toolbind.engine.stream import MODES, Event, Mode
 from toolbind.graph.compiled import CompiledStateGraph
+from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.messages.chunks import AIMessageChunk, to_whole_message
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
 from toolbind.server.protocol.cards import shown_interrupts
 from toolbind.server.protocol.inputs import graph_input, without_invented_results
+from toolbind.server.protocol.placing import check_position
 from toolbind.server.responses import encode, public_values
 from toolbind.server.service.requests import Dialect, RunRequest, Shown
 from toolbind.server.storage.runs import RunRow
@@ -50,6 +53,8 @@ class ProtocolDialect(Dialect):
         return modes
 
     async def input_for(self, graph: CompiledStateGraph) -> object:
+        if self.request.expected_position and isinstance(graph.checkpointer, BaseCheckpointSaver):
+            check_position(self.request, await graph.checkpointer.journal.load_with(ASYNC, self.run.thread_id))
         return await without_invented_results(graph_input(self.request, graph.program), graph, self.run.thread_id)
 
     def opening(self) -> Iterator[Shown]:
@@ -124,7 +129,7 @@ def _public(mode: str, data: Any) -> object:
     if mode == "values":
         shown = {key: value for key, value in data.items() if not str(key).startswith("_")}
     elif mode == "updates":
-        shown = {node: public_values(update) for node, update in data.items()}
+        shown = {node: _public_update(update) for node, update in data.items()}
     else:
         shown = {
             key: public_values(value) if key in ("values", "input", "result") else value for key, value in data.items()
@@ -132,3 +137,10 @@ def _public(mode: str, data: Any) -> object:
     if INTERRUPT in data:
         shown[INTERRUPT] = shown_interrupts(data[INTERRUPT])
     return shown
+
+
+def _public_update(update: object) -> object:
+    """A node that writes a key twice has a list of updates."""
+    if isinstance(update, list):
+        return [public_values(each) for each in update]
+    return public_values(update)

@@ -9,7 +9,7 @@ from toolbind.engine.program import Program
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.messages.pairing import last_round
 from toolbind.messages.reducer import add_messages
-from toolbind.messages.types import BaseMessage, ToolMessage
+from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
 from toolbind.server.errors import ApiError
 from toolbind.server.service.requests import RunRequest
 from toolbind.server.wire import read_messages
@@ -17,6 +17,15 @@ from toolbind.util.values import JsonObject, as_list
 
 _INVENTED = "do-not-render-"  # agent-chat-ui begins the ids of the results that it makes up with this
 _CHAT_UI_KEY = "context"  # It adds this key to the input, whether or not the graph has it
+
+
+def check_request(request: RunRequest, program: Program) -> None:
+    """Refuse now what the graph would refuse later, when the request may have cancelled another run."""
+    try:
+        graph_input(request, program)
+        program.breakpoints.overridden(program.nodes, request.interrupt_before, request.interrupt_after)
+    except (ValueError, TypeError) as error:
+        raise ApiError.from_error(error, 422, "bad_input") from None
 
 
 def graph_input(request: RunRequest, program: Program) -> object:
@@ -65,20 +74,33 @@ async def without_invented_results(input: object, graph: CompiledStateGraph, thr
     if not isinstance(input, dict) or not any(isinstance(each, ToolMessage) for each in _listed(input)):
         return input
     state = await graph.aget_state({"configurable": {"thread_id": thread_id}}, subgraphs=True)
-    open_ids = set()
+    open_ids: set[str | None] = set()
     states = [state] if state.next else []
     for each in states:
         states += [task.state for task in each.tasks if hasattr(task.state, "tasks")]
-        messages = [item for item in _listed(each.values) if isinstance(item, BaseMessage)]
-        open_ids |= {call["id"] for call in last_round(messages).open_calls()}
+        open_ids |= _open_call_ids(each.values)
+
+    # A call may have got its true result while this input was queued. An open call's id may be an earlier one's too
+    own_calls = {call["id"] for item in _listed(input) if isinstance(item, AIMessage) for call in item.tool_calls}
+    own_calls |= _open_call_ids(state.values)
+    results = [item for item in _listed(state.values) if isinstance(item, ToolMessage)]
+    result_ids = {each.tool_call_id: each.id for each in results if each.tool_call_id not in own_calls}
 
     def is_invented(item: object) -> bool:
-        return isinstance(item, ToolMessage) and (item.tool_call_id in open_ids or str(item.id).startswith(_INVENTED))
+        if not isinstance(item, ToolMessage):
+            return False
+        is_second_result = result_ids.get(item.tool_call_id, item.id) != item.id
+        return item.tool_call_id in open_ids or is_second_result or str(item.id).startswith(_INVENTED)
 
     return {
         key: [item for item in value if not is_invented(item)] if isinstance(value, list) else value
         for key, value in input.items()
     }
+
+
+def _open_call_ids(values: object) -> set[str | None]:
+    messages = [item for item in _listed(values) if isinstance(item, BaseMessage)]
+    return {call["id"] for call in last_round(messages).open_calls()}
 
 
 def _listed(values: object) -> list[object]:

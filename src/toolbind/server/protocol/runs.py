@@ -15,7 +15,6 @@ from starlette.responses import Response
 
 from toolbind.concurrency.drivers import ASYNC
 from toolbind.control import INTERRUPT
-from toolbind.errors import ResumeError
 from toolbind.graph.sources import assistant_id_of
 from toolbind.server.auth.caller import Action, Caller, as_uuid
 from toolbind.server.endpoints import Operation
@@ -33,16 +32,16 @@ from toolbind.server.protocol.bodies import (
 )
 from toolbind.server.protocol.cards import shown_interrupts
 from toolbind.server.protocol.dialect import RESULT, ProtocolDialect, mode_of
-from toolbind.server.protocol.inputs import graph_input
+from toolbind.server.protocol.inputs import check_request
 from toolbind.server.protocol.objects import RunObject, iso_time, selected
 from toolbind.server.protocol.placing import place
-from toolbind.server.responses import KEEP_ALIVE, Stream, encode, json_response, public_values
+from toolbind.server.responses import Stream, encode, frame, json_response, public_values
 from toolbind.server.service.follower import Follower
 from toolbind.server.service.requests import RunRequest
 from toolbind.server.service.runs import RunService
 from toolbind.server.service.threads import Threads
 from toolbind.server.storage.events import Event
-from toolbind.server.storage.runs import Failure, RunRow, Status
+from toolbind.server.storage.runs import RunRow, Status
 from toolbind.server.wire import read_number, read_thread_id
 
 _STORED_STATUSES: dict[str | None, list[Status]] = {
@@ -123,7 +122,7 @@ class RunRoutes:
             )
         wanted, checkpoint = _request_in(body, default_modes)
         if source.fixed:  # So that bad input gets its answer now, and not when its turn comes
-            graph_input(wanted, source.fixed.program)
+            check_request(wanted, source.fixed.program)
 
         run = RunRow(
             id=str(uuid4()),
@@ -138,16 +137,15 @@ class RunRoutes:
         may_create = not has_thread or body.if_not_exists == "create"
         is_temporary = not has_thread and body.on_completion != "keep"
         await self._threads.admit(caller, run, wanted, may_create=may_create, is_temporary=is_temporary)
-        if wanted.command or checkpoint.checkpoint_id or checkpoint.checkpoint_ns:
+        if wanted.input is None or checkpoint.checkpoint_id or checkpoint.checkpoint_ns:
             await self._place(wanted, run, checkpoint)
         live = await self._service.submit(run, wanted)
         return Follower(self._service, run, live), body.on_disconnect == "cancel"
 
     async def _place(self, wanted: RunRequest, run: RunRow, checkpoint: CheckpointName) -> None:
-        thread = await self._service.saver.journal.load_with(ASYNC, run.thread_id)
         try:
-            place(wanted, thread, checkpoint)
-        except (ValueError, ResumeError) as error:
+            await ASYNC.call(place, wanted, self._service.saver.journal, run.thread_id, checkpoint)
+        except ValueError as error:
             raise ApiError.from_error(error, 422, "bad_input") from None
 
     # Following
@@ -192,25 +190,18 @@ class RunRoutes:
         return partial(self._service.cancel, follower.run) if must_cancel else None
 
     async def _result(self, follower: Follower, caller: Caller) -> AsyncGenerator[bytes, None]:
-        """White space keeps the connection alive until then."""
-        last = None
-        async with aclosing(follower.batches()) as batches:
-            async for events in batches:
-                if events:
-                    last = events[-1]
-                else:
-                    yield b"\n"
-        run = follower.run
-        if run.failure:
-            yield encode({"__error__": _error_object(run.failure)})
-        elif not run.has_ended:
+        last = await follower.wait_for_last_event()
+        error = _error_of(follower.run)
+        if error:
+            yield encode({"__error__": error})
+        elif not follower.run.has_ended:
             yield encode(
                 {"__error__": {"error": "shutting_down", "message": "The server stopped. Join the run again."}}
             )
         elif last and last.name == RESULT:
             yield last.data
         else:  # Its events have been pruned, or it left none
-            yield encode(await self._values_now(caller, run.thread_id))
+            yield encode(await self._values_now(caller, follower.run.thread_id))
 
     async def _values_now(self, caller: Caller, thread_id: str) -> object:
         graph = await self._threads.graph_of(caller, thread_id)
@@ -227,7 +218,7 @@ class RunRoutes:
         query = read_query(request, RunsQuery)
         thread = await self._threads.require(caller, "read", read_thread_id(request))
         runs = []
-        if query.status in _STORED_STATUSES:  # No run has a time limit
+        if query.status in _STORED_STATUSES:  # "timeout" is not, since no run has a time limit
             statuses = _STORED_STATUSES[query.status]
             runs = await ASYNC.call(self._service.rows.of_thread, thread.id, statuses, query.limit, query.offset)
         return json_response([selected(_run_object(run), query.select) for run in runs])
@@ -269,6 +260,8 @@ def _request_in(body: RunCreate, default_modes: list[str]) -> tuple[RunRequest, 
     command = body.command.model_dump(exclude_unset=True) if body.command else None
     if command and body.input:
         raise ApiError(422, "bad_body", "Send input or command, and not both.")
+    if command == {} and not body.input:
+        raise ApiError(422, "bad_body", "The command is empty. Give it resume, update or goto; null is no answer.")
     config = body.config.model_dump(exclude_unset=True)
     configurable = config.get("configurable", {})
     for key in configurable:
@@ -299,19 +292,24 @@ async def _frames(follower: Follower, only_modes: Collection[str]) -> AsyncGener
 
     async with aclosing(follower.batches()) as batches:
         async for events in batches:
-            chunk = b"".join(map(_frame, filter(is_wanted, events))) if events else KEEP_ALIVE
+            chunk = b"".join(map(_frame, filter(is_wanted, events)))
             if chunk:
                 yield chunk
-    if follower.run.failure:
-        yield b"event: error\ndata: %s\n\n" % encode(_error_object(follower.run.failure))
+    error = _error_of(follower.run)
+    if error:
+        yield frame("error", encode(error))
 
 
 def _frame(event: Event) -> bytes:
     return b"event: %s\ndata: %s\nid: %d\n\n" % (event.name.encode(), event.data, event.seq)
 
 
-def _error_object(failure: Failure) -> dict[str, str]:
-    return {"error": failure.kind, "message": failure.message.removeprefix(f"{failure.kind}: ")}
+def _error_of(run: RunRow) -> dict[str, str] | None:
+    if run.failure:
+        return {"error": run.failure.kind, "message": run.failure.message.removeprefix(f"{run.failure.kind}: ")}
+    if run.status == "interrupted" and not run.cancel:
+        return {"error": "shutting_down", "message": "The server stopped the run. A run with no input goes on."}
+    return None
 
 
 def _path_of(run: RunRow) -> str:

@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from toolbind.concurrency.drivers import ASYNC
-from toolbind.errors import InvalidUpdateError, StorageError
+from toolbind.errors import InvalidUpdateError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.runtime.config import RunnableConfig, merge_configs
-from toolbind.server.auth.caller import Action, Caller
+from toolbind.server.auth.caller import Caller
 from toolbind.server.endpoints import Operation
 from toolbind.server.errors import ApiError, thread_busy
 from toolbind.server.protocol.bodies import (
@@ -29,6 +29,7 @@ from toolbind.server.protocol.inputs import read_update
 from toolbind.server.protocol.objects import StateObject, selected
 from toolbind.server.protocol.snapshots import checkpoint_object, state_object
 from toolbind.server.responses import encode, json_response
+from toolbind.server.service.queueing import is_kept_for_an_answer, thread_waiting
 from toolbind.server.service.requests import config_for
 from toolbind.server.service.runs import RunService
 from toolbind.server.service.threads import Threads
@@ -66,7 +67,7 @@ class StateRoutes:
         return await self._state(request, caller, body.place, body)
 
     async def _state(self, request: Request, caller: Caller, name: CheckpointName, query: StateQuery) -> Response:
-        thread_id, graph = await self._graph(request, caller, "read")
+        thread_id, graph = await self._graph(request, caller)
         with _missing_checkpoint_as_404():
             snapshot = await ASYNC.call(graph.get_state, _config(thread_id, name), subgraphs=query.subgraphs)
         return json_response(selected(state_object(snapshot, is_newest=not name.checkpoint_id), query.select))
@@ -74,7 +75,7 @@ class StateRoutes:
     async def get_history(self, request: Request, caller: Caller) -> Response:
         """The states of all branches, newest first"""
         query = await read_body(request, HistoryQuery)
-        thread_id, graph = await self._graph(request, caller, "read")
+        thread_id, graph = await self._graph(request, caller)
         with _missing_checkpoint_as_404():
             return Response(await ASYNC.call(_history, graph, thread_id, query), media_type="application/json")
 
@@ -84,6 +85,8 @@ class StateRoutes:
         thread = await self._threads.require(caller, "update", read_thread_id(request))
         if await ASYNC.call(self._service.is_busy, thread.id):
             raise thread_busy()
+        if await is_kept_for_an_answer(self._service.saver, self._service.settings, thread.id):
+            raise thread_waiting()
         source = await self._threads.source_of(thread.id, thread.metadata)
         config = merge_configs(config_for(thread.id, source.name, caller.user), _config(thread.id, body.place))
         async with source.open(config) as graph:
@@ -95,8 +98,8 @@ class StateRoutes:
         where = made["configurable"]
         return json_response({"checkpoint": checkpoint_object(made), "checkpoint_id": where["checkpoint_id"], **made})
 
-    async def _graph(self, request: Request, caller: Caller, action: Action) -> tuple[str, CompiledStateGraph]:
-        thread = await self._threads.require(caller, action, read_thread_id(request))
+    async def _graph(self, request: Request, caller: Caller) -> tuple[str, CompiledStateGraph]:
+        thread = await self._threads.require(caller, "read", read_thread_id(request))
         return thread.id, await self._threads.graph_of(caller, thread.id, thread.metadata)
 
 
@@ -131,6 +134,4 @@ def _missing_checkpoint_as_404() -> Iterator[None]:
     try:
         yield
     except (ValueError, LookupError) as error:
-        if isinstance(error, StorageError):
-            raise
         raise ApiError(404, "not_found", str(error)) from None

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from toolbind.concurrency.drivers import ASYNC
-from toolbind.errors import StorageError
+from toolbind.errors import ToolbindError
 from toolbind.server.auth.caller import Caller, as_uuid
 from toolbind.server.auth.filters import Filter
 from toolbind.server.endpoints import Operation
@@ -141,7 +141,7 @@ class ThreadRoutes:
         without_state = thread_object(thread, None, is_busy=False)
         try:
             return await self._object(caller, thread) if needs_state else without_state
-        except StorageError as error:  # One damaged thread must not hide the others
+        except ToolbindError as error:  # One unreadable thread must not hide the others
             return {**without_state, "status": "error", "error": str(error)}
 
     async def _object(self, caller: Caller, thread: ThreadRow) -> ThreadObject:

@@ -8,17 +8,22 @@ from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.views import config_of
+from toolbind.runtime.config import merge_configs
 from toolbind.server.errors import ApiError
+from toolbind.server.service.requests import config_for
 from toolbind.server.storage.runs import RunRow
 
 
-async def roll_back(graph: CompiledStateGraph, saver: BaseCheckpointSaver, run: RunRow) -> None:
-    """Give the thread a newest checkpoint with the state from before the run. The journal forgets nothing."""
+async def roll_back(graph: CompiledStateGraph, saver: BaseCheckpointSaver, run: RunRow) -> bool:
+    """Give the thread a newest checkpoint with the state from before the run. False if nothing can be undone."""
     thread = await saver.journal.load_with(ASYNC, run.thread_id)
     with thread.lock:
         before = _state_before(thread, run.id)
-    if before:
-        await graph.aupdate_state(config_of(thread, before), None, as_node=END)
+    if before is None:
+        return False
+    config = merge_configs(config_for(thread.id, run.graph, None), config_of(thread, before))
+    await graph.aupdate_state(config, None, as_node=END)
+    return True
 
 
 def _state_before(thread: Thread, run_id: str) -> Checkpoint | None:

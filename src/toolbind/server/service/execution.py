@@ -8,7 +8,6 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, cast
 
-from toolbind.concurrency.drivers import ASYNC
 from toolbind.engine.state import hints_of
 from toolbind.engine.stream import Event, Mode
 from toolbind.errors import ToolbindError
@@ -22,10 +21,11 @@ from toolbind.runtime.user import User
 from toolbind.server.errors import ApiError
 from toolbind.server.service.aftermath import roll_back
 from toolbind.server.service.live_run import LiveRun
+from toolbind.server.service.queueing import check_room_in_queue, is_kept_for_an_answer, thread_waiting
 from toolbind.server.service.recorder import Recorder, log
 from toolbind.server.service.requests import Dialect, RunRequest, config_of_run
-from toolbind.server.service.settings import WhenWaiting
-from toolbind.server.storage.runs import Status
+from toolbind.server.service.settings import Settings
+from toolbind.server.storage.runs import RunTable, Status
 
 if TYPE_CHECKING:
     from toolbind.integrations.temporal.records import RequestOptions
@@ -36,11 +36,17 @@ _TURN_SECONDS = 0.002  # How long a graph that never waits may keep other reques
 
 class Executor:
     def __init__(
-        self, saver: BaseCheckpointSaver, recorder: Recorder, when_waiting: WhenWaiting, workers: Workers | None
+        self,
+        saver: BaseCheckpointSaver,
+        rows: RunTable,
+        recorder: Recorder,
+        settings: Settings,
+        workers: Workers | None,
     ) -> None:
         self._saver = saver
+        self._rows = rows
         self._recorder = recorder
-        self._when_waiting = when_waiting
+        self._settings = settings
         self._workers = workers
         self._timeline = Timeline()
         self._cancellations: tuple[type[BaseException], ...] = (asyncio.CancelledError,)
@@ -61,7 +67,7 @@ class Executor:
                 return status
             graph = await source.sample(config)
             if status == "interrupted" and run.cancel == "rollback":
-                await roll_back(graph, self._saver, run)
+                live.was_rolled_back = await roll_back(graph, self._saver, run)
             live.add([await dialect.closing(graph)])
         except (Exception, SystemExit) as error:
             run.failure = ApiError.from_error(error, 500, "run_failed").failure
@@ -75,15 +81,16 @@ class Executor:
 
     async def _must_be_held(self, live: LiveRun, request: RunRequest) -> bool:
         """Asked when the run has its turn, so that no other run can change the answer."""
-        if self._when_waiting == "replace" or not request.leaves_questions_behind:
+        thread_id = live.run.thread_id
+        if not request.leaves_questions_behind or not await is_kept_for_an_answer(
+            self._saver, self._settings, thread_id
+        ):
             return False
-        thread = await self._saver.journal.load_with(ASYNC, live.run.thread_id)
-        with thread.lock:
-            head = thread.heads.get("")
-            is_waiting = head is not None and bool(thread.unanswered(head, lenient=True))
-        if is_waiting and self._when_waiting == "refuse":
-            raise ApiError(409, "thread_waiting", "The thread waits for an answer, and takes no new input until then.")
-        return is_waiting
+        if self._settings.when_waiting == "refuse":
+            raise thread_waiting()
+        if not live.was_queued:
+            await check_room_in_queue(self._rows, self._settings, thread_id)
+        return True
 
     async def _until_stopped(
         self, live: LiveRun, source: GraphSource, dialect: Dialect, config: RunnableConfig

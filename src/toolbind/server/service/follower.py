@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 
 from toolbind.concurrency.drivers import ASYNC
 from toolbind.control import RetryPolicy
@@ -12,54 +12,46 @@ from toolbind.server.service.runs import RunService
 from toolbind.server.storage.events import Event
 from toolbind.server.storage.runs import RunRow
 
-KEEP_ALIVE_SECONDS = 10
-
 _WHILE_RUNNING = RetryPolicy(initial_interval=0.05, backoff_factor=1.5, max_interval=0.25, jitter=False)
 _WHILE_QUEUED = _WHILE_RUNNING._replace(max_interval=1.0)
-_MAX_BACKOFFS = 10
 
 
 class Follower:
-    """`run` has the latest status. If that is no ending once the events are over, the server is shutting down."""
+    """`run` has the latest status. If the events are over and it has not ended, it is held or the server is closing."""
 
-    def __init__(self, service: RunService, run: RunRow, live: LiveRun | None = None, after: int = 0) -> None:
+    def __init__(
+        self, service: RunService, run: RunRow, live: LiveRun | None = None, *, after: int = 0, until_held: bool = False
+    ) -> None:
         self.run = run
         self._service = service
         self._live = live
         self._seq = after
+        self._until_held = until_held
 
     async def batches(self) -> AsyncGenerator[list[Event], None]:
-        """The events after `after`. An empty batch comes now and then while nothing happens."""
+        """The events after `after`, a few at a time."""
         empty_reads = 0
-        last_sign = time.monotonic()
         while True:
             live = self._live_run()
-            if live:
-                events = live.events_after(self._seq)
-                if not events and live.is_over:
-                    return
-                if not events:
-                    await live.change(KEEP_ALIVE_SECONDS)
-            else:
-                events = await ASYNC.call(self._read)
-                if not events and (self.run.has_ended or self._service.is_closed):
-                    return
-                if not events:
-                    empty_reads = min(empty_reads + 1, _MAX_BACKOFFS)
-                    await self._pause(empty_reads)
+            events = live.events_after(self._seq) if live else await ASYNC.call(self._read)
             if events:
                 self._seq = events[-1].seq
                 empty_reads = 0
-            if events or time.monotonic() - last_sign >= KEEP_ALIVE_SECONDS:
                 yield events
-                last_sign = time.monotonic()
+            elif live:
+                if live.is_over:
+                    return
+                await live.change()
+            elif self.run.has_ended or self._service.is_closed or (self._until_held and self.run.status == "held"):
+                return
+            else:
+                empty_reads += 1
+                await self._pause(empty_reads)
 
-    async def last_event(self) -> Event | None:
-        """Once the run is over."""
+    async def wait_for_last_event(self) -> Event | None:
         last = None
         async for events in self.batches():
-            if events:
-                last = events[-1]
+            last = events[-1]
         return last
 
     def _live_run(self) -> LiveRun | None:
@@ -76,7 +68,7 @@ class Follower:
         """The status is read first, so that no event can slip in between the last read and the end."""
         stored = self._service.rows.find(self.run.id)
         if stored is None:  # It was rolled back, or its thread was deleted
-            stored = RunRow(self.run.id, self.run.thread_id, self.run.graph, "", self.run.api, status="interrupted")
+            stored = replace(self.run, status="interrupted", cancel="rollback")
         self.run = stored
         return self._service.events.after(stored, self._seq)
 

@@ -50,6 +50,7 @@ class Keeper:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._tasks = []
 
     async def _until_queue_changes(self) -> None:
         with suppress(TimeoutError):

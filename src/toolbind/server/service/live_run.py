@@ -19,10 +19,12 @@ class LiveRun:
 
     task: asyncio.Task[None]  # Set by whoever starts the run
 
-    def __init__(self, run: RunRow) -> None:
+    def __init__(self, run: RunRow, was_queued: bool) -> None:
         self.run = run
+        self.was_queued = was_queued
         self.has_begun = False  # Until then, an error may mean that the request was refused
         self.is_stopping = False
+        self.was_rolled_back = False
         self.is_over = False  # Nothing more happens in this process, and the database says so
         self.last_seq = 0
         self.stored_seq = 0
@@ -59,14 +61,11 @@ class LiveRun:
             self._changed.set()
             self._changed = None
 
-    async def change(self, seconds: float | None = None) -> bool:
-        """Wait for the next event, or for the run to begin or be over. False if the time ran out."""
+    async def change(self) -> None:
+        """Wait for the next event, or for the run to begin or be over."""
         if self._changed is None:
             self._changed = asyncio.Event()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                return await self._changed.wait()
-        return False
+        await self._changed.wait()
 
     async def until_begun(self) -> None:
         """Or until it is over, for a few seconds at most."""

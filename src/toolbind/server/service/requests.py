@@ -32,7 +32,12 @@ class RunRequest:
     subgraphs: bool = False
     interrupt_before: list[str] | str | None = None
     interrupt_after: list[str] | str | None = None
+    expected_position: str | None = None  # It runs only if the thread still stands there
     user: User | None = None
+
+    @property
+    def goes_on_from_pause(self) -> bool:
+        return "resume" in (self.command or ()) or self.expected_position is not None
 
     @property
     def leaves_questions_behind(self) -> bool:

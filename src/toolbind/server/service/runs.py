@@ -17,9 +17,10 @@ from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.server.errors import ApiError, shutting_down, thread_busy
 from toolbind.server.service.execution import Executor
 from toolbind.server.service.live_run import LiveRun
+from toolbind.server.service.queueing import check_room_in_queue
 from toolbind.server.service.recorder import Recorder
 from toolbind.server.service.requests import Dialect, RunRequest
-from toolbind.server.service.settings import MAX_QUEUED_PER_THREAD, Settings
+from toolbind.server.service.settings import Settings
 from toolbind.server.storage import runs as run_rows
 from toolbind.server.storage.events import EventTable
 from toolbind.server.storage.runs import CancelAction, RunRow, RunTable
@@ -56,7 +57,7 @@ class RunService:
         self.queue_changed = asyncio.Event()
         self._dialects = dialects
         self._recorder = Recorder(tables)
-        self._executor = Executor(saver, self._recorder, settings.when_waiting, workers)
+        self._executor = Executor(saver, self.rows, self._recorder, settings, workers)
         self._places_taken = 0  # By runs that are being claimed, and are not live yet
         self._starts: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._remote_cancels: set[asyncio.Task[None]] = set()
@@ -69,7 +70,9 @@ class RunService:
             raise shutting_down()
         if self.has_room and not run.due:
             with self._place():
-                live = self._launch(run, request) if await ASYNC.call(self._add_running, run) else None
+                live = (
+                    self._launch(run, request, was_queued=False) if await ASYNC.call(self._add_running, run) else None
+                )
             if live:
                 await self._raise_if_refused(live)
                 return live
@@ -114,13 +117,11 @@ class RunService:
     async def _enqueue(self, run: RunRow, request: RunRequest) -> None:
         if run.strategy == "reject" and await ASYNC.call(self.is_busy, run.thread_id):
             raise thread_busy()
-        in_all, on_thread = await ASYNC.call(self.rows.count_queued, run.thread_id)
-        if in_all >= self.settings.max_queued:
-            raise ApiError(429, "too_many_runs", f"The run cannot start now, and the queue holds {in_all:,} at most.")
-        if on_thread >= MAX_QUEUED_PER_THREAD:
-            raise ApiError(429, "too_many_runs", f"A thread may have {MAX_QUEUED_PER_THREAD} runs in the queue.")
-        await ASYNC.call(self.rows.add_pending, run, request.to_text())
-        if run.strategy in ("interrupt", "rollback"):
+        await check_room_in_queue(self.rows, self.settings, run.thread_id)
+        if not await ASYNC.call(self.rows.add_pending, run, request.to_text()) and run.strategy == "reject":
+            raise thread_busy()
+        # What runs when an answer arrives may be that very answer's first copy
+        if run.strategy in ("interrupt", "rollback") and not request.goes_on_from_pause:
             earlier = await ASYNC.call(self.runs_in_line, run.thread_id)
             for other in reversed(earlier):  # The running one last, or a pending one would start in its place
                 if other.id != run.id and other.created <= run.created:
@@ -139,14 +140,14 @@ class RunService:
             with self._place():
                 request = await ASYNC.call(self._claim, run)
                 if request:
-                    self._launch(run, RunRequest.from_text(request))
+                    self._launch(run, RunRequest.from_text(request), was_queued=True)
 
     def _claim(self, run: RunRow) -> str | None:
         return None if self.is_leased(run.thread_id) else self.rows.claim(run.id)
 
-    def _launch(self, run: RunRow, request: RunRequest) -> LiveRun:
+    def _launch(self, run: RunRow, request: RunRequest, *, was_queued: bool) -> LiveRun:
         run.status = "running"
-        live = LiveRun(run)
+        live = LiveRun(run, was_queued)
         self.live[run.id] = live
         live.task = asyncio.create_task(self._carry_out(live, request))
         start = self._starts.pop(run.id, None)
@@ -167,19 +168,20 @@ class RunService:
         try:
             status = await self._executor.execute(live, self.graphs[run.graph], self._dialects[run.api](run, request))
             run.status = status
-            await self._recorder.finish(live, self._ending(run, request))
+            await self._recorder.finish(live, self._ending(live, request))
         finally:
             if self.live.get(run.id) is live:  # A held run may have been started again already
                 del self.live[run.id]
             self.queue_changed.set()
 
-    def _ending(self, run: RunRow, request: RunRequest) -> list[Statement]:
+    def _ending(self, live: LiveRun, request: RunRequest) -> list[Statement]:
+        run = live.run
         if run.status == "held":
             return [run_rows.holding(run.id, request.to_text())]
         if run.status == "running":
             return [run_rows.leaving(run.id)]
         statements = self.ending_of(run)
-        if run.status == "interrupted" and run.cancel == "rollback":
+        if live.was_rolled_back:
             statements.append(run_rows.deletion(run.id))
         return statements
 

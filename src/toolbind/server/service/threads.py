@@ -8,6 +8,7 @@ from toolbind.concurrency.drivers import ASYNC
 from toolbind.errors import StorageError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.graph.sources import GraphSource, assistant_id_of
+from toolbind.runtime.config import merge_configs
 from toolbind.server.auth.caller import Action, Caller, as_uuid
 from toolbind.server.auth.filters import Filter, matches, texts_required_by
 from toolbind.server.errors import ApiError, no_such_thread
@@ -17,6 +18,8 @@ from toolbind.server.storage.runs import RunRow
 from toolbind.server.storage.threads import ThreadRow, ThreadTable
 from toolbind.util.values import JsonObject
 
+_HANDLERS_MAY_CHANGE = ("input", "command", "config", "context", "interrupt_before", "interrupt_after")
+
 
 class Threads:
     def __init__(self, service: RunService) -> None:
@@ -24,19 +27,16 @@ class Threads:
         self._service = service
 
     async def require(self, caller: Caller, action: Action, thread_id: str) -> ThreadRow:
-        return await self._find(thread_id, await _permit(caller, action, thread_id, {}))
+        return await self._find(thread_id, await _filters_for(caller, action, _value_for(thread_id)))
 
     async def check(self, caller: Caller, action: Action, thread_id: str, details: JsonObject | None = None) -> None:
         """Like `require`, but for a caller who may reach every thread it reads nothing."""
-        allowed = await _permit(caller, action, thread_id, details or {})
-        if allowed:
-            await self._find(thread_id, allowed)
+        filters = await _filters_for(caller, action, {**_value_for(thread_id), **(details or {})})
+        if any(filters):
+            await self._find(thread_id, filters)
 
-    async def _find(self, thread_id: str, allowed: Filter) -> ThreadRow:
-        thread: ThreadRow | None = await ASYNC.call(self.rows.find, thread_id)
-        if thread is None or not matches(thread.metadata, allowed):
-            raise no_such_thread(thread_id)
-        return thread
+    async def _find(self, thread_id: str, filters: list[Filter]) -> ThreadRow:
+        return _if_allowed(thread_id, await ASYNC.call(self.rows.find, thread_id), filters)
 
     async def create(
         self, caller: Caller, thread_id: str, metadata: JsonObject, *, if_exists: str, is_temporary: bool = False
@@ -45,14 +45,14 @@ class Threads:
         value: JsonObject = {"thread_id": as_uuid(thread_id), "metadata": dict(metadata), "if_exists": if_exists}
         allowed = await caller.permit("threads", "create", value)
         thread = ThreadRow.new(thread_id, value["metadata"], is_temporary)
-        _check_stays_own(thread.metadata, allowed)
+        _check_stays_own(thread.metadata, [allowed])
         return thread if await ASYNC.call(self.rows.add, thread) else None
 
     async def update(self, caller: Caller, thread_id: str, metadata: JsonObject) -> ThreadRow:
         value: JsonObject = {"thread_id": as_uuid(thread_id), "metadata": dict(metadata)}
-        allowed = await caller.permit("threads", "update", value)
-        thread = await self._find(thread_id, allowed)
-        _check_stays_own({**thread.metadata, **value["metadata"]}, allowed)
+        filters = await _filters_for(caller, "update", value)
+        thread = await self._find(thread_id, filters)
+        _check_stays_own({**thread.metadata, **value["metadata"]}, filters)
         updated: ThreadRow = await ASYNC.call(self.rows.update, thread, value["metadata"])
         return updated
 
@@ -63,18 +63,21 @@ class Threads:
         value = _as_handlers_see_it(run, request, may_create)
         allowed = await caller.permit("threads", "create_run", value)
         run.metadata = value["metadata"]
-        request.config = value["kwargs"]["config"]
-        request.context = value["kwargs"]["context"]
+        for name in _HANDLERS_MAY_CHANGE:
+            setattr(request, name, value["kwargs"][name])
         request.user = caller.user
 
         ids = {"graph_id": run.graph, "assistant_id": str(assistant_id_of(run.graph))}  # Clients list threads by these
-        thread: ThreadRow | None = await ASYNC.call(self.rows.find, run.thread_id)
-        if thread is None and may_create:
+        found: ThreadRow | None = await ASYNC.call(self.rows.find, run.thread_id)
+        if found is None and may_create:
             metadata = {**run.metadata, **ids}
-            thread = await self.create(caller, run.thread_id, metadata, if_exists="raise", is_temporary=is_temporary)
-            thread = thread or await ASYNC.call(self.rows.find, run.thread_id)
-        if thread is None or not matches(thread.metadata, allowed):
-            raise no_such_thread(run.thread_id)
+            created = await self.create(caller, run.thread_id, metadata, if_exists="raise", is_temporary=is_temporary)
+            if created:
+                _if_allowed(run.thread_id, created, [allowed])
+                return
+            found = await ASYNC.call(self.rows.find, run.thread_id)
+        may_read = await caller.permit("threads", "read", _value_for(run.thread_id))  # A run shows the state
+        thread = _if_allowed(run.thread_id, found, [allowed, may_read])
         if not ids.items() <= thread.metadata.items():
             await ASYNC.call(self.rows.update, thread, ids)
 
@@ -91,7 +94,12 @@ class Threads:
     async def graph_of(self, caller: Caller, thread_id: str, metadata: JsonObject | None = None) -> CompiledStateGraph:
         """The graph that reads the thread's state."""
         source = await self.source_of(thread_id, metadata)
-        return await source.sample(config_for(thread_id, source.name, caller.user))
+        if source.latest:
+            return source.latest
+        # A factory may need its config, and the plain values of the thread's last one are in the journal
+        head = (await self._service.saver.journal.load_with(ASYNC, thread_id)).heads.get("")
+        last_config = {"configurable": head.metadata if head else {}}
+        return await source.sample(merge_configs(last_config, config_for(thread_id, source.name, caller.user)))
 
     async def source_of(self, thread_id: str, metadata: JsonObject | None = None) -> GraphSource:
         """The graph that last ran on the thread, or else the one that its metadata names, or else the first."""
@@ -108,8 +116,23 @@ class Threads:
         return graphs.get(str(name), first)
 
 
-async def _permit(caller: Caller, action: Action, thread_id: str, details: JsonObject) -> Filter:
-    return await caller.permit("threads", action, {"thread_id": as_uuid(thread_id), "metadata": {}, **details})
+async def _filters_for(caller: Caller, action: Action, value: JsonObject) -> list[Filter]:
+    """Nobody may change a thread that they may not read, whatever the handler of that change says."""
+    to_read = {"thread_id": value["thread_id"], "metadata": {}}
+    filters = [await caller.permit("threads", action, value)]
+    if action != "read":
+        filters.append(await caller.permit("threads", "read", to_read))
+    return filters
+
+
+def _value_for(thread_id: str) -> JsonObject:
+    return {"thread_id": as_uuid(thread_id), "metadata": {}}
+
+
+def _if_allowed(thread_id: str, thread: ThreadRow | None, filters: list[Filter]) -> ThreadRow:
+    if thread is None or not all(matches(thread.metadata, each) for each in filters):
+        raise no_such_thread(thread_id)
+    return thread
 
 
 def _as_handlers_see_it(run: RunRow, request: RunRequest, may_create: bool) -> JsonObject:
@@ -124,10 +147,10 @@ def _as_handlers_see_it(run: RunRow, request: RunRequest, may_create: bool) -> J
         "prevent_insert_if_inflight": run.strategy == "reject",
         "if_not_exists": "create" if may_create else "reject",
         "after_seconds": max(0, round(run.due - run.created)),
-        "kwargs": {name: value for name, value in vars(request).items() if name != "user"},
+        "kwargs": {name: getattr(request, name) for name in _HANDLERS_MAY_CHANGE},
     }
 
 
-def _check_stays_own(metadata: JsonObject, allowed: Filter) -> None:
-    if not matches(metadata, allowed):
+def _check_stays_own(metadata: JsonObject, filters: list[Filter]) -> None:
+    if not all(matches(metadata, each) for each in filters):
         raise ApiError(403, "forbidden", "With this metadata the thread would not be the caller's own.")

@@ -29,6 +29,7 @@ _OPEN = "status IN ('pending', 'held', 'running')"  # As the index spells it, or
 _COLUMNS = "id, thread, graph, origin, api, strategy, metadata, status, created, updated, due, cancel, failure"
 _SELECT = f"SELECT {_COLUMNS} FROM toolbind_server_runs"
 _INSERT = f"INSERT INTO toolbind_server_runs ({_COLUMNS}, request, beat) SELECT {', '.join('?' * 14)}"
+_AHEAD = f"SELECT 1 FROM toolbind_server_runs WHERE thread = ? AND {_OPEN} AND status <> 'held' AND due <= ?"
 _HAS_RUNNING = "EXISTS (SELECT 1 FROM toolbind_server_runs WHERE thread = run.thread AND status = 'running')"
 _RELEASE_HELD = f"UPDATE toolbind_server_runs SET status = 'pending' WHERE {_OPEN} AND status = 'held'"
 _HOLD = """
@@ -116,13 +117,13 @@ class RunTable:
 
     def add_running(self, run: RunRow) -> bool:
         """False if another run of the thread is at work, or is ahead of this one."""
-        ahead = f"SELECT 1 FROM toolbind_server_runs WHERE thread = ? AND {_OPEN} AND status <> 'held' AND due <= ?"
-        sql = f"{_INSERT}, {self._tables.now} WHERE NOT EXISTS ({ahead}) ON CONFLICT DO NOTHING"
+        sql = f"{_INSERT}, {self._tables.now} WHERE NOT EXISTS ({_AHEAD}) ON CONFLICT DO NOTHING"
         return self._tables.change(sql, *_values_of(run, "running"), None, run.thread_id, time.time())
 
-    def add_pending(self, run: RunRow, request: str) -> None:
-        sql = f"{_INSERT}, NULL WHERE 1 = 1 ON CONFLICT DO NOTHING"
-        self._tables.change(sql, *_values_of(run, "pending"), request)
+    def add_pending(self, run: RunRow, request: str) -> bool:
+        """False if its strategy is to reject, and another run is ahead of it."""
+        sql = f"{_INSERT}, NULL WHERE ? <> 'reject' OR NOT EXISTS ({_AHEAD}) ON CONFLICT DO NOTHING"
+        return self._tables.change(sql, *_values_of(run, "pending"), request, run.strategy, run.thread_id, time.time())
 
     def claim(self, run_id: str) -> str | None:
         """Make a pending run the running one, and return its request. `None` if another process was quicker."""

@@ -19,7 +19,7 @@ _I_DID = rf"\b(?:i|we)(?: have|['’]ve)?{_ADVERBS} "
 _WAS_DONE = rf"\b(?:(?:has|have){_ADVERBS} been{_ADVERBS}|(?:is|are) now|successfully) "
 _ALL_DONE = re.compile(r"\b(?:done all|completed|successfully)\b")
 _NO_STATEMENT = re.compile(r"\b(?:no|not|nothing|never|cannot|unable|once|if|whether|before|until)\b|n['’]t\b")
-_NOT_IN_PROSPECT = r"(?<!\bbe )(?<!not )(?<!not been )(?<!yet )(?<!yet been )"
+_NOT_IN_PROSPECT = r"(?<!\bbe )" + "".join(f"(?<!{word} )(?<!{word} been )" for word in ("not", "n't", "never", "yet"))
 _NOT_DENIED = r"""(?!["']?: ?(?:false|null|no))"""
 _CLAUSE_END = re.compile(r"[.!?,;:]\s|\n")
 
