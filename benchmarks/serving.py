@@ -22,7 +22,6 @@ from pathlib import Path
 TOKEN = "benchmark"
 WORDS = [f"word{number} " for number in range(20)]
 WORD_SECONDS = 0.01
-WARM_UP_SECONDS = 10
 GRAPH = """
 from {agents} import create_agent
 from {openai} import ChatOpenAI
@@ -151,7 +150,7 @@ async def measure(port, process, clients, seconds):
     await until_it_answers(port, process)
     load = Load(port)
     tasks = [asyncio.create_task(load.client()) for _ in range(clients)]
-    await asyncio.sleep(WARM_UP_SECONDS)
+    await asyncio.sleep(seconds / 4)  # To warm up
     started = time.monotonic()
     memory = [megabytes_of(process.pid)]
     for _ in range(4):
@@ -222,7 +221,7 @@ async def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--langgraph", metavar="PATH", help="the langgraph command, to measure beside toolbind")
     parser.add_argument("--clients", type=int, default=200)
-    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seconds", type=float, default=120)
     options = parser.parse_args()
 
     model = await asyncio.start_server(serve_model, "127.0.0.1", 0, backlog=1024)

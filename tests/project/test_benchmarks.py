@@ -1,5 +1,6 @@
 """The overhead benchmark still drives toolbind and still checks its answers. Nothing here is timed."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -61,3 +62,10 @@ def test_the_code_mode_example_gives_the_figures_in_the_docs(benchmarks):
         assert f"| {name} | {len(exchanges)} | {many_tools.bytes_of(exchanges):,} |" in page
         answers.append(answer)
     assert answers == ["470210"] * 3 + ["Oslo"] * 2
+
+
+@pytest.mark.slow
+def test_the_server_loses_no_stream_under_a_small_load():
+    script = Path(__file__).parents[2] / "benchmarks" / "serving.py"
+    words = [sys.executable, script, "--clients", "50", "--seconds", "3"]
+    assert '"lost": 0' in subprocess.run(words, capture_output=True, text=True, check=True).stdout

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import re
 import secrets
@@ -80,6 +81,7 @@ def main(args: argparse.Namespace) -> int:
             terminal.note("Press Ctrl-C to stop.")
         if not ip_address(address).is_loopback:
             terminal.note("Other machines can connect, over plain HTTP. Put a TLS proxy in front to protect the token.")
+        _collect_garbage_less_often()
         server.run([socket])
     return 0 if server.started else terminal.FAILED
 
@@ -138,6 +140,13 @@ def _raise_limit_of_open_files() -> None:
         wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _collect_garbage_less_often() -> None:
+    """With Python's defaults, a busy server spends a sixth of its time looking through live runs and loaded modules."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(10_000, 3, 3)
 
 
 def _base_url(host: str, port: int) -> str:

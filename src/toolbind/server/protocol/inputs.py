@@ -1,4 +1,4 @@
-"""From a run's request to what the graph is given."""
+"""From a run's body to its request, and from that to what the graph is given."""
 
 from __future__ import annotations
 
@@ -11,12 +11,42 @@ from toolbind.messages.pairing import last_round
 from toolbind.messages.reducer import add_messages
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage
 from toolbind.server.errors import ApiError
+from toolbind.server.protocol.bodies import CheckpointName, RunCreate
 from toolbind.server.service.requests import RunRequest
 from toolbind.server.wire import read_messages
 from toolbind.util.values import JsonObject, as_list
 
+_SERVERS_OWN = ("langgraph_auth_", "__")  # Keys of `configurable` that no client may set
 _INVENTED = "do-not-render-"  # agent-chat-ui begins the ids of the results that it makes up with this
 _CHAT_UI_KEY = "context"  # It adds this key to the input, whether or not the graph has it
+
+
+def request_in(body: RunCreate, default_modes: list[str]) -> tuple[RunRequest, CheckpointName]:
+    command = body.command.model_dump(exclude_unset=True) if body.command else None
+    if command and body.input:
+        raise ApiError(422, "bad_body", "Send input or command, and not both.")
+    if command == {} and not body.input:
+        raise ApiError(422, "bad_body", "The command is empty. Give it resume, update or goto; null is no answer.")
+    config = body.config.model_dump(exclude_unset=True)
+    configurable = config.get("configurable", {})
+    for key in configurable:
+        if key.startswith(_SERVERS_OWN):
+            raise ApiError(422, "bad_body", f"config.configurable: only the server sets {key!r:.80}.")
+    in_config = {key: str(configurable.pop(key, None) or "") for key in ("checkpoint_id", "checkpoint_ns")}
+    checkpoint = body.place
+    if not checkpoint.checkpoint_id:
+        checkpoint = checkpoint.model_copy(update={key: value for key, value in in_config.items() if value})
+    request = RunRequest(
+        input=None if command else body.input,  # A command comes with an empty object
+        command=command or None,
+        config=config,
+        context=body.context,
+        stream_mode=[*(body.stream_mode or default_modes)],
+        subgraphs=body.stream_subgraphs,
+        interrupt_before=body.interrupt_before,
+        interrupt_after=body.interrupt_after,
+    )
+    return request, checkpoint
 
 
 def check_request(request: RunRequest, program: Program) -> None:

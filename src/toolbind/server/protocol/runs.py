@@ -32,7 +32,7 @@ from toolbind.server.protocol.bodies import (
 )
 from toolbind.server.protocol.cards import shown_interrupts
 from toolbind.server.protocol.dialect import RESULT, ProtocolDialect, mode_of
-from toolbind.server.protocol.inputs import check_request
+from toolbind.server.protocol.inputs import check_request, request_in
 from toolbind.server.protocol.objects import RunObject, iso_time, selected
 from toolbind.server.protocol.placing import place
 from toolbind.server.responses import Stream, encode, frame, json_response, public_values
@@ -52,7 +52,6 @@ _STORED_STATUSES: dict[str | None, list[Status]] = {
     "error": ["error"],
     "interrupted": ["interrupted"],
 }
-_SERVERS_OWN = ("langgraph_auth_", "__")  # Keys of `configurable` that no client may set
 
 
 class RunRoutes:
@@ -120,7 +119,7 @@ class RunRoutes:
             raise ApiError(
                 422, "bad_body", f"There is no assistant {body.assistant_id!r:.80}. The graphs are: {names}."
             )
-        wanted, checkpoint = _request_in(body, default_modes)
+        wanted, checkpoint = request_in(body, default_modes)
         if source.fixed:  # So that bad input gets its answer now, and not when its turn comes
             check_request(wanted, source.fixed.program)
 
@@ -254,34 +253,6 @@ class RunRoutes:
         if run is None or run.thread_id != thread_id:
             raise ApiError(404, "not_found", f"The thread has no run {run_id!r:.80}.")
         return run
-
-
-def _request_in(body: RunCreate, default_modes: list[str]) -> tuple[RunRequest, CheckpointName]:
-    command = body.command.model_dump(exclude_unset=True) if body.command else None
-    if command and body.input:
-        raise ApiError(422, "bad_body", "Send input or command, and not both.")
-    if command == {} and not body.input:
-        raise ApiError(422, "bad_body", "The command is empty. Give it resume, update or goto; null is no answer.")
-    config = body.config.model_dump(exclude_unset=True)
-    configurable = config.get("configurable", {})
-    for key in configurable:
-        if key.startswith(_SERVERS_OWN):
-            raise ApiError(422, "bad_body", f"config.configurable: only the server sets {key!r:.80}.")
-    in_config = {key: str(configurable.pop(key, None) or "") for key in ("checkpoint_id", "checkpoint_ns")}
-    checkpoint = body.place
-    if not checkpoint.checkpoint_id:
-        checkpoint = checkpoint.model_copy(update={key: value for key, value in in_config.items() if value})
-    request = RunRequest(
-        input=None if command else body.input,  # A command comes with an empty object
-        command=command or None,
-        config=config,
-        context=body.context,
-        stream_mode=[*(body.stream_mode or default_modes)],
-        subgraphs=body.stream_subgraphs,
-        interrupt_before=body.interrupt_before,
-        interrupt_after=body.interrupt_after,
-    )
-    return request, checkpoint
 
 
 async def _frames(follower: Follower, only_modes: Collection[str]) -> AsyncGenerator[bytes, None]:

@@ -82,9 +82,9 @@ class Executor:
     async def _must_be_held(self, live: LiveRun, request: RunRequest) -> bool:
         """Asked when the run has its turn, so that no other run can change the answer."""
         thread_id = live.run.thread_id
-        if not request.leaves_questions_behind or not await is_kept_for_an_answer(
-            self._saver, self._settings, thread_id
-        ):
+        if not request.leaves_questions_behind:
+            return False
+        if not await is_kept_for_an_answer(self._saver, self._settings, thread_id):
             return False
         if self._settings.when_waiting == "refuse":
             raise thread_waiting()

@@ -70,10 +70,9 @@ class RunService:
             raise shutting_down()
         if self.has_room and not run.due:
             with self._place():
-                live = (
-                    self._launch(run, request, was_queued=False) if await ASYNC.call(self._add_running, run) else None
-                )
-            if live:
+                is_first_in_line = await ASYNC.call(self._add_running, run)
+            if is_first_in_line:
+                live = self._launch(run, request, was_queued=False)
                 await self._raise_if_refused(live)
                 return live
         await self._enqueue(run, request)

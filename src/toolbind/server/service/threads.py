@@ -118,7 +118,7 @@ class Threads:
 
 async def _filters_for(caller: Caller, action: Action, value: JsonObject) -> list[Filter]:
     """Nobody may change a thread that they may not read, whatever the handler of that change says."""
-    to_read = {"thread_id": value["thread_id"], "metadata": {}}
+    to_read = _value_for(str(value["thread_id"]))  # Before a handler changes `value`
     filters = [await caller.permit("threads", action, value)]
     if action != "read":
         filters.append(await caller.permit("threads", "read", to_read))
