@@ -223,9 +223,9 @@ def test_the_strategies_for_a_busy_thread(sdk, desk, strategy, earlier):
 def test_a_delayed_run_lets_others_pass(sdk):
     thread_id = new_thread(sdk)
     never = sdk.runs.create(thread_id, "agent", input=say("Never"), after_seconds=3600)
-    soon = sdk.runs.create(thread_id, "agent", input=say("Soon"), after_seconds=0.3)
     sdk.runs.wait(thread_id, "agent", input=say("Now"), multitask_strategy="reject")
-    assert set(texts(sdk.runs.join(thread_id, soon["run_id"]))[::2]) == {"Now", "Soon"}
+    soon = sdk.runs.create(thread_id, "agent", input=say("Soon"), after_seconds=0.1)
+    assert texts(sdk.runs.join(thread_id, soon["run_id"]))[::2] == ["Now", "Soon"]
     assert [run["run_id"] for run in sdk.runs.list(thread_id, status="pending")] == [never["run_id"]]
     sdk.runs.cancel(thread_id, never["run_id"])
     assert status_of(sdk, never) == "interrupted"

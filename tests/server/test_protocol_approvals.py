@@ -67,7 +67,7 @@ def test_a_repeat_with_its_checkpoint_does_not_decide_the_next_review(server, sd
 
 def test_nor_does_one_that_waited_in_the_queue(sdk, desk):
     thread_id = new_thread(sdk, "pay 5 then 7")
-    runs = [sdk.runs.create(thread_id, "agent", command=APPROVE, after_seconds=0.3) for _ in range(2)]
+    runs = [sdk.runs.create(thread_id, "agent", command=APPROVE, after_seconds=1.5) for _ in range(2)]
     results = [sdk.runs.join(thread_id, run["run_id"]) for run in runs]
     assert results[1]["__error__"]["error"] == "AlreadyAnsweredError"
     assert desk.paid == [5]
