@@ -198,7 +198,7 @@ class ApiRoutes:
         """Of a run that these routes did not start, the journal tells only that it has moved on."""
         last_count = None
         while not self._service.is_closed and await ASYNC.call(self._service.is_busy, thread_id):
-            run = await self._running_run(thread_id)
+            run = _running_among(await ASYNC.call(self._service.runs_in_line, thread_id))
             if run and run.api == ApiDialect.name:
                 async with aclosing(self._events_of(Follower(self._service, run, until_held=True), caller)) as events:
                     async for chunk in events:
@@ -227,7 +227,7 @@ class ApiRoutes:
         """It answers once the run has let go of the thread."""
         thread_id = await self._existing_thread_id(request, caller, "update")
         in_line: list[RunRow] = await ASYNC.call(self._service.runs_in_line, thread_id)
-        run = await self._running_run(thread_id) or next(iter(in_line), None)
+        run = _running_among(in_line) or next(iter(in_line), None)
         workers = self._service.workers
         if run:
             await self._service.cancel(run)
@@ -238,9 +238,9 @@ class ApiRoutes:
             raise ApiError(409, "not_running", "No run is at work on this thread.")
         return json_response(await self._state(caller, thread_id))
 
-    async def _running_run(self, thread_id: str) -> RunRow | None:
-        runs: list[RunRow] = await ASYNC.call(self._service.rows.open_runs, thread_id)
-        return next((run for run in runs if run.status == "running"), None)
+
+def _running_among(runs: list[RunRow]) -> RunRow | None:
+    return next((run for run in runs if run.status == "running"), None)
 
 
 def _wants_events(request: Request) -> bool:
