@@ -6,8 +6,10 @@ import shutil
 import pytest
 from support.postgres import new_database
 from support.serving import TOKEN, Client, refusal, serve_command, until
-from support.team import APPROVE, TEAM, new_thread, refused, said, say, sdk_for, status_of, texts
+from support.team import APPROVE, BANK, TEAM, new_thread, refused, said, say, sdk_for, status_of, texts
 from support.temporal import Temporal, need_temporal
+
+from toolbind import PostgresSaver, TemporalClient
 
 pytestmark = pytest.mark.live
 
@@ -96,6 +98,12 @@ def test_a_langgraph_json_runs_unchanged_on_workers(tmp_path, desk):
         desk.reached("a")
         values = second.runs.wait(thread_id, "agent", input=say("Instead"), multitask_strategy="rollback")
         assert texts(values)[-3:] == ["Paid 5", "Instead", "You said Instead"]
+
+        run = first.runs.create(thread_id, "agent", input=say("hold c"))
+        desk.reached("c")
+        with PostgresSaver(db) as saver:
+            assert TemporalClient(BANK["graph"].copy({"checkpointer": saver}), temporal.address).cancel(thread_id)
+        assert texts(second.runs.join(thread_id, run["run_id"]))[-1] == "hold c"
 
         run = first.runs.create(thread_id, "agent", input=say("hold b"))
         desk.reached("b")

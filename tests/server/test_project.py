@@ -56,7 +56,7 @@ def test_serve_takes_its_graphs_env_auth_store_and_routes_and_run_shares_its_thr
     (tmp_path / ".env").write_text("BANK_NAME=Not this one\n")
     file = project(
         env="prod.env",
-        auth={"path": "./users.py:auth"},
+        auth={"path": "./users.py:auth", "openapi": {"security": []}},
         store={"index": {"embed": "./web.py:embed", "dims": 2}},
         http={"app": "web:app", "mount_prefix": "/v1", "cors": {"allow_origins": ["http://localhost:3000"]}},
     )
@@ -84,6 +84,15 @@ def test_run_asks_which_graph_and_chat_takes_the_only_one(project, tmp_path):
     assert "langgraph.json:per-run" in toolbind("run", project(), "Hi", cwd=tmp_path).stderr
     words = [sys.executable, "-m", "toolbind", "chat", project(graphs={"agent": "bank:graph"})]
     assert "You said Hi" in subprocess.run(words, cwd=tmp_path, input="Hi\n", capture_output=True, text=True).stdout
+
+
+@pytest.mark.slow
+def test_a_providers_embedder_comes_from_langchain(project, tmp_path):
+    env = {"OPENAI_API_KEY": "test", "OPENAI_BASE_URL": "http://127.0.0.1:1"}  # No text is embedded
+    file = project(env=env, store={"index": {"embed": "openai:text-embedding-3-small", "dims": 1536}})
+    assert toolbind("run", f"{file}:agent", "Hi", cwd=tmp_path).stdout == "You said Hi\n"
+    project(store={"index": {"embed": "nobody:model"}})
+    assert "store.index.embed is 'nobody:model'" in toolbind("run", f"{file}:agent", "Hi", cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize(

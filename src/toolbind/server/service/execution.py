@@ -105,6 +105,8 @@ class Executor:
         except self._cancellations as stop:
             if self._workers and isinstance(stop, asyncio.CancelledError):
                 return "running"
+            if self._workers:  # A program may have cancelled the workflow itself, which is no shutdown
+                live.run.cancel = live.run.cancel or "interrupt"
             return "interrupted"
         return "success"
 

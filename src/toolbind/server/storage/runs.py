@@ -37,7 +37,8 @@ UPDATE toolbind_server_runs SET status = CASE WHEN cancel IS NULL THEN 'held' EL
     request = CASE WHEN cancel IS NULL THEN ? END WHERE id = ?
 """
 _END = """
-UPDATE toolbind_server_runs SET status = ?, failure = ?, updated = ?, expires = ?, request = NULL WHERE id = ?
+UPDATE toolbind_server_runs SET status = ?, failure = ?, cancel = coalesce(cancel, ?), updated = ?, expires = ?,
+    request = NULL WHERE id = ?
 """
 _CANCEL = f"""
 UPDATE toolbind_server_runs SET cancel = ?, updated = ?, request = NULL,
@@ -168,7 +169,7 @@ def ending(run: RunRow, events_expire: float) -> list[Statement]:
     failure = json.dumps(run.failure) if run.failure else None
     return [
         (f"{_RELEASE_HELD} AND thread = ?", [run.thread_id]),
-        (_END, [run.status, failure, run.updated, events_expire, run.id]),
+        (_END, [run.status, failure, run.cancel, run.updated, events_expire, run.id]),
         ("UPDATE toolbind_server_threads SET updated = ? WHERE name = ?", [run.updated, run.thread_id]),
     ]
 
