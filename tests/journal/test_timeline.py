@@ -15,6 +15,7 @@ from toolbind import (
     ChatGoogleGenerativeAI,
     ChatOllama,
     ChatOpenAI,
+    Command,
     Exchange,
     HumanMessage,
     InMemorySaver,
@@ -192,3 +193,14 @@ def test_growth_is_linear_on_every_protocol(tmp_path, kind, options):
                 model.invoke(HISTORY[: turn + 1])
 
         assert_linear(tmp_path / "db", send, 15)
+
+
+def test_a_faulty_call_has_one_entry_however_often_its_task_is_resumed():
+    saver = InMemorySaver()
+    ask = tool("ask")(lambda: interrupt("Which?"))
+    model = ScriptedModel([[{"name": "add", "args": {"a": "x"}}, {"name": "ask"}], "Done"])
+    agent = create_agent(model, [add, ask], checkpointer=saver)
+    with observing(Timeline()):
+        agent.invoke("Hi", CONFIG)
+        agent.invoke(Command(resume="That"), CONFIG)
+    assert [entry["outcome"] for entry in read_timeline(saver, "t") if entry["name"] == "add"] == ["refused"]

@@ -29,6 +29,7 @@ from toolbind.tools.convert import ToolLike, check_tool_list, refuse_repeated_na
 from toolbind.tools.keys import call_label
 from toolbind.tools.results import Outcome, items_of
 from toolbind.tools.scope import CallScope, Pipeline
+from toolbind.tools.skips import skipped
 from toolbind.tools.toolset import Review, ToolRunner, ToolSet
 from toolbind.util.functions import parameters_of
 from toolbind.util.ignored import warn_of_keywords
@@ -92,7 +93,7 @@ class ToolNode(Runnable[Any, Any], ToolRunner):
         else:
             outcomes = await scope.as_child(run_all)
         for call in calls[self.max_calls :]:
-            outcomes.append(refusal(call, f"a reply can have at most {self.max_calls} calls"))
+            outcomes.append(skipped(call, refusal(call, f"a reply can have at most {self.max_calls} calls")))
         return as_update(outcomes, input, self.messages_key, one_by_one=self.streams_each_result)
 
 

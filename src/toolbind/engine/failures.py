@@ -1,14 +1,41 @@
-"""The error that a node's `error_handler` is at work on, kept so that a resume goes back to the handler."""
+"""Errors that are kept in notes: the one that an `error_handler` is at work on, and one that was no node's."""
 
 from __future__ import annotations
 
 import sys
 from contextlib import suppress
 
+from toolbind.concurrency.drivers import Driver
+from toolbind.control import GraphSignal
+from toolbind.engine.recorder import MAX_ERROR_CHARS
+from toolbind.errors import StorageError
+from toolbind.journal.thread import Thread
+from toolbind.journal.writer import Writer
 from toolbind.runtime.ledger import Note
+
+_RUN_FAILED = "failed/run"
+
+
+async def record_failure(driver: Driver, writer: Writer, error: Exception) -> None:
+    """A run can also fail between its nodes: in a reducer, at its limit of steps, or on a value that is not stored."""
+    head = writer.thread.heads.get("")
+    if head is None or isinstance(error, GraphSignal) or any(map(head.error_of, head.stops)):
+        return
+    text = f"{type(error).__name__}: {error}"[:MAX_ERROR_CHARS]
+    with suppress(StorageError):
+        await writer.write(driver, _RUN_FAILED, {"error": text, "seq": writer.thread.seq + 1})
+
+
+def failure_of(thread: Thread) -> str | None:
+    """What `record_failure` noted, if nothing has happened since."""
+    note = thread.notes.get(_RUN_FAILED)
+    if note is None or note["seq"] != thread.seq:
+        return None
+    return str(thread.codec.decode(note["error"]))
 
 
 def describe_error(error: Exception) -> Note:
+    """For an `error_handler`, so that a resume goes back to the handler."""
     return {"module": type(error).__module__, "class": type(error).__qualname__, "message": str(error)}
 
 

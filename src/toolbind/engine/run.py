@@ -10,6 +10,7 @@ from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command, GraphInterrupt, GraphSignal, Interrupt
 from toolbind.engine import events
 from toolbind.engine.context import RunContext
+from toolbind.engine.failures import record_failure
 from toolbind.engine.options import RunOptions
 from toolbind.engine.placement import Caller, context_alone, place
 from toolbind.engine.program import Compiled
@@ -117,6 +118,7 @@ class Run:
         writer = None
         meter = None
         failure = None
+        is_under_way = False  # Until then, an error is a refusal, which leaves the thread as it was
         try:
             if start is None and self._graph.checkpointer:
                 writer = await self._open_writer(driver)
@@ -128,12 +130,15 @@ class Run:
             if context.program.new_meter:
                 meter = context.program.new_meter(progress)
                 context.meter = meter
+            is_under_way = True
             async with aclosing(machine.run(driver)) as step_events:
                 async for event in step_events:
                     yield event
             self._conclude(machine, progress)
         except Exception as error:
             failure = without_plumbing(error)
+            if writer and is_under_way:
+                await record_failure(driver, writer, error)
         finally:
             context.is_over = True
             if meter:

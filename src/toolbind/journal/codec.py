@@ -113,14 +113,18 @@ class Codec:
 
     def position(self, message: BaseMessage) -> int:
         """Where the message, as it is now, stands in the table."""
-        cache = cache_of(message)
-        known = cache.get(_POSITION)
+        position = self.known_position(message)
+        if position is None:
+            self.table.append(self._encode_message(message))
+            position = len(self.table) - 1
+            cache_of(message).set(_POSITION, (self.identity, position))
+        return position
+
+    def known_position(self, message: BaseMessage) -> int | None:
+        known = cache_of(message).get(_POSITION)
         if known is not None and known[0] is self.identity:
             return known[1]
-        self.table.append(self._encode_message(message))
-        position = len(self.table) - 1
-        cache.set(_POSITION, (self.identity, position))
-        return position
+        return None
 
     def _encode_message(self, message: BaseMessage) -> Encoded:
         blank = _BLANK_MESSAGES.get(message.type, _BLANK_MESSAGES["base"])

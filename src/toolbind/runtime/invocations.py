@@ -191,6 +191,7 @@ class ToolRun(Invocation):
 
     kind: Kind = "tool"
     call_id: str | None
+    proposed: object = None  # The model's arguments, if a person has edited them
     result: Any = None
 
 

@@ -11,9 +11,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeAlias, cast
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, cast
 
-from toolbind.messages.types import AIMessage, UsageMetadata
+from toolbind.messages.types import AIMessage, ToolMessage, UsageMetadata
 from toolbind.runtime.config import Config
 
 Pending: TypeAlias = Awaitable[None] | None
@@ -43,6 +43,9 @@ class Observer:
     def dispatched(self, activity: Activity, name: str, data: object, is_async: bool) -> Pending:
         """Code inside the activity has sent an event of its own."""
 
+    def retrying(self, exchange: Exchange) -> None:
+        """An attempt has failed, and the same request will be sent again after a wait."""
+
     def finished(self, activity: Activity) -> Pending: ...
 
     def entered(self, activity: Activity, tag: str | None) -> Callable[[], None] | None:
@@ -71,7 +74,7 @@ def observing(observer: Observer) -> Iterator[None]:
 
 @dataclass(kw_only=True, eq=False)
 class Activity:
-    """Something that takes time. `invocations.py` has all kinds but the `Exchange`."""
+    """Something that takes time. `invocations.py` has the kinds that are not in this file."""
 
     parent: Activity | None = field(default_factory=lambda: enclosing.get().activity, repr=False)
     started_at: float = field(default=0.0, repr=False)
@@ -110,12 +113,22 @@ def observers_around(activity: Activity) -> tuple[Observer, ...]:
     return (*process_observers, *_local.get(), *inherited)
 
 
+class Retry(NamedTuple):
+    """An attempt that failed. `failed_after` counts the seconds since the first attempt began."""
+
+    status: int | None
+    error: Exception
+    failed_after: float
+    wait: float
+
+
 @dataclass(kw_only=True, eq=False)
 class Exchange(Activity):
     """One request to a model. It holds no headers, and so no credentials.
 
     `body` is the bytes that were sent. `response` is the parsed body, or the list of a stream's events.
     `message` is the reply; once the turn is over it is the one that the program got, with any repairs noted.
+    `retries` has the attempts before the last one, all of which sent these bytes.
     """
 
     provider: str
@@ -126,11 +139,19 @@ class Exchange(Activity):
     response: Any = field(default=None, repr=False)
     message: AIMessage | None = field(default=None, repr=False)
     usage: UsageMetadata | None = None
+    retries: list[Retry] = field(default_factory=list, repr=False)
 
     @property
     def request(self) -> Any:
         """The JSON body exactly as it was sent."""
         return json.loads(self.body)
+
+
+def note_retry(exchange: Exchange, error: Exception, wait: float) -> None:
+    exchange.retries.append(Retry(exchange.status, error, time.perf_counter() - exchange.__clock__, wait))
+    exchange.status = None  # The next attempt may get no response at all
+    for observer in exchange.observers:
+        observer.retrying(exchange)
 
 
 def finish_exchange(exchange: Exchange | None, reply: AIMessage | None, error: BaseException | None = None) -> None:
@@ -141,6 +162,25 @@ def finish_exchange(exchange: Exchange | None, reply: AIMessage | None, error: B
         exchange.message = reply
         exchange.usage = reply.usage_metadata
     exchange.finish(error)
+
+
+@dataclass(kw_only=True, eq=False)
+class SkippedCall(Activity):
+    """A tool call whose body did not run, since the call was faulty or a person declined it."""
+
+    name: str
+    input: object
+    call_id: str | None
+    result: ToolMessage
+
+    @property
+    def outcome(self) -> Literal["refused", "rejected", "answered"]:
+        match self.result.response_metadata.get("declined"):
+            case "reject":
+                return "rejected"
+            case "respond":
+                return "answered"
+        return "refused"
 
 
 class _Collector(Observer):

@@ -44,6 +44,7 @@ from toolbind.tools.nested import NestedCalls
 from toolbind.tools.results import EDITED_ARGS, IS_SCALAR, Outcome, items_of, mention_edit, results_of, to_outcome
 from toolbind.tools.scope import CallHooks, CallScope, scope_of_body
 from toolbind.tools.signature import Arguments
+from toolbind.tools.skips import skipped
 from toolbind.tools.toolset import Review
 
 NEVER_HANDLED = (GraphSignal, StorageError, ResumeError, ApprovalRequiredError)  # The run's business, not the model's
@@ -56,7 +57,7 @@ _MARKS = ("outcome", "declined", "refused", EDITED_ARGS, IS_SCALAR)  # In a resu
 async def run_call(driver: Driver, call: AnyCall, scope: CallScope) -> Outcome:
     """The outcome of a call, in the scope that its caller has claimed for it."""
     if not is_whole(call):
-        return refusal(call)
+        return skipped(call, refusal(call))
     pipeline = scope.pipeline
     tool = pipeline.toolset.by_name.get(call["name"])
 
@@ -190,23 +191,27 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
     try:
         values = signature.validate_call(call["args"])
     except ToolArgumentsError as error:
-        return _invalid_arguments(tool, call, error)
+        return skipped(call, _invalid_arguments(tool, call, error))
     runtime = _runtime_for(scope, config, call["id"], guard.key, guard.attempt)
     try:
         decision, values = await seek_approval(driver, guard, tool, values, runtime, _review_of(tool, scope))
     except ToolException as error:  # The predicate or the preview turned the call down, so nobody is asked
-        return await _record(driver, guard, _tool_error(tool, call, error))
+        return await _record(driver, guard, skipped(call, _tool_error(tool, call, error)))
     if decision["type"] in ("reject", "respond"):
-        return await _record(driver, guard, declined(call, decision))
+        return await _record(driver, guard, skipped(call, declined(call, decision)))
+    proposed = None
+    if decision["type"] == "edit":
+        proposed = call["args"]
+        call = {**call, "args": decision["args"]}
 
     # 5. Run
     body_scope = scope_of_body(scope, path, runtime.config)
     arguments = values | _injected(tool, call, runtime, body_scope)
-    await guard.record(driver, CallState.STARTED, attempt=guard.attempt)
+    await guard.record_start(driver, idempotent=tool.idempotent)
     nested = NestedCalls(driver, body_scope, run_call)
     runtime.__caller__ = nested
     try:
-        value = await nested.around(driver, _run_body(driver, tool, call, arguments, body_scope))
+        value = await nested.around(driver, _run_body(driver, tool, call, arguments, body_scope, proposed))
         value = nested.as_own(value, call)
         outcome = to_outcome(value, call, has_artifact=tool.response_format != "content", limit=tool.max_result_chars)
         if isinstance(value, int | float | None):
@@ -222,8 +227,8 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
         raise
 
     # 6. Record
-    if decision["type"] == "edit":
-        mention_edit(outcome, decision["args"])
+    if proposed is not None:
+        mention_edit(outcome, call)
     return await _record(driver, guard, nested.with_updates(outcome))
 
 
@@ -283,7 +288,7 @@ def _refuse(scope: Scope, call: ToolCall, reason: str) -> Outcome:
     execution = Guard(scope, scope.claim(execution_label(call["name"])), call)
     if execution.has_begun:
         return execution.report()
-    return refusal(call, reason)
+    return skipped(call, refusal(call, reason))
 
 
 def _label_for(tool: ToolDefinition, call: ToolCall, scope: Scope) -> str:
@@ -330,24 +335,37 @@ def _injected(tool: ToolDefinition, call: ToolCall, runtime: ToolRuntime, body_s
     return signature.inject(tool.name, call["args"], runtime)
 
 
-async def _run_body(driver: Driver, tool: ToolDefinition, call: ToolCall, arguments: Arguments, scope: Scope) -> object:
+async def _run_body(
+    driver: Driver,
+    tool: ToolDefinition,
+    call: ToolCall,
+    arguments: Arguments,
+    scope: Scope,
+    proposed: Arguments | None = None,
+) -> object:
     body = signature_of(tool).bind(tool.__body__(driver.is_async), arguments)
     token = current_scope.set(scope)
     try:
         if not (tool.__is_adopted__ or is_watched(scope.config)):
             return await _call_in_time(driver, tool, body)
-        return await _run_watched(driver, tool, call, body, scope)
+        return await _run_watched(driver, tool, call, body, scope, proposed)
     finally:
         current_scope.reset(token)
 
 
 async def _run_watched(
-    driver: Driver, tool: ToolDefinition, call: ToolCall, body: Callable[[], object], scope: Scope
+    driver: Driver,
+    tool: ToolDefinition,
+    call: ToolCall,
+    body: Callable[[], object],
+    scope: Scope,
+    proposed: Arguments | None,
 ) -> object:
     config = merge_configs(scope.config, {"metadata": tool.metadata})
     run = ToolRun(
         name=tool.name, input=call["args"], call_id=call["id"], config=config, is_async=driver.is_async, subject=tool
     )
+    run.proposed = proposed
     run.involves_langchain = tool.__is_adopted__
     run.own_tags += tool.tags or ()
 

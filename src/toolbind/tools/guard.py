@@ -89,6 +89,8 @@ class Details(TypedDict, total=False):
     preview: str  # A digest of the preview that was shown
     # STARTED
     attempt: int
+    tool: str
+    idempotent: bool
     # PAUSED
     interrupts: Sequence[Interrupt]
     # FAILED
@@ -166,6 +168,13 @@ class Guard:
             if not self.scope.is_in_background:  # Such work goes on unrecorded once its run has ended
                 raise
         self.note.update(note)
+
+    async def record_start(self, driver: Driver, *, idempotent: bool) -> None:
+        """With all that a person must be told if the call never ends."""
+        details = Details(attempt=self.attempt, tool=self.call["name"])
+        if idempotent:
+            details["idempotent"] = True
+        await self.record(driver, CallState.STARTED, **details)
 
     async def record_exception(self, driver: Driver, error: Exception) -> CallState:
         """Record how the body was left, and return the state that this puts the call in."""

@@ -59,12 +59,12 @@ def results_of(outcome: Outcome) -> list[ToolMessage]:
     return results
 
 
-def mention_edit(outcome: Outcome, args: Mapping[str, object]) -> None:
+def mention_edit(outcome: Outcome, edited: ToolCall) -> None:
     """Tell the model that the call which ran is not the one it wrote."""
-    if not isinstance(outcome, ToolMessage):
-        return
-    outcome.response_metadata = {**outcome.response_metadata, EDITED_ARGS: dict(args)}
-    outcome.content = _with_note(_edit_note(args), outcome.content)
+    for result in results_of(outcome):
+        if result is outcome or result.tool_call_id == edited["id"]:
+            result.response_metadata = {**result.response_metadata, EDITED_ARGS: dict(edited["args"])}
+            result.content = _with_note(_edit_note(edited["args"]), result.content)
 
 
 def remove_edit_note(result: ToolMessage) -> None:

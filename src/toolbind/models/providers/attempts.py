@@ -16,7 +16,7 @@ from toolbind.models.protocols.decoder import ErrorInReply
 from toolbind.models.protocols.request import Request
 from toolbind.models.providers.decoding import NotAReply, StreamReader, WireProtocol, is_stream, read_whole
 from toolbind.models.providers.planning import Plan, Planner
-from toolbind.runtime.observe import Exchange, finish_exchange, observed
+from toolbind.runtime.observe import Exchange, finish_exchange, note_retry, observed
 from toolbind.transport.base import Response
 from toolbind.transport.endpoint import Endpoint
 from toolbind.transport.errors import DamagedEventError, EventTooLargeError, TransportError, raise_unchained
@@ -87,6 +87,8 @@ class Attempts:
         delay = retry_delay(self._failures, error.retry_after)
         if delay is None:
             return False
+        if self._exchange:
+            note_retry(self._exchange, error, delay)
         await driver.sleep(delay)
         return True
 
