@@ -100,3 +100,22 @@ def test_png_is_drawn_locally_or_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "resvg_py", None)
     with pytest.raises(MissingExtraError, match=r"toolbind\[draw\]"):
         drawing.draw_mermaid_png()
+
+
+def test_a_frame_holds_the_nodes_of_its_subgraph_and_no_others():
+    def around(inner):
+        builder = StateGraph(MessagesState).add_node("sub", inner).add_node("beside", idle)
+        builder.add_conditional_edges(START, idle, ["sub", "beside"])
+        return builder.add_conditional_edges("sub", idle, {"again": "sub", "on": "beside"}).compile()
+
+    def holds(outer, inner):
+        (x, y, width, height), (x2, y2, width2, height2) = (
+            [float(group.find("{*}rect").get(key)) for key in ("x", "y", "width", "height")] for group in (outer, inner)
+        )
+        return x < x2 + width2 and x2 < x + width and y < y2 + height2 and y2 < y + height
+
+    svg = around(around(chain(["first", "second"]))).get_graph(xray=True).draw_svg()
+    assert [frame.get("data-node") for frame in groups(svg, "frame")] == ["sub", "sub:sub"]
+    for frame in groups(svg, "frame"):
+        for node in groups(svg, "node"):
+            assert holds(frame, node) == node.get("data-node").startswith(f"{frame.get('data-node')}:")

@@ -48,7 +48,10 @@ class Drawing:
         return to_mermaid(self.nodes, self.edges, with_styles, frontmatter_config, node_colors)
 
     def draw_svg(self) -> str:
-        """A picture for light and dark pages. Each node is a `<g class="node" data-node="its id">`."""
+        """A picture for light and dark pages. Each node is a `<g class="node" data-node="its id">`.
+
+        The nodes of a subgraph stand in a `<g class="frame">`, which has the id of the subgraph's node.
+        """
         from toolbind.graph.drawing.svg import to_svg  # Its imports are slow, and most programs never draw
 
         return to_svg(self.nodes, self.edges)

@@ -38,11 +38,22 @@ def _edges_of(program: Program) -> list[Edge]:
         for branch in node.branches:
             # A router that declares no paths may go anywhere
             paths = branch.paths or {end: end for end in [*program.nodes, END] if end not in (START, name)}
-            edges += [Edge(name, end, None if label == end else str(label), True) for label, end in paths.items()]
+            edges += [Edge(name, end, str(label), True) for label, end in paths.items()]
     sources = {edge.source for edge in edges}
     edges += [Edge(name, END, None, False) for name in program.nodes if name not in sources]
-    by_ends = {(edge.source, edge.target): edge for edge in edges if edge.target in (*program.nodes, END)}
-    return [by_ends[ends] for ends in sorted(by_ends)]
+    by_ends: dict[tuple[str, str], list[Edge]] = {}
+    for edge in edges:
+        if edge.target in program.nodes or edge.target == END:
+            by_ends.setdefault((edge.source, edge.target), []).append(edge)
+    return [_as_one(by_ends[ends]) for ends in sorted(by_ends)]
+
+
+def _as_one(edges: list[Edge]) -> Edge:
+    """Several routes may lead to one node. A lone label that only repeats the node's name is left out."""
+    labels = list(dict.fromkeys(edge.data for edge in edges if edge.data is not None))
+    if labels in ([], [edges[0].target]):
+        return edges[-1]._replace(data=None)
+    return edges[-1]._replace(data=", ".join(map(str, labels)))
 
 
 def _open_subgraph(name: str, inner: Drawing, nodes: dict[str, Node], edges: list[Edge]) -> list[Edge]:

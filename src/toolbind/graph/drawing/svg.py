@@ -8,13 +8,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from html import escape
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
 from toolbind.control import END, START
 from toolbind.graph.drawing.elements import INTERRUPT_KEY, Edge, Node, pause_of
-from toolbind.graph.drawing.layout import GAP, Box, connect, node_rows, place
+from toolbind.graph.drawing.frames import TITLE_HEIGHT, FramedLayout, Size
+from toolbind.graph.drawing.layout import GAP, Box, connect
 
 _FONTS = "Inter, 'Segoe UI', Helvetica, Arial, 'DejaVu Sans', sans-serif"
 _NAME_SIZE = 14
@@ -40,17 +41,16 @@ class _Arrow(NamedTuple):
 
 
 def to_svg(nodes: Mapping[str, Node], edges: list[Edge]) -> str:
-    boxes = {id: _node_box(nodes[id], row) for id, row in node_rows(nodes, edges).items()}
-    routes = [_route(edge, boxes[edge.source], boxes[edge.target]) for edge in edges]
-    each_box_once = dict.fromkeys(chain(boxes.values(), *routes))
-    width, height = place(list(each_box_once))
-
+    layout = FramedLayout({id: _node_size(node) for id, node in nodes.items()}, edges, _route, _title_width)
+    width, height = layout.size
     size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
     style = f'font-family="{_FONTS}" text-anchor="middle" role="img" aria-label="Graph"'
     lines = [f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>']
-    for edge, route in zip(edges, routes, strict=True):
-        lines.append(_draw_edge(edge, route, boxes[edge.source]))
-    for id, box in boxes.items():
+    for id, box in reversed(layout.frames.items()):
+        lines.append(_draw_frame(id, box))
+    for index, edge in enumerate(edges):
+        lines.append(_draw_edge(edge, *layout.routes[index]))
+    for id, box in layout.nodes.items():
         lines.append(_draw_node(nodes[id], box))
     lines.append("</svg>")
     return "\n".join(lines)
@@ -79,17 +79,13 @@ def _character_width(character: str) -> float:
 
 
 def _captions(node: Node) -> tuple[str, str]:
-    """A node's name, and a note of its subgraph and its pause."""
+    """A node's name, and a note of its pause."""
     subgraph = node.id.rpartition(":")[0]
     name = node.name.removeprefix(f"{subgraph}:")
     if name in (START, END):
         name = name.strip("_")
-    notes = []
-    if subgraph:
-        notes.append(f"in {subgraph}")
-    if pause_of(node):
-        notes.append(f"pauses {pause_of(node)}")
-    return _displayed(name), _displayed(" · ".join(notes))
+    note = f"pauses {pause_of(node)}" if pause_of(node) else ""
+    return _displayed(name), _displayed(note)
 
 
 def _label(edge: Edge) -> str:
@@ -107,25 +103,37 @@ def _label_size(label: str) -> tuple[float, float]:
 # Nodes
 
 
-def _node_box(node: Node, row: int) -> Box:
+def _is_terminal(node: Node) -> bool:
+    return node.id.rpartition(":")[2] in (START, END)
+
+
+def _node_size(node: Node) -> Size:
     name, note = _captions(node)
     text_width = max(_text_width(name, _NAME_SIZE), _text_width(note, _NOTE_SIZE), 44)
     if note:
         height = 50
-    elif node.id in (START, END):
+    elif _is_terminal(node):
         height = 28
     else:
         height = 38
-    return Box(row, text_width + 28, height)
+    return text_width + 28, height
 
 
 def _draw_node(node: Node, box: Box) -> str:
-    if node.id in (START, END):
+    if _is_terminal(node):
         shapes = _terminal_shapes(node, box)
     else:
         shapes = _step_shapes(node, box)
-    id = escape(_NOT_XML.sub("\ufffd", node.id))
-    return f'<g class="node" data-node="{id}"><title>{id}</title>{shapes}</g>'
+    return _named_group("node", node.id, shapes)
+
+
+def _named_group(kind: str, id: str, shapes: str) -> str:
+    id = _as_xml(id)
+    return f'<g class="{kind}" data-node="{id}"><title>{id}</title>{shapes}</g>'
+
+
+def _as_xml(text: str) -> str:
+    return escape(_NOT_XML.sub("\ufffd", text))
 
 
 def _terminal_shapes(node: Node, box: Box) -> str:
@@ -145,6 +153,20 @@ def _step_shapes(node: Node, box: Box) -> str:
     if note:
         shapes += _text(note, box.x, box.y + 15, size=_NOTE_SIZE, colour="#475569")
     return shapes
+
+
+# Subgraphs
+
+
+def _title_width(name: str) -> float:
+    return _text_width(_displayed(name), _NAME_SIZE) + 24
+
+
+def _draw_frame(id: str, box: Box) -> str:
+    title = _displayed(id.rpartition(":")[2])
+    baseline = box.y - box.height / 2 + TITLE_HEIGHT
+    shapes = _rect(box, radius=12, fill="none", stroke=_LINE_COLOUR)
+    return _named_group("frame", id, shapes + _text(title, box.x, baseline, size=_NAME_SIZE, colour=_LINE_COLOUR))
 
 
 # Edges
@@ -173,6 +195,7 @@ def _draw_edge(edge: Edge, route: list[Box], source: Box) -> str:
         width, height = _label_size(label)
         shapes += _rect(Box(row=0, width=width, height=height, x=x, y=y), radius=9, fill="#e2e8f0", stroke="none")
         shapes += _text(label, x, y + 4, size=_NOTE_SIZE, colour="#334155")
+        shapes += f"<title>{_as_xml(str(edge.data))}</title>"
     return f'<g class="edge">{shapes}</g>'
 
 
@@ -226,7 +249,7 @@ def _port_x(box: Box, side: list[Box], neighbour: Box) -> float:
 
 def _rect(box: Box, radius: int, fill: str, stroke: str) -> str:
     corner = f'x="{box.x - box.width / 2:.1f}" y="{box.y - box.height / 2:.1f}"'
-    size = f'width="{box.width:.1f}" height="{box.height}"'
+    size = f'width="{box.width:.1f}" height="{box.height:.1f}"'
     return f'<rect {corner} {size} rx="{radius}" fill="{fill}" stroke="{stroke}"/>'
 
 
