@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,7 +13,7 @@ from toolbind.cli import terminal
 from toolbind.cli.database import open_saver, open_store, resolve_db
 from toolbind.cli.features import given_features, middleware_for, prices_in
 from toolbind.cli.files import is_project_file
-from toolbind.cli.loading import load, load_mcp_tools
+from toolbind.cli.loading import load, load_mcp_tools, tools_run_by
 from toolbind.concurrency.workers import entered_on_background_loop
 from toolbind.errors import ToolbindError
 from toolbind.graph.compiled import CompiledStateGraph
@@ -31,6 +31,7 @@ class Graphs(NamedTuple):
     saver: BaseCheckpointSaver
     store: BaseStore | None
     project: Project | None  # If FILE is a langgraph.json
+    tool_names: Collection[str] = ()  # Of those that `toolbind eval` finds in FILE
 
 
 @contextmanager
@@ -82,7 +83,8 @@ def _open_python_file(args: argparse.Namespace, stack: ExitStack) -> Graphs:
         if store is None:
             store = stack.enter_context(open_store(args.db))
     source = GraphSource(DEFAULT_NAME, graph, lambda each: _equip(each, saver, store, args))
-    return Graphs({DEFAULT_NAME: source}, saver, store, None)
+    tools = found if isinstance(found, list) else tools_run_by(found.program)
+    return Graphs({DEFAULT_NAME: source}, saver, store, None, {tool.name for tool in tools})
 
 
 def _open_project(args: argparse.Namespace, stack: ExitStack) -> Graphs:

@@ -41,7 +41,7 @@ def load(file: str | None) -> CompiledStateGraph | list[BaseTool]:
 def load_tools(file: str | None, *, allow_none: bool = False) -> list[BaseTool]:
     """The file's tools, or those that its graph runs."""
     found = load(file)
-    tools = found if isinstance(found, list) else _tools_run_by(found.program)
+    tools = found if isinstance(found, list) else tools_run_by(found.program)
     if not tools and not allow_none:
         raise ToolbindError(f"{file} has no tools. Mark a function with @tool (from toolbind import tool).")
     return tools
@@ -140,13 +140,13 @@ def _as_tools(values: Iterable[object]) -> list[BaseTool]:
     return tools
 
 
-def _tools_run_by(program: Program) -> list[BaseTool]:
+def tools_run_by(program: Program) -> list[BaseTool]:
     """Those of subgraphs too. Of tools that share a name, the last is kept."""
     tools: list[BaseTool] = []
     for node in program.nodes.values():
         if node.toolset is not None:
             tools += _as_tools(node.toolset.tools)
         elif node.graph is not None:
-            tools += _tools_run_by(node.graph.program)
+            tools += tools_run_by(node.graph.program)
     by_name = {tool.name: tool for tool in tools}
     return list(by_name.values())

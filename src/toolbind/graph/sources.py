@@ -37,6 +37,7 @@ class GraphSource:
         self.name = name
         self.assistant_id = assistant_id_of(name)
         self.description = description
+        self.definition = definition
         self._equip = equip
         self._factory: Callable[..., object] | None = None
         self.fixed: CompiledStateGraph | None = None

@@ -21,12 +21,14 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Match, Route, Router
 from starlette.types import Receive, Scope, Send
 
+from toolbind.agents.model_node import ModelLike
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.graph.sources import DEFAULT_NAME, GraphSource
 from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.server.access import AccessControl, Cors, with_security_headers
 from toolbind.server.api.dialect import ApiDialect
-from toolbind.server.api.routes import ApiRoutes
+from toolbind.server.api.runs import RunApi
+from toolbind.server.api.threads import ThreadApi
 from toolbind.server.auth.caller import Authenticator, FunctionAuthenticator, TokenAuthenticator
 from toolbind.server.auth.sdk import SdkAuthenticator, is_sdk_auth
 from toolbind.server.endpoints import Endpoints
@@ -43,6 +45,9 @@ from toolbind.server.service.runs import RunService
 from toolbind.server.service.settings import Settings, WhenWaiting
 from toolbind.server.service.threads import Threads
 from toolbind.server.storage.tables import open_tables
+from toolbind.server.trials.cases import CasesFile
+from toolbind.server.trials.models import Models
+from toolbind.server.trials.routes import TrialRoutes
 from toolbind.store.base import BaseStore
 
 if TYPE_CHECKING:
@@ -69,17 +74,22 @@ def create_app(
     keep_events: float = Settings.keep_events,
     temporal: str | None = None,
     task_queue: str | None = None,
+    models: Iterable[ModelLike] = (),
 ) -> App:
     """An ASGI app that serves these graphs, to run by itself or to mount in FastAPI or Starlette.
 
     `graphs` is a graph, or a dict of names to graphs or their factories. Give either a `token` for all callers, or
     `auth`: a `langgraph_sdk.Auth`, or a function from the request to its user.
+
+    A recorded turn can be tried again on `models` and, unless there is `auth`, on those that the graphs refer to.
     """
     definitions = dict(graphs) if isinstance(graphs, Mapping) else {DEFAULT_NAME: graphs}
     if not definitions:
         raise ValueError("create_app needs at least one graph.")
     if isinstance(allow_origins, str):
         allow_origins = [allow_origins]
+    if isinstance(models, str) or hasattr(models, "invoke"):
+        raise ValueError("models is a list, as in models=['ollama:qwen3'].")
     compiled = [each for each in definitions.values() if isinstance(each, CompiledStateGraph)]
     saver = checkpointer or _shared_saver(compiled)
     if store is None:
@@ -96,6 +106,7 @@ def create_app(
         settings=Settings(max_runs, max_queued, max_streams, keep_events, when_waiting),
         cors={"allow_origins": list(allow_origins)},
         workers=_workers_at(temporal, task_queue, saver),
+        models=models,
     )
 
 
@@ -115,6 +126,8 @@ class App:
         origin: str = "",
         hosts: Iterable[str] | None = None,
         custom: Starlette | None = None,
+        models: Iterable[ModelLike] = (),
+        cases: CasesFile | None = None,
     ) -> None:
         self._access = AccessControl(self._dispatch, hosts, cors)
         dialects = {ApiDialect.name: ApiDialect, ProtocolDialect.name: ProtocolDialect}
@@ -131,10 +144,21 @@ class App:
             *StoreRoutes(store).operations(),
         ]
         meta = MetaRoutes(self.service, protocol).operations()
-        self.operations = [*protocol, *meta, *ApiRoutes(self.service, threads).operations()]
+        # A user who is not the server's owner may not spend a model's tokens on prompts of their own, unless it says so
+        own_graphs = [
+            source.fixed or source.definition
+            for source in graphs.values()
+            if isinstance(authenticator, TokenAuthenticator)
+        ]
+        api = [
+            *ThreadApi(self.service, threads).operations(),
+            *RunApi(self.service, threads).operations(),
+            *TrialRoutes(saver, threads, Models(own_graphs, models), cases).operations(),
+        ]
+        self.operations = [*protocol, *meta, *api]
         endpoints = Endpoints(authenticator, settings.max_streams)
         self._api_routes = [endpoints.route(operation) for operation in self.operations]
-        page = [_page_route(file) for file in _PAGE.iterdir() if file.suffix in _PAGE_TYPES]
+        page = [_page_route(file) for file in _PAGE.rglob("*") if file.suffix in _PAGE_TYPES]
         handlers = dict.fromkeys(_HANDLED, handle_error)
         self._own = Starlette(routes=[*self._api_routes, *page], exception_handlers=handlers)
         self._own.router.redirect_slashes = False
@@ -223,4 +247,4 @@ def _page_route(file: Path) -> Route:
 
     if file.name == "index.html":
         return Route("/", send_file)
-    return Route(f"/page/{file.name}", send_file)
+    return Route(f"/page/{file.relative_to(_PAGE).as_posix()}", send_file)

@@ -8,7 +8,7 @@ from starlette.requests import Request
 
 from toolbind.journal.journal import MAX_THREAD_ID, check_thread_id
 from toolbind.messages.convert import convert_to_messages
-from toolbind.messages.types import BaseMessage, text_of
+from toolbind.messages.types import BaseMessage, parts_of, text_of
 from toolbind.server.errors import ApiError
 from toolbind.util.values import JsonObject, strict_json
 
@@ -90,6 +90,13 @@ def read_messages(value: object) -> list[BaseMessage]:
     except (TypeError, LookupError, AttributeError) as error:
         raise ApiError(422, "bad_input", f"A field of a message has the wrong shape: {error}") from None
     return messages
+
+
+def with_text(message: BaseMessage, text: str) -> BaseMessage:
+    """A copy with other text. Images and files stay, and a provider's record of the old text goes."""
+    media = [part for part in parts_of(message.content) if isinstance(part, dict) and part.get("type") != "text"]
+    content = [{"type": "text", "text": text}, *media] if media and message.type != "ai" else text
+    return message.model_copy(update={"content": content, "additional_kwargs": {}, "response_metadata": {}})
 
 
 def read_number(text: str) -> int:

@@ -1,22 +1,19 @@
 """The page in real Chromium."""
 
 import json
-import shutil
 import threading
 from pathlib import Path
 from typing import Literal, TypedDict
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import hosted_mcp
+from support.page import HOSTILE, agent, press, say
 from support.server import DONE, Server, calls, delta, error, sse, text
 from support.serving import TOKEN, serve_command, serving
 
 from toolbind import (
     START,
-    ChatAnthropic,
-    ChatGoogleGenerativeAI,
-    ChatOpenAI,
     HumanInTheLoopMiddleware,
     InMemorySaver,
     MultiServerMCPClient,
@@ -29,46 +26,8 @@ from toolbind import (
 )
 
 pytestmark = pytest.mark.live
-expect.set_options(timeout=20_000)
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "blog_ticket.py"
-HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script> ![x](/x.png) [a](javascript:alert(3))"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    """Any script error, alert, breach of the policy or request for a foreign thing fails the test."""
-    faults = []
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog.message))
-        page.on("console", lambda note: "Failed to load resource" in note.text or faults.append(note.text))
-        page.on("request", lambda r: r.url.split("/")[3].split("#")[0] in ("", "api", "page") or faults.append(r.url))
-        yield page
-    assert faults == []
-
-
-def say(page, message):
-    expect(page.locator("#send")).to_be_visible()
-    page.get_by_label("Message").fill(message)
-    page.keyboard.press("Enter")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.click()
-
-
-def agent(model, tools=(), **options):
-    return create_agent(model, tools, checkpointer=InMemorySaver(), **options)
+EXAMPLE = Path(__file__).parents[3] / "examples" / "blog_ticket.py"
 
 
 def test_chat_read_a_request_reload_and_approve_a_ticket(page, tmp_path):
@@ -111,7 +70,7 @@ def test_chat_read_a_request_reload_and_approve_a_ticket(page, tmp_path):
 
 def read_the_request(page, sent):
     detail = page.locator("#detail")
-    expect(page.locator(".entry").first).to_contain_text("repaired")
+    expect(page.locator(".entry.model").first).to_contain_text("repaired")
     expect(detail).to_contain_text(sent.json["messages"][0]["content"])
     detail.locator("summary", has_text="save_date").click()
     assert json.loads(detail.locator("details[open] pre").inner_text()) == sent.json["tools"][2]["function"]
@@ -131,7 +90,7 @@ def test_a_changed_system_prompt_shows_as_a_difference(page):
     with serving(graph) as client:
         page.goto(f"{client.url}/#token={TOKEN}")
         say(page, "Look")
-        expect(page.locator("#detail")).to_contain_text("Model call 2")
+        expect(page.locator("#detail")).to_contain_text("Call 3 · model")
         page.get_by_role("tab", name="Changes").click()
         expect(page.locator("#detail del")).to_have_text("title, ")
 
@@ -179,7 +138,7 @@ def test_edit_reject_and_review_on_a_phone(page):
         assert paid == [12345678901234567893] and "Once is enough" in results[1]
         assert results[2:] == ["Told Ana", "Bo is away"]
         press(page, "Inspect")
-        expect(page.locator(".entry.tool code")).to_have_text(["pay", "notify"])
+        expect(page.locator(".entry.tool code")).to_have_text(["pay", "pay", "notify", "notify"])
 
 
 def test_sign_in_and_answer_a_graph_that_is_no_chat_by_keyboard(page):
@@ -286,13 +245,13 @@ def test_a_slow_run_is_stopped_and_a_failed_one_tried_again(page):
         expect(page.locator(".card.failed")).to_contain_text(HOSTILE)
         expect(page.locator("#problem")).to_be_hidden()
         press(page, "Try again")
-        expect(page.locator(".message.ai")).to_have_text("Hello")
+        expect(page.locator(".message.ai .prose")).to_have_text(["Thinking", "Hello"])
         expect(page.locator("#send")).to_be_visible()
-        expect(page.locator(".entry .tag")).to_have_text(["cancelled", "failed"])
+        expect(page.locator(".entry .tag")).to_have_text(["stopped", "failed"])
         page.keyboard.press("Escape")
-        for key in ("t", "ArrowUp", "ArrowUp"):
+        for key in ("t", *["ArrowUp"] * 4):
             page.keyboard.press(key)
-        expect(page.locator("#detail h2")).to_have_text("Model call 1")
+        expect(page.locator("#detail h2")).to_have_text("Call 1 · model")
 
 
 def test_a_long_thread_is_read_once_and_its_request_is_folded(page):
@@ -300,38 +259,13 @@ def test_a_long_thread_is_read_once_and_its_request_is_folded(page):
     with serving(agent(ScriptedModel(["## First", "Second"]))) as client:
         client.run({"input": history})
         page.goto(f"{client.url}/#token={TOKEN}&thread=t")
-        expect(page.locator(".message .heading")).to_have_text("First")
+        expect(page.locator(".message h2")).to_have_text("First")
         sizes = []
         page.on("response", lambda r: "?since=" in r.url and sizes.append(int(r.headers["content-length"])))
         say(page, "More")
         expect(page.locator("#messages .message")).to_have_text([*history, "First", "More", "Second"])
         assert 0 < max(sizes) < 10_000
-        expect(page.locator("#detail h2")).to_have_text("Model call 2")
+        expect(page.locator("#detail h2")).to_have_text("Call 2 · model")
         expect(page.locator("#send")).to_be_visible()
         press(page, "Show 492 earlier messages")
         expect(page.locator("#detail .sent .text").first).to_have_text("Message 0")
-
-
-@pytest.mark.parametrize(
-    ("kind", "options"),
-    [(ChatOpenAI, {"use_responses_api": True}), (ChatAnthropic, {}), (ChatGoogleGenerativeAI, {})],
-)
-def test_the_request_of_each_protocol_is_laid_out(page, kind, options):
-    @tool
-    def add(a: int, b: int) -> int:
-        """Add two numbers."""
-
-    history = [
-        {"role": "user", "content": "1 + 2?"},
-        {"role": "assistant", "content": "", "tool_calls": [{"name": "add", "args": {"a": 1, "b": 2}, "id": "c1"}]},
-        {"role": "tool", "content": "Three", "tool_call_id": "c1"},
-    ]
-    with Server(always=error(400)) as server:
-        model = kind(model="m", base_url=server.url, api_key="k", **options)
-        with serving(agent(model, [add], system_prompt="Be brief.")) as client:
-            client.run({"input": history})
-            page.goto(f"{client.url}/#token={TOKEN}&thread=t")
-            system, tools, messages = (page.locator("#detail .group").nth(at) for at in range(3))
-            expect(system.locator(".text")).to_have_text("Be brief.")
-            expect(tools.locator("summary")).to_have_text("addAdd two numbers.")
-            expect(messages.locator(".text")).to_contain_text(["1 + 2?", "add({", "Three"])

@@ -7,8 +7,10 @@ import gc
 import os
 import re
 import secrets
+import shlex
 from contextlib import suppress
 from ipaddress import ip_address
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from toolbind.cli import terminal
@@ -24,9 +26,11 @@ if TYPE_CHECKING:
     from toolbind.cli.project import Project
     from toolbind.server.access import Cors
     from toolbind.server.app import App
+    from toolbind.server.trials.cases import CasesFile
 
 PORT = 8000
 PROJECT_PORT = 2024  # Where LangGraph's clients look
+CASES = "cases.jsonl"
 
 _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _SETTINGS = ("when_waiting", "max_runs", "max_queued", "max_streams", "keep_events")
@@ -44,6 +48,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=["replace", "refuse", "queue"],
         help="what new input does to a thread that waits for an answer (default: replace)",
     )
+    add = parser.add_argument_group("trying a turn again").add_argument
+    add("--try-model", metavar="NAME", action="append", default=[], help="also offer this provider:name on the page")
+    add("--cases", type=_cases_path, metavar="FILE", help=f"where the page saves cases (default: {CASES})")
     add = parser.add_argument_group("limits").add_argument
     add("--max-runs", type=int, metavar="N", help="runs at work in this process (default: 500)")
     add("--max-queued", type=int, metavar="N", help="runs that wait, in the whole database (default: 1000)")
@@ -106,9 +113,27 @@ def _build_app(graphs: Graphs, token: str | None, auth: object, args: argparse.N
             origin=os.path.basename(split_name(args.file)[0] if graphs.project else args.file or ""),
             hosts=[args.host, *args.allow_host],
             custom=custom,
+            models=args.try_model,
+            cases=_cases_file(graphs, args) if auth is None or args.cases else None,
         )
     except ValueError as error:
         raise ToolbindError(str(error)) from None
+
+
+def _cases_path(text: str) -> str:
+    if not text.endswith(".jsonl"):
+        raise argparse.ArgumentTypeError("cases are added as JSON Lines, so the name must end in .jsonl")
+    return text
+
+
+def _cases_file(graphs: Graphs, args: argparse.Namespace) -> CasesFile:
+    from toolbind.server.trials.cases import CasesFile
+
+    path = args.cases or CASES
+    words = ["toolbind", "eval", args.file, path] if graphs.tool_names else ["toolbind", "eval", path]
+    if args.model:
+        words += ["--model", args.model]
+    return CasesFile(Path(path).absolute(), shlex.join(words), graphs.tool_names)
 
 
 def _custom_app(project: Project) -> Starlette | None:

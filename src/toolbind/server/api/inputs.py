@@ -12,13 +12,17 @@ from toolbind.server.errors import ApiError
 from toolbind.server.service.requests import RunRequest
 from toolbind.server.wire import read_messages
 
-_ACTIONS = ("input", "resume", "continue")
+_ACTIONS = ("input", "resume", "continue", "edit")
+_BESIDE_AN_ACTION = ("context", "graph")
 
 
 def run_request(body: Mapping[str, object], shape: Shape) -> RunRequest:
-    """Beside `context`, the body holds exactly one action: new input, answers to interrupts, or to go on."""
+    """The body holds exactly one action: new input, answers to interrupts, to go on, or an edit.
+
+    An edit is only checked here. `edits.py` makes an input of it.
+    """
     request = RunRequest(context=body.get("context"), subgraphs=True)
-    body = {key: value for key, value in body.items() if key != "context"}
+    body = {key: value for key, value in body.items() if key not in _BESIDE_AN_ACTION}
     match list(body.items()):
         case [("input", value)] if value is not None:
             read_input(value, shape)
@@ -28,11 +32,21 @@ def run_request(body: Mapping[str, object], shape: Shape) -> RunRequest:
             return replace(request, command={"resume": answers})
         case [("continue", True)]:
             return request
-    message = 'Send one of {"input": …}, {"resume": {…}} or {"continue": true}.'
+        case [("edit", edit)]:
+            _check_edit(edit)
+            return request
+    message = 'Send one of {"input": …}, {"resume": {…}}, {"continue": true} or {"edit": {…}}.'
     unknown = [key for key in body if key not in _ACTIONS]
     if unknown:
         message = f"The key {unknown[0]!r:.80} is unknown.{did_you_mean(unknown[0], _ACTIONS)} {message}"
     raise ApiError(422, "bad_body", message)
+
+
+def _check_edit(edit: object) -> None:
+    match edit:
+        case {"index": int(index), "text": str(text), **rest} if index >= 0 and text.strip() and not rest:
+            return
+    raise ApiError(422, "bad_body", 'edit must have the message\'s place and its new text: {"index": 0, "text": "…"}.')
 
 
 def _check_resume(answers: object) -> None:

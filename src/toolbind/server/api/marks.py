@@ -6,12 +6,13 @@ a list that was rewritten comes whole. It leaves out the last few items, which o
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
-from toolbind.server.responses import to_jsonable
+from toolbind.server.responses import encode
+
+Item = TypeVar("Item")
 
 UNMARKED_ITEMS = 8
 
@@ -21,15 +22,14 @@ class Position(TypedDict):
     mark: str
 
 
-def items_since(items: Sequence[object], since: str) -> tuple[list[object], Position]:
+def items_since(items: Sequence[Item], since: str) -> tuple[Sequence[Item], Position]:
     """The items that follow the mark `since`, or all of them if it does not fit."""
-    jsonable = [to_jsonable(item) for item in items]
     checksum = blake2b(digest_size=8)
     skipped = 0
     mark = ""
-    for count, item in enumerate(jsonable[:-UNMARKED_ITEMS], start=1):
-        checksum.update(json.dumps(item).encode())
+    for count, item in enumerate(items[:-UNMARKED_ITEMS], start=1):
+        checksum.update(encode(item))
         mark = f"{count}-{checksum.hexdigest()}"
         if mark == since:
             skipped = count
-    return jsonable[skipped:], Position(skipped=skipped, mark=mark)
+    return items[skipped:], Position(skipped=skipped, mark=mark)

@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias, TypedDict
 
 from toolbind.control import Interrupt
+from toolbind.engine.failures import failure_of
 from toolbind.engine.snapshots import StateSnapshot
 from toolbind.errors import StorageError
 from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.journal.backend import ThreadInfo
+from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.messages.types import HumanMessage
+from toolbind.server.api.unfinished import UnfinishedCall, unfinished_calls
 from toolbind.server.responses import public_values, readable_error
 
 MAX_LISTED = 1000
@@ -26,6 +29,7 @@ class ThreadState(TypedDict):
     next: tuple[str, ...]
     interrupts: list[dict[str, object]]
     error: str | None
+    unfinished_calls: list[UnfinishedCall]
 
 
 class ThreadSummary(TypedDict):
@@ -45,10 +49,14 @@ def thread_state(graph: CompiledStateGraph, thread_id: str, is_running: bool) ->
         next=snapshot.next,
         interrupts=[_interrupt_fields(each) for each in snapshot.interrupts],
         error=None,
+        unfinished_calls=[],
     )
     if not is_running:
-        state["status"] = _status_at_rest(snapshot)
-        state["error"] = _first_error(snapshot)
+        assert isinstance(graph.checkpointer, BaseCheckpointSaver)
+        thread = graph.checkpointer.journal.load(thread_id)
+        state["error"] = _first_error(snapshot) or failure_of(thread)
+        state["status"] = "failed" if state["error"] else _status_at_rest(snapshot)
+        state["unfinished_calls"] = unfinished_calls(graph.program, thread)
     return state
 
 
@@ -79,9 +87,12 @@ def _summary(graph: CompiledStateGraph, info: ThreadInfo) -> ThreadSummary:
     return ThreadSummary(id=info.thread_id, status=state["status"], title=title, updated_at=info.updated_at)
 
 
+def given_title(metadata: Mapping[str, object]) -> str | None:
+    title = metadata.get("title")
+    return title[:MAX_TITLE] if isinstance(title, str) and title else None
+
+
 def _status_at_rest(snapshot: StateSnapshot) -> Status:
-    if any(task.error for task in snapshot.tasks):
-        return "failed"
     if snapshot.interrupts:
         return "waiting"
     if snapshot.next:

@@ -1,105 +1,190 @@
-// The conversation: stored messages, then the text that is still streaming.
+// The conversation: stored messages, text that was stopped, and text that is still streaming.
 
-import { $, compact, fields, h, isRecord, reconcile, revealed } from "./dom.js";
+import { blocksOf, thumbnail } from "./blocks.js";
+import { callRow, withOutcome } from "./calls.js";
+import { $, button, h, reconcile, updateItem } from "./dom.js";
+import { markdown } from "./markdown.js";
+import { act } from "./session.js";
+import { app, isChat, render, statusOf } from "./store.js";
+import { BAD_ENDINGS, compact, count, isRecord, nodeLabel } from "./values.js";
+import { fields, problemLine, textForm, trying } from "./widgets.js";
 
 const ROLES = { user: "human", assistant: "ai" };
-const CODE = /```[^\n]*\n[^]*?(?:\n```\n?|$)|`[^`\n]+`/;
-const PROSE = /\*\*[^*\n]+\*\*|(?<![^\n])#{1,6} [^\n]+|https?:\/\/[!#-'*-;=?-Z_a-z~]*[\w/]/;
-const MARKS = new RegExp(`(${CODE.source}|${PROSE.source})`);
 
-let stored = new Set();
+let shownIds = new Set(); // Of the replies that are no drafts any more
 let isStateOpen = null; // The reader's choice, which outlasts a change of the state
 
-export function messagesOf(thread) {
+export function showMessages(view) {
+  const messages = messagesOf(view.thread);
+  const stopped = view.entries.filter(({ partial }) => partial);
+  shownIds = new Set([...messages.map(({ id }) => id), ...stopped.map(({ partial_id: id }) => id)]);
+  const items = [...itemsOf(messages, stopped, view), ...draftItems(view)];
+  const isNew = !(view.thread || view.isLoading || view.isWatching);
+  reconcile($("messages"), isNew ? [[["welcome", isChat()], welcome]] : items);
+  showState(view.thread?.values ?? {}, !messages.length);
+}
+
+export function showDrafts(view) {
+  const areAllShown = draftItems(view).every((item) => updateItem($("messages"), item));
+  if (!areAllShown) showMessages(view);
+}
+
+function messagesOf(thread) {
   const list = Array.isArray(thread?.values) ? thread.values : thread?.values?.messages;
   return (Array.isArray(list) ? list : []).map((message) =>
-    isRecord(message) ? { ...message, type: message.type ?? ROLES[message.role] ?? message.role }
-      : { type: "state", content: compact(message) });
+    isRecord(message)
+      ? { ...message, type: message.type ?? ROLES[message.role] ?? message.role }
+      : { type: "state", content: compact(message) },
+  );
 }
 
-export function textOf({ content }) {
-  if (!Array.isArray(content)) return compact(content ?? "");
-  return content.map((part) => (isRecord(part) ? part.text ?? `[${compact(part.type)}]\n` : compact(part))).join("");
+function textOf({ content }) {
+  const texts = blocksOf(content).filter(({ kind }) => kind === "text");
+  return texts.map(({ text }) => text).join("");
 }
 
-export function showMessages(view, isChat) {
-  const messages = messagesOf(view.thread);
-  stored = new Set(messages.map((message) => message.id));
-  const values = view.thread?.values ?? {};
-  const state = isRecord(values) ? values : { [Array.isArray(values) ? "messages" : "value"]: values };
-  const others = Object.entries(state).filter(([key]) => key !== "messages");
-  const items = turns(messages).map((turn, at) =>
-    [[at, turn], () => (turn.call ? callRow(turn) : bubble(turn.message))]);
-  const isNew = !(view.thread || view.isLoading || view.isWatching);
-  reconcile($("messages"), isNew ? [[isChat, () => welcome(isChat)]] : items);
-  reconcile($("state"), [others.length && [others, () => stateRow(others, !messages.length)]]);
-}
+const callsOf = (message) => [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])];
 
-export function showDrafts({ drafts }) {
-  const open = [...drafts].filter(([id]) => !stored.has(id));
-  reconcile($("drafts"), open.map(([id, { text }]) => [[id, text], () => bubble({ type: "ai", content: text })]));
-}
-
-/** Messages in order, with each result beside its call. Models reuse ids, so a result belongs to the latest call. */
-function turns(messages) {
-  const all = [];
+/** In order, with each result beside its call. Models reuse ids, so a result belongs to the latest call. */
+function itemsOf(messages, stopped, view) {
+  const rows = [];
   const waiting = new Map();
-  for (const message of messages) {
+  const unplaced = Map.groupBy(stopped, ({ after }) => after);
+  messages.forEach((message, index) => {
     const asked = message.type === "tool" && waiting.get(message.tool_call_id);
     if (asked) asked.result = message;
-    else if (textOf(message).trim()) all.push({ message });
-    for (const call of [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])]) {
-      all.push({ call });
-      waiting.set(call.id, all.at(-1));
+    else rows.push({ message, index });
+    for (const call of callsOf(message)) {
+      rows.push({ call, key: rows.length });
+      waiting.set(call.id, rows.at(-1));
     }
-  }
-  return all;
-}
+    if (!message.id) return;
+    rows.push(...(unplaced.get(message.id) ?? []).map((entry) => ({ entry })));
+    unplaced.delete(message.id);
+  });
+  // Text that follows no message here is a sub-agent's. It stays until the thread goes on
+  const isCutShort = ["stopped", "failed"].includes(statusOf(view));
+  const latest = [...unplaced.values()].flat().filter(({ run }) => isCutShort && run === view.entries.at(-1).run);
+  rows.push(...latest.map((entry) => ({ entry })));
 
-function bubble(message) {
-  if (message.type === "ai") return h("div.message.ai", { dir: "auto" }, formatted(textOf(message)));
-  if (message.type === "human") return h("div.message.human", { dir: "auto" }, textOf(message));
-  return h("div.message.other", h("span.label", message.role ?? message.type), textOf(message));
-}
-
-/** Code, bold, headings and bare addresses. A link always shows where it goes, and nothing is loaded. */
-function formatted(text) {
-  return text.split(MARKS).map((part, at) => {
-    if (at % 2 === 0) return part;
-    if (part.startsWith("```")) return h("pre", part.replace(/^.*\n|\n```\n?$/g, ""));
-    if (part.startsWith("`")) return h("code", part.slice(1, -1));
-    if (part.startsWith("**")) return h("strong", formatted(part.slice(2, -2)));
-    if (part.startsWith("#")) return h("strong.heading", formatted(part.replace(/^[# ]+/, "")));
-    return h("a", { href: part, target: "_blank", rel: "noreferrer" }, part);
+  const hasSeveralAgents = new Set(messages.filter(({ type }) => type === "ai").map(({ name }) => name)).size > 1;
+  return rows.map((row) => {
+    if (row.entry) return stoppedItem(row.entry);
+    if (row.message) return messageItem(row.message, row.index, view, hasSeveralAgents);
+    const call = withOutcome(row.call, row.result, view);
+    return [["call", row.key, call.id], () => callRow(call), call];
   });
 }
 
-const inline = (args) =>
-  isRecord(args) ? Object.entries(args).map(([name, value]) => `${name}: ${compact(value)}`).join(", ") : args ?? "";
-
-function outcomeOf(call, result) {
-  if (result?.response_metadata?.outcome === "unknown") return "unknown";
-  if (call.error || result?.status === "error") return "failed";
-  return result ? "done" : "open";
+function messageItem(message, index, view, hasSeveralAgents) {
+  if (message.type === "ai") {
+    const shown = { text: textOf(message), note: endingOf(message), author: hasSeveralAgents && message.name };
+    return (shown.text.trim() || shown.note) && replyItem(message.id ?? index, shown);
+  }
+  if (message.type !== "human") {
+    return [
+      [index, message],
+      () => h("div.message.other", h("span.label", message.role ?? message.type), textOf(message)),
+    ];
+  }
+  if (view.editing === index) return [["editing", view.id, index], () => editor(message, index, view)];
+  return [[index, message, isChat()], () => question(message, index)];
 }
 
-function callRow({ call, result }) {
-  const outcome = outcomeOf(call, result);
-  return h(`details.call.${outcome}`,
-    h("summary", h("span.mark", { role: "img", ariaLabel: outcome }), h("code", call.name ?? "unreadable call"),
-      h("span.gist", revealed(inline(call.args)).slice(0, 200))),
-    fields({ arguments: call.args, result: result ? textOf(result) : call.error ?? "None yet" }));
+// Replies. One element serves a reply from its first token on, so that a selection in it holds
+
+const replyItem = (id, shown) => [["reply", id], () => reply(shown), shown];
+
+function reply({ text, note, author }) {
+  return h(
+    "div.message.ai",
+    { dir: "auto", data: author ? { author } : {} },
+    markdown(text),
+    note && h("p.ending", note),
+  );
 }
 
-function stateRow(entries, open) {
+function draftItems({ drafts }) {
+  const open = [...drafts].filter(([id]) => !shownIds.has(id));
+  const authorOf = (node) => (open.length > 1 || node.includes(":")) && nodeLabel(node);
+  return open.map(([id, { text, node }]) => replyItem(id, { text, author: authorOf(node) }));
+}
+
+function stoppedItem({ id, partial, partial_id: messageId, outcome }) {
+  const what = outcome === "failed" ? "This reply broke off." : "Stopped.";
+  return replyItem(messageId ?? ["stopped", id], { text: partial, note: `${what} The model will not see this text.` });
+}
+
+function endingOf(message) {
+  const { finish_reason: reason, stopped } = message.response_metadata ?? {};
+  const refusal = message.additional_kwargs?.refusal;
+  if (refusal) return `The model refused: ${compact(refusal)}`;
+  if (reason in BAD_ENDINGS) return BAD_ENDINGS[reason][1];
+  if (stopped) return `The run ended early, because ${compact(stopped)}.`;
+  return !textOf(message).trim() && !callsOf(message).length && "The reply was empty.";
+}
+
+// The user's messages
+
+function question(message, index) {
+  const media = blocksOf(message.content).filter(({ kind }) => kind === "media");
+  const edit = () => {
+    app.view.editing = index;
+    render();
+  };
+  const control = isChat() && h("button.quiet.edit", { ariaLabel: "Edit this message", onclick: edit }, "Edit");
+  return h("div.question", control, h("div.message.human", { dir: "auto" }, media.map(thumbnail), textOf(message)));
+}
+
+function editor(message, index, view) {
+  const problem = problemLine();
+  const close = () => {
+    view.editing = null;
+    render();
+  };
+  const submit = trying(problem, async (text) => {
+    await act({ edit: { index, text } });
+    close();
+  });
+  const results = messagesOf(view.thread)
+    .slice(index)
+    .filter(({ type }) => type === "tool").length;
+  const warning = results ? ` The effects of ${count(results, "tool call")} are not undone.` : "";
+  const form = textForm({
+    label: "New text",
+    value: textOf(message),
+    verb: "Go on from here",
+    submit,
+    extra: button("Cancel", close),
+  });
+  queueMicrotask(() => form.elements[0].focus());
+  return h("div.editor", form, h("p.note", `The messages after it leave the conversation.${warning}`), problem);
+}
+
+// What is not a message
+
+function showState(values, isAlone) {
+  const state = isRecord(values) ? values : { [Array.isArray(values) ? "messages" : "value"]: values };
+  const others = Object.entries(state).filter(([key]) => key !== "messages");
   const ontoggle = (event) => (isStateOpen = event.target.open);
-  return h("details.call.state", { open: isStateOpen ?? open, ontoggle },
-    h("summary", h("span.gist", "State: ", entries.map(([key]) => key).join(", "))),
-    fields(Object.fromEntries(entries)));
+  const row = () =>
+    h(
+      "details.call.state",
+      { open: isStateOpen ?? isAlone, ontoggle },
+      h("summary", h("span.gist", "State: ", others.map(([key]) => key).join(", "))),
+      fields(Object.fromEntries(others)),
+    );
+  reconcile($("state"), [others.length && [others, row]]);
 }
 
-function welcome(isChat) {
-  return h("div.empty", h("h3", "Start a thread"),
-    h("p", isChat ? "Write a message below." : "This graph takes its input as JSON.",
-      " Each request to the model appears in the timeline, exactly as it was sent."));
+function welcome() {
+  return h(
+    "div.empty",
+    h("h3", "Start a thread"),
+    h(
+      "p",
+      isChat() ? "Write a message below." : "This graph takes its input as JSON.",
+      " Each request to the model appears in the timeline, exactly as it was sent.",
+    ),
+  );
 }

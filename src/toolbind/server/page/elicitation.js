@@ -1,17 +1,43 @@
 // An MCP server's question: a form to fill in, or a page to visit. The server checks the answer.
 
-import { compact, fields, h, isRecord, parse, revealed } from "./dom.js";
+import { button, h } from "./dom.js";
+import { resolved } from "./schemas.js";
+import { compact, isRecord, parse, revealed } from "./values.js";
+import { fields, problemLine, trying } from "./widgets.js";
 
 export const isElicitation = (value) => value?.type === "mcp_elicitation" && Array.isArray(value.requests);
 
+export function elicitation({ server, tool_name: tool, requests }, answer) {
+  const problem = problemLine();
+  const forms = requests.map(requestForm);
+  const respond = trying(problem, (action) => {
+    const response = (form) => (action === "accept" ? { action, content: form.content() } : { action });
+    return answer({ responses: Object.fromEntries(requests.map(({ key }, at) => [key, response(forms[at])])) });
+  });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    respond("accept");
+  };
+  const refusal = (label) => button(label, () => respond(label.toLowerCase()));
+  const actions = h("div.actions", h("button.primary", "Accept"), refusal("Decline"), refusal("Cancel"));
+  const form = h(
+    "form",
+    { onsubmit },
+    forms.map(({ elements }) => elements),
+    actions,
+  );
+  return h("div.part", fields({ server, tool }), form, problem);
+}
+
 /** What a request shows, and `content()`, which reads what has been filled in. */
-export function requestForm({ message, mode, url, error, requested_schema: root }) {
+function requestForm({ message, mode, url, error, requested_schema: root }) {
   const heading = [error && h("p.note", revealed(error)), fields(message)];
   if (mode === "url") return { elements: [heading, link(url)], content: () => null };
   const schema = resolved(root, root);
   const required = Array.isArray(schema.required) ? schema.required : [];
-  const inputs = Object.entries(schema.properties ?? {})
-    .map(([name, field]) => input(name, resolved(field, root), root, required.includes(name)));
+  const inputs = Object.entries(schema.properties ?? {}).map(([name, field]) =>
+    input(name, resolved(field, root), root, required.includes(name)),
+  );
   const content = () => Object.fromEntries(inputs.flatMap(({ entry }) => entry()));
   return { elements: [heading, inputs.map(({ element }) => element)], content };
 }
@@ -26,7 +52,12 @@ function input(name, field, root, isRequired) {
   const arms = armsOf(field, root);
   const types = arms.flatMap((arm) => arm.type ?? []);
   const items = arms.flatMap((arm) => armsOf(resolved(arm.items, root), root));
-  const choices = types.includes("boolean") ? [[true, "Yes"], [false, "No"]] : [...arms, ...items].flatMap(choicesOf);
+  const choices = types.includes("boolean")
+    ? [
+        [true, "Yes"],
+        [false, "No"],
+      ]
+    : [...arms, ...items].flatMap(choicesOf);
   const preset = field.default ?? null;
   const { control, read } = controlFor(types, choices, preset);
   // A cleared field is sent as empty where it can be. If it were left out, the server would use its default
@@ -55,7 +86,8 @@ function controlFor(types, choices, preset) {
 function select(choices, preset, multiple) {
   const presets = [preset].flat().map((value) => JSON.stringify(value));
   const options = choices.map(([value, title], at) =>
-    h("option", { value: at, selected: presets.includes(JSON.stringify(value)) }, revealed(compact(title))));
+    h("option", { value: at, selected: presets.includes(JSON.stringify(value)) }, revealed(compact(title))),
+  );
   const control = h("select", { multiple }, !multiple && h("option", { value: "" }), options);
   const chosen = () => [...control.selectedOptions].map((option) => choices[option.value][0]);
   return { control, read: () => (multiple ? chosen() : chosen()[0]) };
@@ -78,16 +110,12 @@ function listBox(preset) {
   const items = [preset ?? []].flat();
   const control = h("input", { type: "text", value: items.map(compact).join(", "), placeholder: "A list with commas" });
   const untouched = control.value; // An item of the default may have a comma
-  const typed = () => control.value.split(",").map((item) => item.trim()).filter(Boolean);
+  const typed = () =>
+    control.value
+      .split(",")
+      .map((item) => item.trim())
+      .filter(Boolean);
   return { control, read: () => (control.value === untouched ? items : typed()) };
-}
-
-/** With what its `$ref` points to in place. */
-function resolved(schema, root) {
-  if (!isRecord(schema)) return {};
-  if (typeof schema.$ref !== "string" || !schema.$ref.startsWith("#/")) return schema;
-  const target = schema.$ref.split("/").slice(1).reduce((parent, step) => parent?.[step], root);
-  return isRecord(target) ? { ...target, ...schema } : schema;
 }
 
 const armsOf = (field, root) => [field, ...[field.anyOf, field.oneOf].flat().map((arm) => resolved(arm, root))];

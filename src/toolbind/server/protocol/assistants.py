@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
 from urllib.parse import unquote
 
-from pydantic import PydanticUserError, TypeAdapter
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -20,6 +18,7 @@ from toolbind.server.errors import ApiError
 from toolbind.server.protocol.bodies import AssistantSearch, GraphQuery, SubgraphsQuery, read_body, read_query
 from toolbind.server.protocol.objects import AssistantObject, contains, iso_time, page_headers, selected
 from toolbind.server.responses import json_response
+from toolbind.server.schemas import schema_of
 from toolbind.server.service.requests import config_for
 from toolbind.util.values import JsonObject
 
@@ -118,32 +117,13 @@ def _subgraphs_of(graph: CompiledStateGraph, recurse: bool) -> Iterator[tuple[st
 
 def _schemas_of(name: str, graph: CompiledStateGraph) -> JsonObject:
     program = graph.program
-    context = _schema_of(Shape(program.context_schema)) if program.context_schema else None
+    context = schema_of(Shape(program.context_schema)) if program.context_schema else None
     state_schema = getattr(graph.builder, "state_schema", None)
     return {
         "graph_id": name,
-        "input_schema": _schema_of(program.input),
-        "output_schema": _schema_of(program.output),
-        "state_schema": _schema_of(Shape(state_schema) if state_schema else program.output),
+        "input_schema": schema_of(program.input),
+        "output_schema": schema_of(program.output),
+        "state_schema": schema_of(Shape(state_schema) if state_schema else program.output),
         "config_schema": context,
         "context_schema": context,
     }
-
-
-def _schema_of(shape: Shape) -> JsonObject:
-    """Key by key, so that a type with no JSON Schema costs only its own."""
-    definitions: JsonObject = {}
-    properties = {}
-    for key in shape.keys:
-        if shape.is_root or not key.startswith("_"):
-            properties[key] = _schema_of_hint(shape.hints[key])
-            definitions.update(properties[key].pop("$defs", {}))
-    schema = next(iter(properties.values())) if shape.is_root else {"type": "object", "properties": properties}
-    return {**schema, "$defs": definitions} if definitions else schema
-
-
-def _schema_of_hint(hint: Any) -> JsonObject:
-    try:
-        return TypeAdapter(hint).json_schema()
-    except (PydanticUserError, TypeError):
-        return {}

@@ -49,6 +49,13 @@ class ThreadTable:
             return _thread_in(rows[0])
         return self._from_journal(thread_id)
 
+    def metadata_of(self, thread_ids: Sequence[str]) -> dict[str, JsonObject]:
+        """Of those that have a row."""
+        if not thread_ids:
+            return {}
+        rows = self._tables.query(f"{_SELECT} WHERE name IN ({', '.join('?' * len(thread_ids))})", *thread_ids)
+        return {thread.id: thread.metadata for thread in map(_thread_in, rows)}
+
     def _from_journal(self, thread_id: str) -> ThreadRow | None:
         header = self._saver.journal.backend.read(thread_id, _BEYOND_ALL_RECORDS)
         if not header:

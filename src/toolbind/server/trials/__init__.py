@@ -1,0 +1,1 @@
+"""Asking a model again, with changes, outside any run: no tool runs and no thread changes."""
