@@ -167,14 +167,35 @@ def test_the_models_of_a_hand_built_graph_are_found_and_no_others():
     assert set(found["models"]) == expected
 
 
-def test_of_two_models_with_one_name_a_trial_takes_the_one_that_made_the_call():
+@pytest.mark.parametrize(
+    "settings", [lambda value: {"temperature": value}, lambda value: {"extra_body": {"temperature": value}}]
+)
+def test_of_two_models_with_one_name_a_trial_takes_the_one_that_made_the_call(settings):
     with Server(always=text("Hello")) as server:
-        cold, warm = server.model(temperature=0), server.model(temperature=1)
+        cold, warm = server.model(**settings(0)), server.model(**settings(1))
         with serving(one_node(lambda state: {"messages": [cold.invoke("Hi"), warm.invoke("Hi")]})) as client:
             client.run({"input": "Hi"})
             assert client.get(last_turn(client)).json()["models"] == ["mock", "mock (2)"]
             client.post(f"{last_turn(client)}/trials", json={})
     assert server.requests[-1].json["temperature"] == 1
+
+
+def test_a_namesake_at_another_host_is_not_taken_for_the_calls_model():
+    with Server(always=text("Hello")) as first, Server(always=text("Hello")) as second:
+        graph = one_node(lambda state: {"messages": second.model().invoke("Hi")})
+        with serving(graph, models=[first.model()]) as client:
+            client.run({"input": "Hi"})
+            assert refusal(client.post(f"{last_turn(client)}/trials", json={})) == (422, "unknown_model")
+    assert first.requests == []
+
+
+def test_options_with_an_effect_at_the_provider_are_left_out_of_a_trial():
+    with Server(always=text("Hello")) as server:
+        model = server.model(extra_body={"conversation": "c", "top_k": 3}).bind(web_search_options={})
+        with serving(agent(model)) as client:
+            client.run({"input": "Hi"})
+            client.post(f"{last_turn(client)}/trials", json={})
+    assert unstreamed(server.requests[-1]).keys() == {"model", "messages", "top_k"}
 
 
 def test_a_model_of_langchains_can_be_tried_again():
@@ -210,8 +231,8 @@ def test_an_edit_goes_on_from_its_message_and_the_old_course_stays_in_the_histor
     with serving(graph) as client:
         for said in ("one", "two", "three"):
             client.run({"input": said})
-        assert texts(client.run({"edit": {"index": index, "text": "new"}}).json()) == [*kept, "new", "NEW"]
-        assert texts(client.run({"edit": {"index": index, "text": "newer"}}).json()) == [*kept, "newer", "NEWER"]
+        assert texts(client.run({"edit": {"message": index, "text": "new"}}).json()) == [*kept, "new", "NEW"]
+        assert texts(client.run({"edit": {"message": index, "text": "newer"}}).json()) == [*kept, "newer", "NEWER"]
     history = graph.get_state_history({"configurable": {"thread_id": "t"}})
     assert max(len(state.values["messages"]) for state in history) == 6
 
@@ -226,13 +247,13 @@ def test_an_edit_keeps_the_rest_of_its_input_and_tells_twins_without_ids_apart()
     with serving(one_node(lambda state: None, State)) as client:
         for mood in ("calm", "glad", "sad"):
             client.run({"input": {"messages": [yes], "mood": mood}})
-        thread = client.run({"edit": {"index": 1, "text": "no"}}).json()
+        thread = client.run({"edit": {"message": 1, "text": "no"}}).json()
     assert texts(thread) == [yes["content"], [{"type": "text", "text": "no"}, image]]
     assert thread["values"]["mood"] == "glad"
 
 
 @pytest.mark.parametrize(
-    "edit", [{"index": 1, "text": "x"}, {"index": 9, "text": "x"}, {"index": 0, "text": " "}, {"index": 0}, "x"]
+    "edit", [{"message": 1, "text": "x"}, {"message": 9, "text": "x"}, {"message": 0, "text": " "}, {"message": 0}, "x"]
 )
 def test_a_faulty_edit_changes_nothing(edit):
     with serving(agent(named("Hello"))) as client:

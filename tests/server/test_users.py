@@ -51,7 +51,7 @@ def bodies_for(operation, path, thread_id, state):
         return [None]
     resume = {state["interrupts"][0]["id"]: True}
     if path.startswith("/api"):
-        runs = [{"input": "Mine now"}, {"resume": resume}, {"continue": True}, {"edit": {"index": 0, "text": "Mine"}}]
+        runs = [{"input": "Mine now"}, {"resume": resume}, {"continue": True}, {"edit": {"message": 0, "text": "Mine"}}]
         return runs if path.endswith("/runs") else [{}, {"title": "Mine now"}, {"expect": []}]
     fields = operation["requestBody"]["content"]["application/json"]["schema"]["properties"]
     run = {"assistant_id": "agent", "if_not_exists": "create", "multitask_strategy": "rollback"}

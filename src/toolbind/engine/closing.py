@@ -53,7 +53,12 @@ def close_tasks(
 
 
 def notes_of(thread: Thread, tasks: list[PlannedTask]) -> dict[str | None, CallNote]:
-    """By call id, what is recorded of the calls in these tasks and their subgraphs."""
+    """`call_notes_of`, by call id."""
+    return {note["call"]: note for note in call_notes_of(thread, tasks)}
+
+
+def call_notes_of(thread: Thread, tasks: list[PlannedTask]) -> list[CallNote]:
+    """What is recorded of the calls in these tasks and their subgraphs."""
     task_ids = {task.id for task in tasks}
     namespaces = tuple(f"{task.ns}|" for task in tasks)
 
@@ -62,7 +67,7 @@ def notes_of(thread: Thread, tasks: list[PlannedTask]) -> dict[str | None, CallN
         ids_above = {part.partition(":")[2] for part in ns.split("|")}  # The node's name there may be a former one
         return note.get("task") in task_ids or ns.startswith(namespaces) or not ids_above.isdisjoint(task_ids)
 
-    return {note["call"]: thread.codec.decode(note, lenient=True) for note in thread.notes.values() if is_theirs(note)}
+    return [thread.codec.decode(note, lenient=True) for note in thread.notes.values() if is_theirs(note)]
 
 
 def _is_conversation(value: object) -> TypeGuard[list[BaseMessage]]:

@@ -176,11 +176,19 @@ def _graph_stream(config: RunnableConfig) -> Callable[[BaseMessage], None] | Non
     return scope.task.message_stream({"tags": tags, "metadata": config["metadata"]})
 
 
+def _as_json_format(given: Any) -> object:
+    if not hasattr(given, "model_json_schema"):
+        return given
+    return {"type": "json_schema", "json_schema": {"name": given.__name__, "schema": given.model_json_schema()}}
+
+
 def _exchange_for(model: ForeignRun, parameters: dict[str, Any]) -> Exchange:
     """The request as the model was given it. What its own client makes of that cannot be seen from here."""
     metadata = model.config["metadata"]
     name = metadata.get("ls_model_name") or model.name
     messages = [to_role_dict(message) for message in inward(model.input) if isinstance(message, BaseMessage)]
     settings = {key: parameters[key] for key in _REQUEST_FIELDS if parameters.get(key) is not None}
+    if parameters.get("response_format"):
+        settings["response_format"] = _as_json_format(parameters["response_format"])
     body = to_json({"model": name, "messages": messages, **settings}).encode("utf-8", "backslashreplace")
     return Exchange(provider=metadata.get("ls_provider") or model.name, model=name, body=body, parent=model)

@@ -222,9 +222,11 @@ components:
         continue: {const: true, description: Go on with a run that was stopped or that failed.}
         edit:
           type: object
-          required: [index, text]
-          properties: {index: {type: integer, minimum: 0}, text: {type: string}}
-          description: Give the user's message at this place in `messages` other text, and go on from there.
+          required: [message, text]
+          properties:
+            message: {type: [string, integer], description: "Its id, or its place in `messages`."}
+            text: {type: string}
+          description: Give a user's message other text, and go on from there.
         graph: {type: string, description: Which graph a new thread runs. The default is the first.}
         context: {description: The run's `runtime.context`.}
     Status: {enum: [idle, running, waiting, stopped, failed]}
@@ -243,11 +245,12 @@ components:
         mark: *mark
     UnfinishedCall:
       type: object
-      required: [call_id, tool, outcome, error, runs_again]
+      required: [call_id, tool, outcome, error, is_guarded, runs_again]
       properties:
         call_id: {type: [string, "null"]}
         tool: {type: [string, "null"]}
-        outcome: {enum: [failed, unknown]}
+        outcome: {enum: [done, failed, unknown]}
+        is_guarded: {type: boolean, description: False if a node invoked the tool with bare arguments.}
         error: {type: [string, "null"]}
         runs_again: {type: boolean, description: "Whether going on runs it again. If not, the model is told."}
     Interrupt:

@@ -212,5 +212,7 @@ def recorded_outcome(note: CallNote, call: AnyCall) -> Outcome:
         case CallState.PAUSED:
             return unknown_outcome(call, UNANSWERED)
     if is_whole(call):  # It never started, and new input has overtaken it
-        return error_result(call, SUPERSEDED)
+        result = error_result(call, SUPERSEDED)
+        result.response_metadata["declined"] = "reject"
+        return result
     return refusal(call)

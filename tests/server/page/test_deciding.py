@@ -7,7 +7,19 @@ from playwright.sync_api import expect
 from support.page import agent, opened, press, say
 from support.server import DONE, Server, delta, sse
 
-from toolbind import Command, HumanInTheLoopMiddleware, ScriptedModel, ToolMessage, ToolRuntime, tool
+from toolbind import (
+    START,
+    Command,
+    HumanInTheLoopMiddleware,
+    InMemorySaver,
+    MessagesState,
+    ScriptedModel,
+    StateGraph,
+    ToolMessage,
+    ToolRuntime,
+    create_agent,
+    tool,
+)
 
 pytestmark = pytest.mark.live
 
@@ -180,3 +192,50 @@ def test_a_stop_during_a_sync_tool_says_that_it_may_have_taken_effect(page):
         expect(page.locator(".card .fate")).to_contain_text("mail was at work when the run stopped. It may have taken")
         expect(page.locator(".call .tag, .entry.tool .tag")).to_have_text(["may have run"] * 2)
         may_finish.set()
+
+
+def test_a_tool_that_a_node_invokes_directly_is_said_to_run_again(page):
+    def work(state):
+        mailer([]).invoke({"to": "ana"})
+        raise ConnectionError("No route")
+
+    builder = StateGraph(MessagesState).add_node(work).add_edge(START, "work")
+    with opened(page, builder.compile(checkpointer=InMemorySaver())):
+        say(page, "Mail")
+        expect(page.locator(".fate")).to_contain_text("mail has run. Its node calls it directly and will start over")
+
+
+def test_each_open_call_is_named_and_one_inside_a_failed_call_is_not_said_to_run_again(page):
+    @tool(idempotent=True)
+    def mail(to: str) -> str:
+        """Send a mail."""
+        raise ConnectionError("No route")
+
+    inner = create_agent(ScriptedModel([{**TO_ANA, "id": "same"}]), [mail])
+    helper = tool("helper")(lambda: inner.invoke("Mail"))
+    with opened(page, agent(ScriptedModel([{"name": "helper", "id": "same"}]), [helper])):
+        say(page, "Mail")
+        expect(page.locator(".fate code")).to_have_text(["helper", "mail"])
+        expect(page.locator(".fate")).to_contain_text(["It will not run again"] * 2)
+
+
+def test_a_call_that_is_declined_with_a_message_shows_as_rejected(page):
+    with opened(page, agent(ScriptedModel([TO_ANA, "Fine"]), [mailer([], approval=True)])):
+        say(page, "Mail")
+        expect(page.locator(".card")).to_be_visible()
+        say(page, "No, wait")
+        expect(page.locator(".call .tag")).to_have_text("rejected")
+
+
+def test_cards_take_no_click_just_after_another_tab_has_moved_them(page):
+    with opened(page, agent(ScriptedModel([[TO_ANA, TO_BO]]), [mailer([], approval=True)])) as client:
+        first, _ = client.run({"input": "Mail both"}).json()["interrupts"]
+        expect(page.locator("fieldset:enabled")).to_have_count(2)
+        page.evaluate(
+            """() => new MutationObserver(() => {
+                if (cards.children.length === 1) window.wasGuarded ??= cards.firstChild.disabled;
+            }).observe(cards, {childList: true})"""
+        )
+        client.run({"resume": {first["id"]: False}})
+        expect(page.locator("fieldset")).to_have_count(1)
+        assert page.evaluate("wasGuarded")

@@ -44,6 +44,13 @@ def test_markdown_is_formatted_and_keeps_its_meaning(page):
         assert page.evaluate("navigator.clipboard.readText()") == 'print("a < b")'
 
 
+def test_what_markdown_would_swallow_is_kept(page):
+    kept = [r"Open C:\me\.ssh with \d+\.\d+", r"So \(x^2\)", "Glob *.py and src/*.js", "[1]: https://a.example/x"]
+    with opened(page, agent(ScriptedModel(["\n\n".join([*kept, "| a | b |\n|-|-|\n| or | `p|q` |", r"\*x\*"])]))):
+        say(page, "Explain")
+        expect(page.locator(".prose :is(p, td)")).to_have_text([*kept, "or", "p|q", "*x*"])
+
+
 @pytest.mark.parametrize("end", ["España", "서울특별시", "Python_(language)"])
 def test_a_link_goes_to_its_whole_address(page, end):
     address = f"https://wiki.example/wiki/{end}"

@@ -24,7 +24,7 @@ def test_sixty_threads_are_searched_and_renamed(page):
         expect(page.locator(".thread")).to_have_count(50)
         page.get_by_label("Search titles").fill("zurich CAFE")
         title = page.locator(".thread .name")
-        expect(title).to_have_text("A question about the café in Zürich, and its hours")
+        expect(title).to_have_text(["A question about the café in Zürich, and its hours"])
         assert title.evaluate("title => title.scrollHeight <= title.clientHeight + 1")
         title.click()
         expect(page.locator("#title")).to_contain_text("Zürich")
@@ -34,7 +34,7 @@ def test_sixty_threads_are_searched_and_renamed(page):
         page.reload()
         expect(page.locator("#title")).to_have_text("Opening <b>hours")
         page.get_by_label("Search titles").fill("opening")
-        expect(title).to_have_text("Opening <b>hours")
+        expect(title).to_have_text(["Opening <b>hours"])
 
 
 def test_unsent_text_stays_with_its_thread(page):

@@ -84,8 +84,10 @@ def test_a_better_docstring_is_found_saved_and_passes_eval(page, tmp_path):
 
 
 def test_without_a_file_of_cases_the_case_is_downloaded(page, tmp_path):
-    look = tool("look")(lambda at: "Seen")
-    with opened(page, agent(ScriptedModel([{"name": "look", "args": {"at": "sky"}}, "Blue"]), [look])):
+    look = tool("look")(lambda at, why: "Seen")
+    with opened(
+        page, agent(ScriptedModel([{"name": "look", "args": {"at": "sky", "why": "x" * 5000}}, "Blue"]), [look])
+    ):
         say(page, "Look up")
         expect(page.locator(".message.ai")).to_have_text("Blue")
         page.locator(".entry.model").first.click()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TypeAlias
 
 from toolbind.control import Command, GraphInterrupt, GraphSignal
@@ -138,4 +139,16 @@ def _summary(value: object) -> str:
         text = repr(value)
     if len(text) <= MAX_SUMMARY:
         return text
-    return f"{text[:MAX_SUMMARY]}… ({len(text):,} characters in all)"
+    if isinstance(value, dict):  # Cutting its long texts may be enough, and it then stays JSON
+        shortened = {
+            key: _cut(item, MAX_SUMMARY // 4) if isinstance(item, str) else item for key, item in value.items()
+        }
+        with suppress(TypeError, ValueError, RecursionError):
+            text = to_json(shortened)
+    return _cut(text, MAX_SUMMARY)
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}… ({len(text):,} characters in all)"

@@ -21,7 +21,7 @@ from toolbind.journal.timeline.entries import (
 from toolbind.journal.timeline.places import around, call_around, groups_around, node_path
 from toolbind.journal.writer import Writer
 from toolbind.runtime.invocations import Invocation, NodeRun, ToolRun
-from toolbind.runtime.observe import Activity, Exchange, Observer, SkippedCall
+from toolbind.runtime.observe import Activity, Exchange, Observer
 from toolbind.runtime.scope import current_scope
 
 
@@ -81,7 +81,7 @@ class Timeline(Observer):
             groups = groups_around(activity)
             if groups:
                 note["groups"] = groups
-            if isinstance(activity, SkippedCall):
+            if not isinstance(activity, Exchange):
                 note["in_task"] = scope.task.id
             return {"t": "note", "key": f"{STARTED}{entry.id}", "note": codec.encode(note)}
 

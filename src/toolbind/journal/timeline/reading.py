@@ -18,12 +18,16 @@ def read_timeline(saver: BaseCheckpointSaver, thread_id: str, *, running: bool =
     """The thread's calls, oldest first. One that never ended is "running" in the live run, and else "unknown"."""
     thread = saver.journal.load(thread_id)
     with thread.lock:
-        ids = [int(key.removeprefix(STARTED)) for key in thread.notes if key.startswith(STARTED)]
-        entries = [_entry(thread, id) for id in ids]
+        entries = entries_of(thread)
     for entry in entries:
         is_live = running and entry["run"] == entries[-1]["run"]
         entry.setdefault("outcome", "running" if is_live else "unknown")
     return _without_repeats(entries)
+
+
+def entries_of(thread: Thread) -> list[JsonObject]:
+    """As they are noted. A tool call's has the id of its task, `in_task`."""
+    return [_entry(thread, int(key.removeprefix(STARTED))) for key in thread.notes if key.startswith(STARTED)]
 
 
 def _entry(thread: Thread, id: int) -> JsonObject:
@@ -41,7 +45,8 @@ def _without_repeats(entries: list[JsonObject]) -> list[JsonObject]:
     distinct: dict[object, JsonObject] = {}
     for entry in entries:
         task = entry.pop("in_task", None)
-        distinct.setdefault((task, entry["call_id"], entry["args"]) if task else entry["id"], entry)
+        is_refusal = entry["outcome"] == "refused"
+        distinct.setdefault((task, entry["call_id"], entry["args"]) if is_refusal else entry["id"], entry)
     return list(distinct.values())
 
 

@@ -15,10 +15,9 @@ from toolbind.runtime.invocations import ModelRun
 from toolbind.tools.convert import ToolSchemas, to_schemas
 from toolbind.util.values import JsonObject, canonical_json, digest, to_json
 
-_MAY_HOLD_A_KEY = re.compile(
-    "key|token$|secret|password|auth|credential|headers|mcp_|proxy|url|endpoint", re.IGNORECASE
-)
+_MAY_HOLD_A_KEY = re.compile("key|token$|secret|password|auth|credential|headers|mcp_|proxy", re.IGNORECASE)
 _PRIVATE_IN_URL = re.compile(r"(?<=//)[^/]*@|\?.*")
+_MAX_ITEMS = 20
 _NOT_SENT = ("id", "usage_metadata", "artifact")  # Of a message
 
 
@@ -74,10 +73,22 @@ def public_url(url: str) -> str:
 
 def model_key(model: BaseChatModel) -> str:
     """Tells models of one name apart by their settings, and is the same in each process."""
-    backend = model.__backend__()
-    settings = {
-        name: value
-        for name, value in vars(model).items()
-        if isinstance(value, str | int | float) and not name.startswith("_") and not _MAY_HOLD_A_KEY.search(name)
-    }
-    return digest(canonical_json([type(model).__name__, backend.model_name, public_url(backend.url), settings]))[:8]
+    return digest(canonical_json([type(model).__name__, public_url(model.__backend__().url), _settings_in(model)]))[:8]
+
+
+def _settings_in(value: object, depth: int = 5) -> object:
+    """The plain values, less any that may be a key. A model may wrap another, as LangChain's are wrapped."""
+    if isinstance(value, str):
+        return public_url(value)
+    if isinstance(value, int | float):
+        return [value]  # So that 0 is not taken for no setting
+    if not depth:
+        return None
+    if isinstance(value, list | tuple):
+        return [item for item in value[:_MAX_ITEMS] if isinstance(item, str | int | float)]
+    fields = getattr(value, "__dict__", None) if hasattr(type(value), "invoke") else value
+    if not isinstance(fields, dict):
+        return None
+    names = [name for name in fields if isinstance(name, str) and name[:1] != "_" and not _MAY_HOLD_A_KEY.search(name)]
+    settings = {name: _settings_in(fields[name], depth - 1) for name in names}
+    return {name: setting for name, setting in settings.items() if setting}

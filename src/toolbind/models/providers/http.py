@@ -188,6 +188,8 @@ class HttpBackend(BuiltInBackend[Model]):
             given = {**model.model_kwargs, **given}
         for name, value in given.items():
             options[model.__aliases__.get(name, name)] = value
+        if options.pop("extra_headers", None):  # They may hold a key, and must not go into the body
+            warn_ignored("extra_headers=", "give the model default_headers= instead")
         if isinstance(options.get("stop"), str):
             options["stop"] = [options["stop"]]
         return options

@@ -29,9 +29,9 @@ def edited_request(request: RunRequest, edit: JsonObject, graph: CompiledStateGr
     """The input that brought the message is given again, to the state that it was given to. It blocks."""
     values = graph.get_state({"configurable": {"thread_id": thread.id}}).values
     messages = _messages_in(values)
-    index = edit["index"]
-    if index >= len(messages) or not isinstance(messages[index], HumanMessage):
-        raise ApiError(422, "bad_input", f"The thread's message {index} is not a user's, so it cannot be edited.")
+    index = next((at for at, message in enumerate(messages) if edit["message"] in (at, message.id)), None)
+    if index is None or not isinstance(messages[index], HumanMessage):
+        raise ApiError(422, "bad_input", f"The thread has no message {edit['message']!r:.80} from a user.")
     with thread.lock:
         origin = _origin_of(messages[index], messages[index + 1 :], thread)
     if origin is None:

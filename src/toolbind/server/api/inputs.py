@@ -44,9 +44,9 @@ def run_request(body: Mapping[str, object], shape: Shape) -> RunRequest:
 
 def _check_edit(edit: object) -> None:
     match edit:
-        case {"index": int(index), "text": str(text), **rest} if index >= 0 and text.strip() and not rest:
+        case {"message": str() | int(), "text": str(text), **rest} if text.strip() and not rest:
             return
-    raise ApiError(422, "bad_body", 'edit must have the message\'s place and its new text: {"index": 0, "text": "…"}.')
+    raise ApiError(422, "bad_body", 'edit must have a message\'s id and its new text: {"message": "…", "text": "…"}.')
 
 
 def _check_resume(answers: object) -> None:

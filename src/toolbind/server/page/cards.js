@@ -3,18 +3,22 @@
 import { decision, review } from "./decisions.js";
 import { $, button, h, reconcile } from "./dom.js";
 import { elicitation, isElicitation } from "./elicitation.js";
-import { act } from "./session.js";
+import { act, settle } from "./session.js";
 import { statusOf } from "./store.js";
 import { compact, nodeLabel, parse, pretty } from "./values.js";
 import { fields, problemLine, textForm, trying } from "./widgets.js";
 
 let lastBox = null;
+let shownIds = [];
 
 export function showCards(view) {
   const { id, thread, progress, active } = view;
   const status = statusOf(view);
   const answering = (asked) => (answer) => act({ resume: { [asked.id]: answer } });
   const cards = (thread?.interrupts ?? []).map((asked) => [asked, () => CARDS[asked.kind](asked, answering(asked))]);
+  const ids = (thread?.interrupts ?? []).map((asked) => asked.id);
+  if (ids.length && shownIds.some((shown) => !ids.includes(shown))) settle(view); // Another tab may have decided
+  shownIds = ids;
   const work = progress ?? [...new Set(active.size ? active.values() : thread?.next)].map(nodeLabel).join(", ");
   const isUnfinished = status === "stopped" || status === "failed";
   reconcile($("cards"), [
@@ -78,19 +82,24 @@ function unfinished({ next, error, unfinished_calls: calls }) {
   );
   const nodes = [...new Set(next)].join(", ");
   const title = error ? `Failed${nodes && ` in ${nodes}`}` : `Stopped at ${nodes}`;
-  const reason = fields(error ?? "Its finished steps are kept.");
+  const reason = fields(error ?? "Its finished steps are kept. A node that had not finished starts over.");
   const part = h("div.part", reason, calls.map(fateOf), nodes && h("div.actions", goOn), problem);
   return card(title, part, error ? "failed" : "stopped");
 }
 
-function fateOf({ tool, outcome, runs_again: runsAgain }) {
-  const past =
-    outcome === "failed"
-      ? " raised an error, and may have done part of its work."
-      : " was at work when the run stopped. It may have taken effect, or may still.";
+const PASTS = {
+  done: " has run.",
+  failed: " raised an error, and may have done part of its work.",
+  unknown: " was at work when the run stopped. It may have taken effect, or may still.",
+};
+
+function fateOf(call) {
+  return h("p.fate", call.tool ? h("code", call.tool) : "A tool", PASTS[call.outcome], futureOf(call));
+}
+
+function futureOf({ outcome, is_guarded: isGuarded, runs_again: runsAgain }) {
+  if (!isGuarded) return " Its node calls it directly and will start over, so it will run a second time.";
+  if (runsAgain) return " It is safe to repeat, so it will run again.";
   const told = outcome === "failed" ? "of the error" : "that its outcome is unknown";
-  const future = runsAgain
-    ? " It is safe to repeat, so it will run again."
-    : ` It will not run again: the model will be told ${told}, and decides what to do.`;
-  return h("p.fate", tool ? h("code", tool) : "A tool", past, future);
+  return ` It will not run again: the model will be told ${told}, and decides what to do.`;
 }

@@ -6,7 +6,7 @@ import { $, button, h, reconcile, updateItem } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { act } from "./session.js";
 import { app, isChat, render, statusOf } from "./store.js";
-import { BAD_ENDINGS, compact, count, isRecord, nodeLabel } from "./values.js";
+import { BAD_ENDINGS, compact, isRecord, nodeLabel } from "./values.js";
 import { fields, problemLine, textForm, trying } from "./widgets.js";
 
 const ROLES = { user: "human", assistant: "ai" };
@@ -87,8 +87,9 @@ function messageItem(message, index, view, hasSeveralAgents) {
       () => h("div.message.other", h("span.label", message.role ?? message.type), textOf(message)),
     ];
   }
-  if (view.editing === index) return [["editing", view.id, index], () => editor(message, index, view)];
-  return [[index, message, isChat()], () => question(message, index)];
+  const name = message.id ?? index; // A summary moves the messages, so an id is surer
+  if (view.editing === name) return [["editing", view.id, name], () => editor(message, name, view)];
+  return [[index, message, isChat()], () => question(message, name)];
 }
 
 // Replies. One element serves a reply from its first token on, so that a selection in it holds
@@ -126,30 +127,26 @@ function endingOf(message) {
 
 // The user's messages
 
-function question(message, index) {
+function question(message, name) {
   const media = blocksOf(message.content).filter(({ kind }) => kind === "media");
   const edit = () => {
-    app.view.editing = index;
+    app.view.editing = name;
     render();
   };
   const control = isChat() && h("button.quiet.edit", { ariaLabel: "Edit this message", onclick: edit }, "Edit");
   return h("div.question", control, h("div.message.human", { dir: "auto" }, media.map(thumbnail), textOf(message)));
 }
 
-function editor(message, index, view) {
+function editor(message, name, view) {
   const problem = problemLine();
   const close = () => {
     view.editing = null;
     render();
   };
   const submit = trying(problem, async (text) => {
-    await act({ edit: { index, text } });
+    await act({ edit: { message: name, text } });
     close();
   });
-  const results = messagesOf(view.thread)
-    .slice(index)
-    .filter(({ type }) => type === "tool").length;
-  const warning = results ? ` The effects of ${count(results, "tool call")} are not undone.` : "";
   const form = textForm({
     label: "New text",
     value: textOf(message),
@@ -158,7 +155,15 @@ function editor(message, index, view) {
     extra: button("Cancel", close),
   });
   queueMicrotask(() => form.elements[0].focus());
-  return h("div.editor", form, h("p.note", `The messages after it leave the conversation.${warning}`), problem);
+  return h(
+    "div.editor",
+    form,
+    h(
+      "p.note",
+      "The messages after it leave the conversation. What tools have done since is not undone, and may be done again.",
+    ),
+    problem,
+  );
 }
 
 // What is not a message

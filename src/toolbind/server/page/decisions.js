@@ -57,7 +57,9 @@ export function decision({ tool, args, preview, description, allowed_decisions: 
         if (!controls.querySelector("form")) show(null);
         throw error;
       }
+      const hadFocus = controls.contains(document.activeElement);
       show(chosen);
+      if (hadFocus) controls.querySelector(".primary").focus();
     });
 
   function goBack() {

@@ -7,7 +7,22 @@ const parser = new MarkdownIt({ html: false, linkify: true });
 parser.linkify.set({ fuzzyLink: false }); // Or `main.py` would be a link
 parser.validateLink = (address) => /^(https?:\/\/|mailto:)/i.test(address);
 
-export const markdown = (text) => h("div.prose", nodesOf(parser.parse(text, {})));
+parser.disable("reference"); // Or a list of sources such as `[1]: https://…` would vanish
+parser.disable("text_join"); // So that `leaf` sees escapes
+
+export const markdown = (text) => h("div.prose", nodesOf(tokensOf(text)));
+
+/** Models do not escape a pipe in a table's code, where it would end the cell and push the row's last one out. */
+function tokensOf(text) {
+  const tokens = parser.parse(text, {});
+  const lines = text.split("\n");
+  for (const { type, map } of tokens) {
+    if (type !== "tr_open") continue;
+    lines[map[0]] = lines[map[0]]?.replace(/`[^`]+`/g, (code) => code.replace(/(?<!\\)\|/g, "\\|"));
+  }
+  const escaped = lines.join("\n");
+  return escaped === text ? tokens : parser.parse(escaped, {});
+}
 
 /** Tokens are a flat list, in which one opens an element and a later one closes it. */
 function nodesOf(tokens) {
@@ -37,18 +52,21 @@ function container(token, children, before) {
   return element;
 }
 
-/** Markdown would eat the operators of `2**3 + x**2`, and the underscores of `__init__`. */
+/** Markdown would eat the operators of `2**3 + x**2`, the underscores of `__init__` and the stars of `*.py`. */
 function isNoEmphasis({ tag, markup }, children, before) {
   if (tag !== "strong" && tag !== "em") return false;
   const followsOperand = typeof before === "string" && /[A-Za-z0-9)\]]$/.test(before);
   const isName = markup === "__" && children.every((child) => typeof child === "string" && /^\w*$/.test(child));
-  return followsOperand || isName;
+  const isGlob = markup === "*" && typeof children[0] === "string" && /^[./]/.test(children[0]);
+  return followsOperand || isName || isGlob;
 }
 
 function leaf(token) {
   switch (token.type) {
     case "inline":
       return nodesOf(token.children);
+    case "text_special": // Before any other sign, a backslash is likelier a path's, a pattern's or LaTeX's
+      return token.info === "escape" && !"*_`|#<>~$".includes(token.content) ? token.markup : token.content;
     case "code_inline":
       return h("code", token.content);
     case "fence":

@@ -174,8 +174,8 @@ export async function act(action) {
   poll();
 }
 
-/** Whatever takes the place of the button that was pressed must not take its second click. */
-function settle(view) {
+/** A button that has just taken another's place must not take a click that was meant for that one. */
+export function settle(view) {
   view.isSettling = true;
   setTimeout(() => {
     view.isSettling = false;

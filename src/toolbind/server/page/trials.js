@@ -51,7 +51,10 @@ function bench(threadId, entry, turn) {
   };
   const missing =
     !turn.model &&
-    h("p.note", `The server was not started with ${entry.name}. Name it in --try-model, or in create_app's models=.`);
+    h(
+      "p.note",
+      `The server was not started with the model of this call, ${entry.name}. Name it in --try-model, or in create_app's models=.`,
+    );
   const controls = h(
     "div.controls",
     missing,
@@ -130,7 +133,7 @@ export function caseButton(threadId, entryId, reply, changes) {
   if (reply.outcome !== "done" || reply.calls?.some(({ error }) => error)) return null;
   const problem = problemLine();
   const expected = (reply.calls ?? []).map(({ name, args }) => ({ name, args: parseOrKeep(args) }));
-  const expect = expected.map(({ name, args }) => ({ name, args: isRecord(args) ? args : {} }));
+  const expect = expected.map(({ name, args }) => ({ name, args: wholeValuesIn(args) }));
   const save = trying(problem, async () => {
     const saved = await post(`${turnPath(threadId, entryId)}/cases`, { ...changes, expect });
     if (!saved.command) download("case.jsonl", `${JSON.stringify(saved.case)}\n`);
@@ -139,6 +142,12 @@ export function caseButton(threadId, entryId, reply, changes) {
   });
   const control = button("Save as a case", save);
   return h("div.save", control, problem);
+}
+
+/** A very long text is on record only in part, and a case may leave a parameter open. */
+function wholeValuesIn(args) {
+  const isCut = (value) => typeof value === "string" && /… \([\d,]+ characters in all\)$/.test(value);
+  return Object.fromEntries(Object.entries(isRecord(args) ? args : {}).filter(([, value]) => !isCut(value)));
 }
 
 function download(name, text) {

@@ -17,13 +17,16 @@ from toolbind.tools.signature import read_signature
 from toolbind.util.values import JsonObject
 
 _FOR_ANY_MODEL = ("tool_choice", "parallel_tool_calls", "response_schema")
-_KEPT_BY_PROVIDER = ("conversation", "previous_response_id")  # A trial must not add to the provider's own history
+# With these options a provider runs tools of its own, or adds to a history that it keeps
+_HAVE_EFFECTS = (
+    *("tools", "mcp_servers", "web_search_options", "search_parameters", "enable_search", "plugins"),
+    *("conversation", "previous_response_id"),
+)
 
 
 async def ask(model: BaseChatModel, turn: Turn, *, is_same_model: bool, prices: Prices) -> JsonObject:
     """A failure is part of the result, since it says something about the change."""
-    if getattr(model, "mcp_servers", None):  # The provider would run their tools
-        model = model.model_copy(update={"mcp_servers": None})
+    model = _without_effects(model)
     began = time.perf_counter()
     with capture() as exchanges:
         try:
@@ -37,10 +40,25 @@ async def ask(model: BaseChatModel, turn: Turn, *, is_same_model: bool, prices: 
     return result
 
 
+def _without_effects(model: BaseChatModel) -> BaseChatModel:
+    fields = vars(model)
+    changes: JsonObject = {name: _harmless(fields[name]) for name in ("model_kwargs", "extra_body") if fields.get(name)}
+    if fields.get("mcp_servers"):
+        changes["mcp_servers"] = None
+    return model.model_copy(update=changes) if changes else model
+
+
+def _harmless(options: JsonObject) -> JsonObject:
+    kept = {name: value for name, value in options.items() if name not in _HAVE_EFFECTS}
+    if isinstance(kept.get("extra_body"), dict):
+        kept["extra_body"] = _harmless(kept["extra_body"])
+    return kept
+
+
 def _options_of(turn: Turn, is_same_model: bool) -> JsonObject:
-    options = {name: value for name, value in turn.options.items() if is_same_model or name in _FOR_ANY_MODEL}
-    for name in _KEPT_BY_PROVIDER:
-        options.pop(name, None)
+    options = {
+        name: value for name, value in _harmless(turn.options).items() if is_same_model or name in _FOR_ANY_MODEL
+    }
     if options.get("tool_choice") in turn.hosted_tools or not turn.tools:
         options.pop("tool_choice", None)
     if turn.tools:

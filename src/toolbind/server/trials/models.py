@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 
 from toolbind.agents.model_node import ModelLike, to_model
 from toolbind.engine.program import Compiled
@@ -16,7 +16,6 @@ from toolbind.journal.timeline.turns import model_key
 from toolbind.models.base import BaseChatModel
 from toolbind.models.providers.choosing import UnchosenModel
 from toolbind.runtime.adapter import is_langchains
-from toolbind.runtime.runnable import unbound
 from toolbind.util.values import JsonObject
 
 _MAX_VISITED = 50_000
@@ -44,15 +43,18 @@ class Models:
         self._names_by_key[key] = name
 
     def name_for(self, entry: JsonObject) -> str | None:
-        """The one that made this call."""
-        name = self._names_by_key.get(entry.get("model_key", ""), entry["name"])
-        return name if name in self.by_name else None
+        """The one that made this call. Of a model of LangChain's that a node invokes, only the name is on record."""
+        if "model_key" in entry:
+            return self._names_by_key.get(entry["model_key"])
+        name: str = entry["name"]
+        is_the_only_one = name in self.by_name and f"{name} (2)" not in self.by_name
+        return name if is_the_only_one and self.by_name[name].__is_adopted__ else None
 
 
 def _as_plain_model(given: ModelLike) -> BaseChatModel:
-    model = unbound(to_model(given))
+    model: object = to_model(given)
     if not isinstance(model, BaseChatModel):
-        raise ValueError(f"models must have chat models or their names, not {given!r:.80}.")
+        raise ValueError(f"models takes chat models with nothing bound, or their names, and not {given!r:.80}.")
     return model
 
 
@@ -83,11 +85,18 @@ def _referred_to(value: object) -> Iterable[object]:
         return _parts_of(value)
     if isinstance(value, type) and kind.__module__ in ("builtins", "abc"):
         return [] if _is_plumbing(value.__module__) else list(vars(value).values())
-    if _package_of(kind.__module__) in sys.stdlib_module_names:
+    if _package_of(kind.__module__) in sys.stdlib_module_names and kind is not SimpleNamespace:
         return []
-    with suppress(AttributeError):  # It has only slots
-        return [kind, *object.__getattribute__(value, "__dict__").values()]
-    return []
+    return [kind, *_attributes_of(value)]
+
+
+def _attributes_of(value: object) -> Iterator[object]:
+    with suppress(AttributeError):
+        yield from list(object.__getattribute__(value, "__dict__").values())
+    for slot in vars(type(value)).values():
+        if type(slot) is MemberDescriptorType:
+            with suppress(AttributeError):
+                yield slot.__get__(value)
 
 
 def _parts_of(value: object) -> Iterable[object]:
@@ -95,10 +104,12 @@ def _parts_of(value: object) -> Iterable[object]:
         case Compiled():
             nodes = value.program.nodes.values()
             return [*(node.source for node in nodes), *(branch.router for node in nodes for branch in node.branches)]
-        case dict() if len(value) <= _MAX_ITEMS:
-            return list(value.values())
-        case list() | tuple() if len(value) <= _MAX_ITEMS:
-            return value
+        case dict() if dict.__len__(value) <= _MAX_ITEMS:  # Not a subclass's own methods
+            return list(dict.values(value))
+        case list() if list.__len__(value) <= _MAX_ITEMS:
+            return list.copy(value)
+        case tuple() if tuple.__len__(value) <= _MAX_ITEMS:
+            return tuple.__iter__(value)
         case partial():
             return [value.func, value.args, value.keywords]
         case MethodType():

@@ -73,7 +73,9 @@ class TrialRoutes:
         entry, turn = await self._turn(request, caller, "update")
         changes = await read_body(request, Changes)
         own_name = self._models.name_for(entry)
-        name = changes.model or own_name or entry["name"]
+        name = changes.model or own_name
+        if name is None:
+            raise ApiError(422, "unknown_model", f"The server was not started with this call's model. {_HOW_TO_ADD}")
         model = self._models.by_name.get(name)
         if model is None:
             hint = did_you_mean(name, self._models.by_name)
