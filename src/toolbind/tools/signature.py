@@ -16,6 +16,7 @@ from toolbind.tools.coerce import fit_arguments
 from toolbind.tools.dialects import standardised
 from toolbind.tools.docstrings import split_docstring
 from toolbind.tools.injection import INJECTED_TYPES, InjectedState, InjectedToolArg, ToolRuntime, injector_for
+from toolbind.tools.plain_types import is_plain_default, plain_type
 from toolbind.tools.schema import Schema, describe, tidy, without_other_names
 from toolbind.tools.unions import may_lose_keys, validate_losing_nothing
 from toolbind.util.functions import read_parameters
@@ -164,6 +165,8 @@ def _resolve_hints(function: Callable[..., object], parameters: list[Parameter],
 
 
 def _evaluate(annotation: object, namespace: dict[str, Any], local_names: dict[str, object]) -> object:
+    if type(annotation) is type:
+        return annotation
     holder = type("Hints", (), {"__annotations__": {"hint": annotation}})
     return get_type_hints(holder, namespace, local_names, include_extras=True)["hint"]
 
@@ -206,6 +209,39 @@ def _add_docstring(signature: Signature, docstring: str | None, injected: Iterab
 
 
 def _from_parameters(parameters: list[Parameter], hints: dict[str, Any]) -> Signature:
+    return _from_plain_parameters(parameters, hints) or _from_any_parameters(parameters, hints)
+
+
+def _from_plain_parameters(parameters: list[Parameter], hints: dict[str, Any]) -> Signature | None:
+    properties = {}
+    tests = {}
+    for each in parameters:
+        plain = plain_type(hints[each.name])
+        has_default = each.default is not each.empty
+        if plain is None or each.kind in _VARIADIC or (has_default and not is_plain_default(each.default)):
+            return None
+        properties[each.name] = {**plain.schema, "default": each.default} if has_default else plain.schema
+        tests[each.name] = plain.accepts
+    required = dict.fromkeys(each.name for each in parameters if each.default is each.empty)
+    schema: Schema = {"properties": properties, "required": list(required), "type": "object"}
+    if not required:
+        del schema["required"]
+    in_full = cache(lambda: _from_any_parameters(parameters, hints))
+
+    def check(args: Arguments) -> Arguments:
+        values = {name: args[name] for name, accepts in tests.items() if name in args and accepts(args[name])}
+        if len(values) == len(args) and values.keys() >= required.keys():
+            return clone(values)  # type: ignore[no-any-return]
+        return in_full().check(args)
+
+    return Signature(schema, check, parameters=_declared(parameters, hints))
+
+
+def _declared(parameters: list[Parameter], hints: dict[str, Any]) -> dict[str, tuple[object, object]]:
+    return {each.name: (hints[each.name], ... if each.default is each.empty else each.default) for each in parameters}
+
+
+def _from_any_parameters(parameters: list[Parameter], hints: dict[str, Any]) -> Signature:
     from pydantic import ConfigDict
     from pydantic.fields import FieldInfo
     from typing_extensions import TypedDict
@@ -238,8 +274,7 @@ def _from_parameters(parameters: list[Parameter], hints: dict[str, Any]) -> Sign
             return {**clone(mutable), **values}  # Each call gets its own `= []`
         return values
 
-    declared = {each.name: (hints[each.name], ... if each.default is each.empty else each.default) for each in named}
-    return Signature(schema, check, parameters=declared)
+    return Signature(schema, check, parameters=_declared(named, hints))
 
 
 def _show_defaults(schema: Schema, defaults: Mapping[str, object]) -> None:

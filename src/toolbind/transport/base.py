@@ -9,11 +9,10 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 
-import httpx2
-
 from toolbind.transport.errors import TransportError
 from toolbind.transport.framing import MAX_BYTES, Json, load
 from toolbind.transport.target import Target
+from toolbind.transport.urls import Url
 
 DRAIN_SECONDS = 0.25  # A longer wait would cost more than a new connection does
 
@@ -22,7 +21,7 @@ class Transport(ABC):
     """Sends requests to one `Target`, either for sync callers or for async ones."""
 
     @abstractmethod
-    async def send(self, method: str, url: httpx2.URL, body: bytes, queue: bool) -> Response:
+    async def send(self, method: str, url: Url, body: bytes, queue: bool) -> Response:
         """Wait for the response's head, or raise `TransportError`. It follows no redirect and tries only once.
 
         With `queue`, the request waits its turn while the event loop has all the sockets that it may have.

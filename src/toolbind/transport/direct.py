@@ -5,8 +5,6 @@ A general client costs more CPU than all the rest of an agent's turn. This one d
 
 from __future__ import annotations
 
-import httpx2
-
 from toolbind.transport.base import Response, Transport
 from toolbind.transport.connections import Lease, current_pool
 from toolbind.transport.errors import TransportError, raise_unchained
@@ -14,6 +12,7 @@ from toolbind.transport.http_parser import ResponseParser
 from toolbind.transport.route import Route
 from toolbind.transport.sockets import BlockingConnection, SocketConnection
 from toolbind.transport.target import Target
+from toolbind.transport.urls import Url
 
 _REQUEST = b"%s %s HTTP/1.1\r\n%scontent-length: %d\r\n\r\n%s"
 
@@ -23,10 +22,10 @@ class DirectTransport(Transport):
         self._target = target
         self._route = route
         self._is_async = is_async
-        headers = {"host": target.base.netloc.decode(), **target.headers}
+        headers = {"host": target.base.authority, **target.headers}
         self._header_lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
 
-    async def send(self, method: str, url: httpx2.URL, body: bytes, queue: bool) -> Response:
+    async def send(self, method: str, url: Url, body: bytes, queue: bool) -> Response:
         pool = await current_pool(self._is_async)
         lease = await pool.lease(self._route, self._new_connection, queue)
         connection = lease.connection
@@ -37,7 +36,7 @@ class DirectTransport(Transport):
                 await connection.aclose()
                 await connection.connect(timeouts.connect)
             is_connected = True
-            request = _REQUEST % (method.encode(), url.raw_path, self._header_lines, len(body), body)
+            request = _REQUEST % (method.encode(), url.target.encode(), self._header_lines, len(body), body)
             parser = await connection.send(request, timeouts.read)
         except BaseException as error:
             await lease.release()

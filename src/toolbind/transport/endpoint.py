@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-
-import httpx2
+from typing import TYPE_CHECKING
+from urllib.parse import urljoin
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.transport.base import Response, Transport
@@ -16,6 +16,10 @@ from toolbind.transport.framing import dump
 from toolbind.transport.retries import is_worth_retrying, retry_after, retry_delay
 from toolbind.transport.route import Route, route_to
 from toolbind.transport.target import Target, TimeoutLike
+from toolbind.transport.urls import Url, to_url
+
+if TYPE_CHECKING:
+    import httpx2
 
 MAX_REDIRECTS = 3
 
@@ -108,12 +112,12 @@ class Endpoint:
         return ClientTransport(self._target, client, is_async)
 
 
-def _redirect_within_origin(url: httpx2.URL, response: Response) -> httpx2.URL | None:
+def _redirect_within_origin(url: Url, response: Response) -> Url | None:
     """Where to send the same request again. Other redirects would drop its body, or take its credentials elsewhere."""
     if response.status not in (307, 308):
         return None
-    with suppress(httpx2.InvalidURL, ValueError, KeyError):
-        moved = url.join(response.headers["location"])
-        if moved.scheme == url.scheme and moved.netloc == url.netloc:
+    with suppress(ValueError, KeyError):
+        moved = to_url(urljoin(str(url), response.headers["location"]))
+        if moved.scheme == url.scheme and moved.authority == url.authority:
             return moved
     return None

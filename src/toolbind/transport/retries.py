@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import time
 from contextlib import suppress
 
@@ -42,6 +41,8 @@ def retry_after(response: Response) -> float | None:
 def retry_delay(failures: int, asked: float | None) -> float | None:
     """The pause after this many failures in a row. `None` if the server has `asked` for too long a one."""
     if asked is None:
+        import random
+
         return _BACKOFF.delay(failures) * random.uniform(0.75, 1.0)
     if asked > LONGEST_WAIT:
         return None

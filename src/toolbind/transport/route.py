@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-import ssl
+import sys
 from functools import cache
-from typing import NamedTuple
-from urllib.request import getproxies, proxy_bypass
+from typing import TYPE_CHECKING, NamedTuple
 
-import httpx2
+from toolbind.transport.urls import Url
+
+if TYPE_CHECKING:
+    import ssl
 
 
 class Route(NamedTuple):
@@ -23,21 +25,25 @@ class Route(NamedTuple):
         return _tls_context(self.certificates)
 
 
-def route_to(url: httpx2.URL, proxy: str | None) -> Route:
-    host = url.raw_host.decode()
+def route_to(url: Url, proxy: str | None) -> Route:
     proxy = proxy or _proxy_in_environment(url)
     if proxy:
         proxy = _checked_proxy(proxy)
     if url.scheme != "https":
-        return Route(host, url.port or 80, proxy, None)
+        return Route(url.host, url.port, proxy, None)
     certificates = (os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-    return Route(host, url.port or 443, proxy, certificates)
+    return Route(url.host, url.port, proxy, certificates)
 
 
-def _proxy_in_environment(url: httpx2.URL) -> str | None:
+def _proxy_in_environment(url: Url) -> str | None:
+    # Elsewhere the system has settings of its own. The module is slow to import
+    if sys.platform == "linux" and not any(name.lower().endswith("_proxy") for name in os.environ):
+        return None
+    from urllib.request import getproxies, proxy_bypass
+
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.netloc.decode()) or proxy_bypass(url.host):
+    if not proxy or proxy_bypass(url.authority) or proxy_bypass(url.host):
         return None
     return proxy
 
@@ -54,8 +60,12 @@ def _checked_proxy(proxy: str) -> str:
 @cache
 def _tls_context(certificates: object) -> ssl.SSLContext:
     """Loading certificates takes tens of milliseconds, so plain HTTP gets a context with none."""
+    import ssl
+
     if not certificates:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    import httpx2
+
     try:
         return httpx2.create_ssl_context()
     except OSError as error:

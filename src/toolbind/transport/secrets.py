@@ -12,9 +12,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import unquote
-
-import httpx2
+from urllib.parse import SplitResult, unquote
 
 SHORTEST_SECRET = 8  # A shorter one could be an ordinary word of the text
 SHORTEST_PIECE = 12
@@ -60,9 +58,9 @@ class Secrets:
                 self.add(str(value))
                 self.add(str(value).rpartition(" ")[2])
 
-    def add_login(self, url: httpx2.URL) -> None:
-        if url.userinfo:
-            self._add_authorization(basic_authorization(url.username, url.password))
+    def add_login(self, url: SplitResult) -> None:
+        if url.username or url.password:
+            self._add_authorization(basic_authorization(unquote(url.username or ""), unquote(url.password or "")))
 
     def scrub(self, text: str) -> str:
         """The start of a text, without the secrets. Do not shorten it first: what is left of one might be missed."""

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import select
 import socket
-import ssl
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from toolbind.transport.http_parser import ResponseParser
+
+if TYPE_CHECKING:
+    import ssl
 
 READ_BYTES = 1 << 16
 

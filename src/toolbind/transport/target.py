@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeAlias
-
-import httpx2
+from urllib.parse import SplitResult, parse_qsl, unquote
 
 from toolbind import __version__
 from toolbind.transport.errors import TransportError
 from toolbind.transport.secrets import Secrets, basic_authorization
+from toolbind.transport.urls import Url, split_url, to_url
 
 DEFAULT_TIMEOUT = 600.0
 CONNECT_TIMEOUT = 10.0
@@ -44,26 +44,23 @@ class Target:
     def __init__(
         self, base_url: str, headers: Mapping[str, str], query: Mapping[str, object], timeout: TimeoutLike
     ) -> None:
-        given = _parse_url(base_url)
-        self.base = given.copy_with(userinfo=b"", query=None, fragment=None)
-        self.url = str(self.base).rstrip("/")  # Safe to show
+        given, self.base = _parse_url(base_url)
+        self.url = str(self.base).partition("?")[0].rstrip("/")  # Safe to show
         self.headers = {**_HEADERS, **_basic_auth(given), **_checked_headers(headers)}
         self.timeouts = _read_timeouts(timeout)
         self.is_timeout_given = timeout is not None
-        self._query = {**given.params, **query}
+        self._query = {**dict(parse_qsl(given.query, keep_blank_values=True)), **query}
         self.secrets = Secrets()
         self.secrets.add_login(given)
         self.secrets.add_named(self._query)
         self.secrets.add_named(self.headers)
-        self._urls: dict[str, httpx2.URL] = {}
+        self._urls: dict[str, Url] = {}
 
-    def resolve(self, path: str) -> httpx2.URL:
+    def resolve(self, path: str) -> Url:
         """The whole URL of a path. Parsing one is slow, and a model asks for the same path each turn."""
         url = self._urls.get(path)
         if url is None:
-            url = httpx2.URL(self.url + path)
-            if self._query:
-                url = url.copy_merge_params(self._query)  # type: ignore[arg-type]  # httpx2 takes any value as text
+            url = to_url(self.url + path, self._query)
             if len(self._urls) < _MAX_KEPT_URLS:
                 self._urls[path] = url
         return url
@@ -84,19 +81,17 @@ class Target:
         return TransportError(message, sent=sent, timed_out=timed_out, permanent="CERTIFICATE_VERIFY" in cause)
 
 
-def _parse_url(text: str) -> httpx2.URL:
-    with suppress(httpx2.InvalidURL):
-        url = httpx2.URL(str(text).strip())
-        if url.scheme in ("http", "https") and url.host:
-            return url
+def _parse_url(text: str) -> tuple[SplitResult, Url]:
+    with suppress(ValueError):
+        return split_url(str(text).strip()), to_url(str(text).strip())
     without_secrets = re.sub(r"[^/]*@|\?.*", "", str(text))
     raise ValueError(f"{without_secrets!r} is not a URL that starts with http:// or https://.")
 
 
-def _basic_auth(url: httpx2.URL) -> dict[str, str]:
-    if not url.userinfo:
+def _basic_auth(url: SplitResult) -> dict[str, str]:
+    if not (url.username or url.password):
         return {}
-    return {"authorization": basic_authorization(url.username, url.password)}
+    return {"authorization": basic_authorization(unquote(url.username or ""), unquote(url.password or ""))}
 
 
 def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import cast
 
 import httpx2
@@ -16,6 +17,7 @@ from toolbind.transport.errors import raise_unchained
 from toolbind.transport.route import Route
 from toolbind.transport.sockets import KEEP_ALIVE
 from toolbind.transport.target import Target
+from toolbind.transport.urls import Url, split_url
 
 _HTTPX_DEFAULT_TIMEOUT = 5
 _BEFORE_SENDING = ("ConnectError", "ConnectTimeout", "ProxyError", "PoolTimeout")
@@ -30,7 +32,7 @@ class ClientTransport(Transport):
         self._is_async = is_async
         target.secrets.add_named(client.headers)
 
-    async def send(self, method: str, url: httpx2.URL, body: bytes, queue: bool) -> Response:
+    async def send(self, method: str, url: Url, body: bytes, queue: bool) -> Response:
         target = self._target
         client = self._client
         with _own_errors(target, proxied=False):
@@ -54,12 +56,12 @@ class ProxyTransport(Transport):
         self._target = target
         self._route = route
         self._is_async = is_async
-        target.secrets.add_login(httpx2.URL(route.proxy or ""))
+        target.secrets.add_login(split_url(route.proxy or ""))
 
-    async def send(self, method: str, url: httpx2.URL, body: bytes, queue: bool) -> Response:
+    async def send(self, method: str, url: Url, body: bytes, queue: bool) -> Response:
         target = self._target
         extensions = {"timeout": target.timeouts._asdict()}
-        request = httpx2.Request(method, url, headers=target.headers, content=body, extensions=extensions)
+        request = httpx2.Request(method, _parsed(url), headers=target.headers, content=body, extensions=extensions)
         pool = await current_pool(self._is_async)
         lease = await pool.lease(self._route, lambda: _ProxyConnection(self._route, self._is_async), queue)
         tunnel = lease.connection.tunnel
@@ -71,6 +73,12 @@ class ProxyTransport(Transport):
         except BaseException:
             await lease.release()
             raise
+
+
+@lru_cache(16)
+def _parsed(url: Url) -> httpx2.URL:
+    """Parsing is slow, and a model asks for the same address each turn."""
+    return httpx2.URL(str(url))
 
 
 class _ProxyConnection:

@@ -189,7 +189,8 @@ class OpenAIBackend(HttpBackend[Model]):
     async def check(self, driver: Driver, request: Request, response: Response | None) -> None:
         if response and response.headers.get("server") == "llama.cpp":
             self._note_software("llamacpp")
-        if not self.profile.has_props:
+        profile = self.profile if response else request.profile  # The response may have told what the server is
+        if not profile.has_props:
             if response and isinstance(self.model.thinking, bool):
                 warn_ignored("thinking=", "only llama.cpp takes True or False. Try reasoning_effort or extra_body")
             return
