@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 from toolbind.agents.middleware.base import AgentState, ModelRequest, ModelResponse
@@ -13,7 +14,7 @@ from toolbind.engine.task import current_task
 from toolbind.errors import EmptyReplyError, StructuredOutputError
 from toolbind.messages.cache import Latest
 from toolbind.messages.types import AIMessage, SystemMessage
-from toolbind.models.empty_replies import expecting_an_answer
+from toolbind.models.empty_replies import ExpectingAnAnswer
 from toolbind.models.ways import Way, Ways
 from toolbind.runtime.adapter import adapter, is_langchains
 from toolbind.runtime.config import Config
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 # A name such as "ollama:qwen3", a chat model, or one that `bind` or `with_fallbacks` has wrapped
 ModelLike: TypeAlias = str | Invocable
+
+_name_and_description = attrgetter("name", "description")
 
 
 def to_model(model: ModelLike) -> BaseChatModel:
@@ -98,7 +101,7 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
         bindings = self._bindings_for(request)
         system = [request.system_message] if request.system_message else []
         messages = [*system, *request.messages]
-        with expecting_an_answer():
+        with ExpectingAnAnswer():
             try:
                 (_, answer), reply = await bindings.ask(lambda binding: driver.invoke(binding.model, messages))
             except EmptyReplyError as error:
@@ -114,7 +117,10 @@ class ModelNode(Runnable[AgentState, dict[str, object]]):
     def _bindings_for(self, request: ModelRequest) -> Ways[_Binding]:
         """The bound model is reused until middleware changes something, since the encoded schemas are cached on it."""
         # A tool or a schema may have been changed in place
-        shown = [[each.name, each.description] if isinstance(each, BaseTool) else each for each in request.tools]
+        try:
+            shown: list[object] = list(map(_name_and_description, request.tools))  # In C, since tools may be many
+        except AttributeError:
+            shown = [_name_and_description(each) if isinstance(each, BaseTool) else each for each in request.tools]
         objects = [request.model, *request.tools]
         values = [request.tool_choice, request.response_format, request.model_settings, shown]
         latest = self._latest_binding

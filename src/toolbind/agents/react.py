@@ -23,7 +23,7 @@ from toolbind.graph.compiled import CompiledStateGraph
 from toolbind.messages.convert import convert_to_messages
 from toolbind.messages.pairing import last_round
 from toolbind.messages.types import AIMessage, SystemMessage, all_calls
-from toolbind.models.empty_replies import expecting_an_answer
+from toolbind.models.empty_replies import ExpectingAnAnswer
 from toolbind.runtime.config import Config
 from toolbind.runtime.context import Context, Store
 from toolbind.runtime.runnable import Runnable, to_runnable
@@ -182,7 +182,7 @@ class _AgentNode(Runnable[object, object]):
         if self.prompt:
             messages = await self.prompt(driver, _with_messages(input, messages))
         model = await self.model_for(driver, input, with_tools=True)
-        with expecting_an_answer():
+        with ExpectingAnAnswer():
             reply: AIMessage = await driver.invoke(model, [*self.system, *convert_to_messages(messages)])
         reply.name = self.agent_name or reply.name
         if step.remaining < 2 and all_calls(reply):

@@ -29,7 +29,7 @@ def messages_in(state: object, key: str = "messages") -> Sequence[object]:
     messages: Sequence[object] | None
     if isinstance(state, list):
         messages = state
-    elif isinstance(state, Mapping):
+    elif type(state) is dict or isinstance(state, Mapping):
         messages = state.get(key)
     else:
         messages = getattr(state, key, None)
@@ -49,9 +49,12 @@ def tools_condition(state: object, messages_key: str = "messages") -> Literal["t
 
 def round_ends_the_run(results: Sequence[ToolMessage], tools: Mapping[str, BaseTool]) -> bool:
     """True after an accepted structured answer, or when every call was to a `return_direct` tool and succeeded."""
-    if any(result.response_metadata.get("final_answer") for result in results):
-        return True
-    return bool(results) and all(_returns_directly(result, tools) for result in results)
+    all_return_directly = bool(results)
+    for result in results:
+        if result.response_metadata.get("final_answer"):
+            return True
+        all_return_directly = all_return_directly and _returns_directly(result, tools)
+    return all_return_directly
 
 
 def _returns_directly(result: ToolMessage, tools: Mapping[str, BaseTool]) -> bool:

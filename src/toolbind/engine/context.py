@@ -9,6 +9,7 @@ from toolbind.engine.program import Program
 from toolbind.engine.state import Values
 from toolbind.engine.stream import Broadcast, Sink
 from toolbind.journal.records import Metadata
+from toolbind.journal.saved import Saved
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.views import NOT_METADATA
 from toolbind.journal.writer import Writer
@@ -60,6 +61,7 @@ class RunContext:
         self.runtime = Runtime(context=context, store=store, stream_writer=stream_writer)
 
         self.activity: GraphRun | None = None  # Set while anybody observes the run
+        self.saved: Saved | None = None  # Its state as it was last stored, to which a subgraph's records may refer
         self.is_over = False
         # A graph that runs on a thread of its own is no subgraph, but its caller pays for it all the same
         outer = caller or current_scope.get()

@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import Interrupt, Send
@@ -16,7 +15,8 @@ from toolbind.engine.snapshots import stored_values
 from toolbind.engine.state import Values, Writes
 from toolbind.engine.task_ids import first_name_of, send_numbers, slot_of
 from toolbind.errors import StorageError, ThreadBusyError
-from toolbind.journal.changes import ABSENT, Conversation, Fingerprint, Version, change_between, fingerprint
+from toolbind.journal.changes import is_due_whole, partial_change
+from toolbind.journal.fingerprints import ABSENT, Conversation, Fingerprint, fingerprint
 from toolbind.journal.records import (
     AmendRecord,
     Change,
@@ -27,6 +27,7 @@ from toolbind.journal.records import (
     StoredTask,
     StoredWrite,
 )
+from toolbind.journal.saved import LargeValues, Saved
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.writer import Build, Writer
 from toolbind.messages.cache import Key
@@ -34,12 +35,7 @@ from toolbind.messages.cache import Key
 MAX_ERROR_CHARS = 2000
 
 
-class _Saved(NamedTuple):
-    versions: dict[str, Version]
-    fingerprints: dict[str, Fingerprint]
-
-
-_LAST_SAVED: Key[_Saved] = Key("last saved")
+_LAST_SAVED: Key[Saved] = Key("last saved")
 
 
 def decode_targets(thread: Thread, targets: list[StoredTask]) -> list[Target]:
@@ -77,24 +73,18 @@ class Recorder:
         if self.checkpoint is None:
             return {}
         with self.thread.lock:
-            conversations = self._unchanged_conversations(self.checkpoint)
+            last = self.thread.cache.get(_LAST_SAVED)
+            known = last.fingerprints if last and last.seq == self.checkpoint.state_seq else {}
+            conversations = _unchanged_conversations(known)
             values = stored_values(program, self.thread, self.checkpoint, skip=conversations)
             self._fingerprints = {key: fingerprint(value, self._codec) for key, value in values.items()}
-        for key, conversation in conversations.items():
-            values[key] = conversation.messages.copy()
-            self._fingerprints[key] = conversation
-        return values
+        self._fingerprints.update((key, known[key]) for key in conversations)
+        self._note_saved()
+        return values | conversations
 
-    def _unchanged_conversations(self, checkpoint: Checkpoint) -> dict[str, Conversation]:
-        """The last run's own message objects serve again, with all that encoders have cached on them."""
-        saved = self.thread.cache.get(_LAST_SAVED)
-        if saved is None or saved.versions is not checkpoint.versions:
-            return {}
-        return {
-            key: known
-            for key, known in saved.fingerprints.items()
-            if isinstance(known, Conversation) and known.prefix.is_unchanged_in(known.messages)
-        }
+    def _note_saved(self) -> None:
+        assert self.checkpoint is not None
+        self._run.saved = Saved(self.checkpoint.state_seq, self._fingerprints)
 
     # Checkpoints
 
@@ -153,8 +143,9 @@ class Recorder:
         if seq is None:
             return
         self.checkpoint = self.thread.checkpoints[seq]
-        if not self._ns:
-            self.thread.cache.set(_LAST_SAVED, _Saved(self.checkpoint.versions, self._fingerprints))
+        self._note_saved()
+        if not self._ns and self._run.saved:
+            self.thread.cache.set(_LAST_SAVED, self._run.saved)
 
     async def _append(self, driver: Driver, build: Build) -> int | None:
         try:
@@ -183,7 +174,7 @@ class Recorder:
         if len(task_writes) > 1 and parent:
             _warn_of_changes_in_place(changes, task_writes, parent)
         if plan.tasks:
-            record["n"] = self._encode_targets(plan.tasks)
+            record["n"] = self._encode_targets(plan.tasks, self.thread.seq + 1)
         if plan.arrived:
             record["joins"] = plan.arrived
         if plan.deferred:
@@ -202,7 +193,13 @@ class Recorder:
 
         def build() -> ResultRecord:
             stored_writes = self._encode_writes(writes, {})
-            return {"t": "result", "c": self._seq, "i": index, "w": stored_writes, "g": self._encode_targets(targets)}
+            return {
+                "t": "result",
+                "c": self._seq,
+                "i": index,
+                "w": stored_writes,
+                "g": self._encode_targets(targets, self._state_seq),
+            }
 
         await self._append(driver, build)
 
@@ -222,14 +219,35 @@ class Recorder:
 
     async def amend(self, driver: Driver, values: Values, added: list[Target]) -> None:
         def build() -> AmendRecord:
-            return {"t": "amend", "c": self._seq, "d": self._changes(values), "n": self._encode_targets(added)}
+            changes = self._changes(values)
+            return {"t": "amend", "c": self._seq, "d": changes, "n": self._encode_targets(added, self.thread.seq + 1)}
 
         await self._append(driver, build)
+        self._note_saved()
 
     # Encoding, under the thread's lock
 
-    def _encode_targets(self, targets: Sequence[Target]) -> list[StoredTask]:
-        return [each if isinstance(each, str) else [each.node, self._codec.encode(each.arg)] for each in targets]
+    @property
+    def _state_seq(self) -> int:
+        return self.checkpoint.state_seq if self.checkpoint else 0
+
+    def _large_values(self, state_seq: int) -> LargeValues:
+        """Those of this graph, whose fingerprints are of the state with this number, and those of its caller."""
+        states = [Saved(state_seq, self._fingerprints)]
+        if self._run.parent and self._run.parent.saved:
+            states.append(self._run.parent.saved)
+        return LargeValues(states, self._codec)
+
+    def _encode_targets(self, targets: Sequence[Target], state_seq: int) -> list[StoredTask]:
+        stored: list[StoredTask] = []
+        large = None
+        for target in targets:
+            if isinstance(target, str):
+                stored.append(target)
+                continue
+            large = large or self._large_values(state_seq)
+            stored.append([target.node, large.encode_argument(target.arg)])
+        return stored
 
     def _encode_writes(self, writes: Writes, new_values: Values) -> list[StoredWrite]:
         stored: list[StoredWrite] = []
@@ -239,7 +257,10 @@ class Recorder:
                 continue
             old = self._fingerprints.get(key, ABSENT)
             try:
-                stored.append([key, change_between(old, fingerprint(value, self._codec, old), value, self._codec)])
+                if type(old) is Conversation and type(value) is list and 2 * len(value) < old.length:
+                    stored.append([key, ["=", self._codec.encode(value)]])  # It only adds to the conversation
+                else:
+                    stored.append([key, self._change(key, old, fingerprint(value, self._codec, old), value)])
             except StorageError as error:
                 raise _naming_the_key(key, error) from None
         return stored
@@ -251,13 +272,30 @@ class Recorder:
             old = self._fingerprints.get(key, ABSENT)
             try:
                 new = fingerprint(value, self._codec, old)
-                if new != old:
-                    changes[key] = change_between(old, new, value, self._codec)
+                if new is not old and new != old:
+                    changes[key] = self._change(key, old, new, value)
             except StorageError as error:
                 raise _naming_the_key(key, error) from None
             fingerprints[key] = new
         self._fingerprints = fingerprints
         return changes
+
+    def _change(self, key: str, old: Fingerprint, new: Fingerprint, value: object) -> Change:
+        if type(new) is bytes:  # A number or the like
+            return ["=", self._codec.encode(value)]
+        if old is not ABSENT and self.checkpoint and not is_due_whole(self.checkpoint.versions.get(key), new):
+            change = partial_change(old, new, value, self._codec)
+            if change:
+                return change
+        if self._run.parent and self._run.parent.saved:
+            return ["=", LargeValues([self._run.parent.saved], self._codec).encode(value, key)]
+        return ["=", self._codec.encode(value)]
+
+
+def _unchanged_conversations(fingerprints: dict[str, Fingerprint]) -> Values:
+    """The last run's own message objects serve again, with all that encoders have cached on them."""
+    found = {key: known.messages_if_unchanged() for key, known in fingerprints.items() if type(known) is Conversation}
+    return {key: messages for key, messages in found.items() if messages is not None}
 
 
 def _naming_the_key(key: str, error: StorageError) -> StorageError:

@@ -230,7 +230,7 @@ def _reduce(reducer: Reducer, value: object, updates: list[Any]) -> object:
 
 
 def _pairs_in(update: Any, who: str) -> Iterable[tuple[str, object]]:
-    if isinstance(update, dict | Mapping):
+    if type(update) is dict or isinstance(update, Mapping):
         return update.items()
     if dataclasses.is_dataclass(update) and not isinstance(update, type):
         return [(field.name, getattr(update, field.name)) for field in dataclasses.fields(update)]

@@ -16,6 +16,7 @@ from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import aclosing, nullcontext, suppress
 from enum import Enum, auto
 from functools import partial
+from operator import attrgetter
 
 from toolbind.concurrency.drivers import MAX_CONCURRENCY, Driver, isolated
 from toolbind.control import START, GraphSignal, Interrupt, ParentCommand
@@ -25,12 +26,14 @@ from toolbind.engine.program import Breakpoints
 from toolbind.engine.progress import Progress
 from toolbind.engine.recorder import decode_targets
 from toolbind.engine.snapshots import write_order
-from toolbind.engine.state import Values
+from toolbind.engine.state import Values, Writes
 from toolbind.engine.stream import Event, StreamClosed
 from toolbind.engine.task import Task
 from toolbind.engine.task_ids import send_numbers
 from toolbind.errors import GraphRecursionError, StorageError
 from toolbind.journal.leases import StreamReader
+
+_writes_of = attrgetter("writes")
 
 
 class Ending(Enum):
@@ -173,7 +176,7 @@ class StepMachine:
                 await driver.each(partial(self._perform, driver), pending, limit)
             if self._handoffs:
                 raise ParentCommand.joining([self._handoffs[index] for index in sorted(self._handoffs)])
-            if all(task.writes is not None for task in pending):
+            if None not in map(_writes_of, pending):
                 await self._close_step(driver)
         finally:
             if self._reader:
@@ -235,5 +238,7 @@ class StepMachine:
         return sorted(self._tasks, key=lambda task: write_order(task.target))
 
     def _with_writes(self, tasks: list[Task]) -> Values:
-        writes = [write for task in tasks for write in task.writes or ()]
+        writes: Writes = []
+        for task in tasks:
+            writes += task.writes or ()
         return self._run.program.channels.apply(self._progress.values, writes)

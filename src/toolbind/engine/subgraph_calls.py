@@ -16,7 +16,8 @@ from toolbind.engine.program import Program
 from toolbind.engine.task import Task
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.journal.types import has_fields
-from toolbind.messages.cache import Key, cache_of
+from toolbind.messages.cache import Key
+from toolbind.messages.sealing import cache_of
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.util.values import canonical_json, digest
 

@@ -300,7 +300,7 @@ class Task:
         return ParentCommand(*(replace(command, graph=None) for command in commands))
 
     def _follow(self, branch: Branch, chosen: Any) -> list[Target]:
-        if not isinstance(chosen, list | tuple):
+        if not isinstance(chosen, (list, tuple)):
             chosen = (chosen,)
         targets = []
         for choice in chosen:
@@ -327,6 +327,6 @@ def _updates_in(output: object) -> Sequence[object]:
     """A list is several updates if it has a command in it. Otherwise it is one, for a state that is a list."""
     if isinstance(output, SeparateUpdates):
         return output
-    if isinstance(output, list | tuple) and any(isinstance(item, Command) for item in output):
+    if isinstance(output, (list, tuple)) and any(isinstance(item, Command) for item in output):
         return output
     return (output,)

@@ -20,6 +20,10 @@ class ThreadInfo(NamedTuple):
     running: bool
 
 
+class Records(list[Record]):
+    size = 0  # The bytes that they take in the database, without the thread's first record
+
+
 class Backend(ABC):
     """Every method blocks, works from any thread, and raises `StorageError` if the database fails."""
 
@@ -28,14 +32,14 @@ class Backend(ABC):
     leases_expire: ClassVar[bool] = True
 
     @abstractmethod
-    def read(self, thread_id: str, after: int) -> Sequence[Record]:
+    def read(self, thread_id: str, after: int) -> Records:
         """The thread's first record, then every other with a number above `after`. Numbers start at 1."""
 
     @abstractmethod
-    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> bool:
+    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> int:
         """Store all the records, numbered from `seq`, or none: not if `owner` lost the lease or `seq` is taken.
 
-        With `flush` they must survive a power cut.
+        Returns the bytes that they take, or 0 if none was stored. With `flush` they must survive a power cut.
         """
 
     @abstractmethod

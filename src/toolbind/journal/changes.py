@@ -1,146 +1,125 @@
 """How a state key changed, so that a checkpoint stores the difference and not the whole.
 
-    ["=", value]         set
-    ["+", tail]          append to a list or a string, or add to a set
-    ["~", keep, tail]    keep the first `keep` items of a list, then append
-    ["|", changes]       change some keys of a dict or fields of an object: pairs of the key and one of these
-
-Changes are found by comparing with a fingerprint of the last stored value, not by watching writes,
-so a value that a node changes in place is stored too.
+["=", value]           set
+["+", tail]            append to a list or a string, or add to a set
+["~", keep, tail]      keep the first `keep` items of a list, then append
+["|", changes]         change some keys of a dict or fields of an object: pairs of the key and one of these
+["-", gone, change]    drop a list's first `gone` items, or those keys or members, and then make the change
 """
 
 from __future__ import annotations
 
-import marshal
 from collections import OrderedDict
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
-from toolbind.errors import StorageError
 from toolbind.journal.codec import LONG_STRING, Codec, shared_length
-from toolbind.journal.records import Change, Encoded
-from toolbind.journal.types import contents_of, has_fields, rebuild
-from toolbind.messages.cache import EMPTY_PREFIX, Prefix
-from toolbind.messages.types import BaseMessage
+from toolbind.journal.fingerprints import Conversation, Fingerprint, as_bytes, parts_of, plain_members, size_of
+from toolbind.journal.records import Change
+from toolbind.journal.types import contents_of
+from toolbind.journal.versions import Version
 
-Version: TypeAlias = "tuple[Change, Version | None]"  # A change, and the version that it applies to
-# Equal exactly as long as the value is unchanged. It keeps the shape of lists, dicts, sets and objects
-Fingerprint: TypeAlias = Any
-
-ABSENT = object()
-_SCALARS = {int, float, bool, type(None)}
-
-
-class Conversation(list[int]):
-    """The fingerprint of a list of messages: their positions in the thread's table."""
-
-    messages: list[BaseMessage]
-    prefix: Prefix  # Checks them all at once
-
-
-def fingerprint(value: Any, codec: Codec, old: Fingerprint = None) -> Fingerprint:
-    """`old` is the value's last fingerprint, which saves work on a conversation that has only grown."""
-    kind = type(value)
-    if kind is str:
-        return value
-    if kind is list:
-        return _of_conversation(value, codec, old) or [_of_list_item(item, codec) for item in value]
-    if kind is dict and all(type(key) in (str, int) for key in value):
-        return OrderedDict({key: fingerprint(item, codec) for key, item in value.items()})  # Its equality counts order
-    if kind is set:
-        return {_as_bytes(item, codec) for item in value}
-    if kind not in _SCALARS and has_fields(kind):
-        return kind, fingerprint(contents_of(value), codec)
-    return _as_bytes(value, codec)
-
-
-def _of_conversation(value: list[Any], codec: Codec, old: Fingerprint) -> Conversation | None:
-    if not value or not isinstance(value[0], BaseMessage):
-        return None
-    conversation = Conversation()
-    known = EMPTY_PREFIX
-    if type(old) is Conversation and old.prefix.is_unchanged_in(value):
-        conversation += old
-        known = old.prefix
-    added = value[len(known) :]
-    if not all(isinstance(item, BaseMessage) for item in added):
-        return None
-    conversation += map(codec.position, added)
-    conversation.messages = value.copy()
-    conversation.prefix = known.extended(added)
-    return conversation
-
-
-def _of_list_item(item: object, codec: Codec) -> int | bytes:
-    if isinstance(item, BaseMessage):
-        return codec.position(item)
-    return _as_bytes(item, codec)
-
-
-def _as_bytes(value: Any, codec: Codec) -> bytes:
-    try:
-        return marshal.dumps(value, 2)  # Fast, and it tells 1 from True. These bytes are only ever compared
-    except ValueError:
-        return marshal.dumps((codec.encode(value), ...), 2)  # The ellipsis tells an object from its encoding
+_WORTH_DROPPING = 1024  # Bytes. A smaller value is stored whole, which keeps its thread in format 1
+_BYTES_A_CHANGE = 32
+_FEW_CHANGES = 16
 
 
 def change_between(old: Fingerprint, new: Fingerprint, value: Any, codec: Codec) -> Change:
     """The change that leads to `value`, given the fingerprints of the stored value and of this one."""
-    if old:
-        change = _partial_change(old, new, value, codec)
-        if change:
-            return change
-    return ["=", codec.encode(value)]
+    return partial_change(old, new, value, codec) or ["=", codec.encode(value)]
 
 
-def _partial_change(old: Fingerprint, new: Fingerprint, value: Any, codec: Codec) -> Change | None:
-    if isinstance(new, list) and isinstance(old, list):
-        if new[: len(old)] == old:
-            return ["+", codec.encode(value[len(old) :])]
-        keep = shared_length(old, new)
-        return ["~", keep, codec.encode(value[keep:])] if keep else None
-    kind = type(new)
-    if kind is not type(old):
+def is_due_whole(version: Version | None, new: Fingerprint) -> bool:
+    """Reading replays every change since the value was last whole. So once those outweigh it, it is stored whole."""
+    size = size_of(new)
+    for _ in range(_FEW_CHANGES + size // _BYTES_A_CHANGE):
+        if not size or version is None or version[0][0] == "=":
+            return False
+        version = version[1]
+    return True
+
+
+def partial_change(old: Fingerprint, new: Fingerprint, value: Any, codec: Codec) -> Change | None:
+    if type(new) is bytes or type(old) is bytes:
         return None
-    if kind is str and len(old) >= LONG_STRING and new.startswith(old):
-        return ["+", codec.encode(value[len(old) :])]
-    if kind is OrderedDict and list(new)[: len(old)] == list(old):
-        changed = [key for key in new if old.get(key, ABSENT) != new[key]]
-        return ["|", [[key, change_between(old.get(key), new[key], value[key], codec)] for key in changed]]
-    if kind is set and old <= new:
-        return ["+", codec.encode({item for item in value if _as_bytes(item, codec) not in old})]
-    if kind is tuple and old[0] is new[0]:  # Objects of one class, with the fingerprints of their fields
-        return _partial_change(old[1], new[1], contents_of(value), codec)
+    if type(new) is Conversation and type(old) is Conversation and new.prefix is old.prefix:
+        return ["+", codec.encode(value[old.length :])]
+    before = parts_of(old)
+    after = parts_of(new)
+    kind = type(after)
+    if kind is not type(before) or not before:
+        return None
+    if kind is str and len(before) >= LONG_STRING and after.startswith(before):
+        return ["+", codec.encode(value[len(before) :])]
+    if kind is tuple and before[0] is after[0]:  # Objects of one class, with the fingerprints of their fields
+        change = partial_change(before[1], after[1], contents_of(value), codec)
+        return change if change and change[0] == "|" else None
+    if kind is list:
+        return _change_of_list(before, after, value, codec) or _drop_from_list(before, new, value, codec)
+    if kind is OrderedDict:
+        return _change_of_dict(before, new, value, codec)
+    if kind is set:
+        return _change_of_set(before, new, value, codec)
     return None
 
 
-def value_at(version: Version, decode: Callable[[Encoded], object]) -> object:
-    """Go back to the last change that set the whole value, and apply those that followed it."""
-    change, earlier = version
-    changes = [change]
-    while change[0] != "=" and earlier is not None:
-        change, earlier = earlier
-        changes.append(change)
-    value = None
-    for change in reversed(changes):
-        value = _apply(change, value, decode)
-    return value
+def _change_of_list(before: list[object], after: list[object], value: list[object], codec: Codec) -> Change | None:
+    if after[: len(before)] == before:
+        return ["+", codec.encode(value[len(before) :])]
+    keep = shared_length(before, after)
+    return ["~", keep, codec.encode(value[keep:])] if keep else None
 
 
-def _apply(change: Change, value: Any, decode: Callable[[Encoded], Any]) -> Any:
-    match change:
-        case ["=", whole]:
-            return decode(whole)
-        case ["+", tail] if isinstance(value, set):
-            value |= decode(tail)
-        case ["+", tail]:
-            value += decode(tail)
-        case ["~", keep, tail]:
-            value[keep:] = decode(tail)
-        case ["|", changes] if isinstance(value, dict):
-            value.update({key: _apply(inner, value.get(key), decode) for key, inner in changes})
-        case ["|", _]:
-            return rebuild(type(value), _apply(change, contents_of(value), decode))
-        case _:
-            raise StorageError(f"A stored change is damaged: {change!r:.80}")
-    return value
+def _drop_from_list(before: list[object], new: Fingerprint, value: list[object], codec: Codec) -> Change | None:
+    """For a queue, or a window that slides."""
+    after = parts_of(new)
+    if size_of(new) < _WORTH_DROPPING or after[0] not in before:
+        return None
+    gone = before.index(after[0])
+    change = _change_of_list(before[gone:], after, value, codec)
+    return change and _after_dropping(gone, change, codec)
+
+
+def _change_of_dict(
+    before: OrderedDict[object, Fingerprint], new: Fingerprint, value: dict[object, object], codec: Codec
+) -> Change | None:
+    after = parts_of(new)
+    gone = _keys_out_of_place(list(before), list(after))
+    if gone and (size_of(new) < _WORTH_DROPPING or len(gone) > len(before) / 2):
+        return None
+    pairs = []
+    for key, now in after.items():
+        if key in gone or key not in before:
+            pairs.append([key, ["=", codec.encode(value[key])]])
+        elif before[key] != now:
+            pairs.append([key, change_between(before[key], now, value[key], codec)])
+    return _after_dropping(list(gone), ["|", pairs], codec) if gone else ["|", pairs]
+
+
+def _keys_out_of_place(before: list[object], after: list[object]) -> dict[object, None]:
+    """Those that are gone, or have moved. A dict keeps its order, so one that has moved is dropped and added again."""
+    if after[: len(before)] == before:
+        return {}
+    gone: dict[object, None] = {}
+    in_place = 0
+    for key in before:
+        if after[in_place : in_place + 1] == [key]:
+            in_place += 1
+        else:
+            gone[key] = None
+    return gone
+
+
+def _change_of_set(before: set[bytes], new: Fingerprint, value: set[object], codec: Codec) -> Change | None:
+    gone = before - parts_of(new)
+    if gone and (size_of(new) < _WORTH_DROPPING or len(gone) > len(before) / 2):
+        return None
+    change = ["+", codec.encode({item for item in value if as_bytes(item, codec) not in before})]
+    if not gone:
+        return change
+    members = plain_members(gone)
+    return None if members is None else _after_dropping(members, change, codec)
+
+
+def _after_dropping(gone: object, change: Change, codec: Codec) -> Change:
+    codec.needs_format_2 = True
+    return ["-", gone, change]

@@ -8,36 +8,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from toolbind.errors import StorageError
-from toolbind.journal.records import Encoded
+from toolbind.journal.records import FORMAT_2, Change, Encoded, Record, kind_of
+from toolbind.journal.stored_messages import POSITION, decoded_message, sealed_messages, to_entry
 from toolbind.journal.tags import tagged_types, tags_by_class
 from toolbind.journal.types import UNSET, contents_of, find_class, is_storable, name_of, rebuild
-from toolbind.messages import types as messages
-from toolbind.messages.cache import Key, cache_of
-from toolbind.messages.chunks import AIMessageChunk
+from toolbind.journal.versions import Version, apply_change, value_at
+from toolbind.messages.sealing import cache_of
 from toolbind.messages.types import BaseMessage
+from toolbind.util.collector import collector_paused
 
 LONG_STRING = 100
 _MAX_INLINE_SPANS = 6
-_NO_DEFAULT = object()
-_POSITION: Key[tuple[object, int]] = Key("journal position")  # With the identity of the codec whose table it is in
-
-# A message is stored as its difference from the blank one of its type
-_BLANK_MESSAGES: dict[str, BaseMessage] = {
-    blank.type: blank
-    for blank in (
-        messages.HumanMessage(id=None),
-        messages.AIMessage(id=None),
-        messages.SystemMessage(id=None),
-        messages.ToolMessage(id=None, tool_call_id=""),
-        messages.ChatMessage(id=None, role=""),
-        messages.RemoveMessage(""),
-        AIMessageChunk(id=None),
-        BaseMessage(id=None),
-    )
-}
+_WORTH_DEFERRING = 128  # Entries. The messages of a smaller table are decoded at once
 
 
 class Codec:
@@ -46,6 +32,8 @@ class Codec:
     def __init__(self) -> None:
         self.table: list[Encoded] = []
         self.identity = object()  # Messages remember this, not the codec, which would keep the whole thread alive
+        self.states: dict[int, dict[str, Version]] = {}  # By the record that made each. A value may refer to one
+        self.needs_format_2 = False  # For what has been encoded since the last record
         self._stored = 0  # Entries from here on are new, and go out with the next record
         self._strings: dict[str, int] = {}
         self._lists: dict[int, int] = {}  # By its first message, where the latest list of messages stands
@@ -57,6 +45,15 @@ class Codec:
         new = self.table[self._stored :]
         self._stored = len(self.table)
         return new
+
+    def completed(self, record: Record) -> Record:
+        """With what encoding its values has brought: new entries for the table, and the need for format 2."""
+        if self.has_unstored_entries():
+            record = {**record, "v": self.take_new()}
+        if self.needs_format_2:
+            record = {**record, "t": kind_of(record) + FORMAT_2}
+            self.needs_format_2 = False
+        return record
 
     def add_stored(self, entries: Iterable[Encoded]) -> None:
         for entry in entries:
@@ -115,30 +112,16 @@ class Codec:
         """Where the message, as it is now, stands in the table."""
         position = self.known_position(message)
         if position is None:
-            self.table.append(self._encode_message(message))
+            self.table.append(to_entry(message, self.encode))
             position = len(self.table) - 1
-            cache_of(message).set(_POSITION, (self.identity, position))
+            cache_of(message).set(POSITION, (self.identity, position))
         return position
 
     def known_position(self, message: BaseMessage) -> int | None:
-        known = cache_of(message).get(_POSITION)
+        known = cache_of(message).get(POSITION)
         if known is not None and known[0] is self.identity:
             return known[1]
         return None
-
-    def _encode_message(self, message: BaseMessage) -> Encoded:
-        blank = _BLANK_MESSAGES.get(message.type, _BLANK_MESSAGES["base"])
-        defaults = vars(blank)
-        entry = {"type": blank.type}
-        if type(message) is not type(blank):
-            entry["class"] = name_of(type(message))
-        for key, value in vars(message).items():
-            default = defaults.get(key, _NO_DEFAULT)
-            if type(value) is type(default) and value == default:
-                continue
-            # The message is in the table itself, so its own text needs no entry
-            entry[key] = value if type(value) is str else self.encode(value)
-        return entry
 
     def _encode_positions(self, positions: list[int]) -> list[int] | int:
         """A few spans, or a table entry for a scattered list: what it adds to the last list that began alike."""
@@ -179,7 +162,9 @@ class Codec:
         if type(tag) is int:
             return self._decode_entry(tag, lenient)
         if type(tag) is list:
-            return [self._decode_entry(position, lenient) for position in _from_spans(tag)]
+            return self._decode_messages(_from_spans(tag), lenient)
+        if tag == "state":
+            return self._decode_reference(lenient, *data["v"])
         contents = self.decode(data["v"], lenient)
         if tag == "object":
             return _to_object(data["class"], contents, lenient)
@@ -190,23 +175,19 @@ class Codec:
         if type(entry) is str:
             return entry
         if type(entry) is list:
-            return [self._decode_entry(inner, lenient) for inner in self._positions_at(position)]
-        message = _to_message(self.decode(entry, lenient))
-        cache_of(message).set(_POSITION, (self.identity, position))
-        return message
+            return self._decode_messages(self._positions_at(position), lenient)
+        return decoded_message(self, position, lenient)
 
+    def _decode_messages(self, positions: list[int], lenient: bool) -> list[BaseMessage]:
+        if len(self.table) < _WORTH_DEFERRING:
+            return [decoded_message(self, position, lenient) for position in positions]
+        with collector_paused(len(positions)):
+            return sealed_messages(self, positions, lenient)
 
-def _to_message(fields: dict[str, Any]) -> BaseMessage:
-    blank = _BLANK_MESSAGES[fields.pop("type")]
-    cls = type(blank)
-    if "class" in fields:
-        found = find_class(fields.pop("class"))
-        if found and issubclass(found, BaseMessage):
-            cls = found
-    message = object.__new__(cls)
-    defaults = {key: value.copy() if type(value) in (dict, list) else value for key, value in vars(blank).items()}
-    message.__dict__ = defaults | fields
-    return message
+    def _decode_reference(self, lenient: bool, seq: int, key: str, change: Change | None = None) -> object:
+        decode = partial(self.decode, lenient=lenient)
+        value = value_at(self.states[seq][key], decode)
+        return apply_change(change, value, decode) if change else value
 
 
 def _to_object(class_name: str, contents: object, lenient: bool) -> object:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import OrderedDict
 from weakref import WeakSet, WeakValueDictionary
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.journal.backend import Backend
 from toolbind.journal.leases import Lease, Leases
+from toolbind.journal.recent import RecentThreads
 from toolbind.journal.thread import Thread
 from toolbind.journal.writer import Writer
 
 MAX_THREAD_ID = 500
-THREADS_IN_MEMORY = 32
 
 
 class Journal:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, cache_mb: float) -> None:
         self.backend = backend
+        self._cache_mb = cache_mb
         self.start_afresh()
         _journals.add(self)
 
@@ -28,7 +28,7 @@ class Journal:
         self.leases = Leases(self.backend)
         self._lock = threading.Lock()
         self._in_use: WeakValueDictionary[str, Thread] = WeakValueDictionary()
-        self._recent: OrderedDict[str, Thread] = OrderedDict()  # Keeps those of `_in_use` alive between runs
+        self._recent = RecentThreads(self._cache_mb)  # Keeps those of `_in_use` alive between runs
 
     def load(self, thread_id: str) -> Thread:
         """The thread, up to date. Only the records that are new since the last time are read. It never waits."""
@@ -37,7 +37,10 @@ class Journal:
             with thread.lock:
                 thread.catch_up(self.backend.read(thread_id, thread.seq))
                 if not thread.is_stale:
-                    return thread
+                    break
+        with self._lock:
+            self._recent.keep(thread)
+        return thread
 
     async def load_with(self, driver: Driver, thread_id: str) -> Thread:
         return await self.backend.perform(driver, self.load, thread_id)
@@ -65,7 +68,7 @@ class Journal:
         finally:
             self.leases.stop_renewing(lease)
             with self._lock:
-                self._recent.pop(thread_id, None)
+                self._recent.drop(thread_id)
 
     def _in_memory(self, thread_id: str) -> Thread:
         with self._lock:
@@ -73,10 +76,6 @@ class Journal:
             if thread is None or thread.is_stale:
                 thread = Thread(thread_id)
                 self._in_use[thread_id] = thread
-            self._recent[thread_id] = thread
-            self._recent.move_to_end(thread_id)
-            if len(self._recent) > THREADS_IN_MEMORY:
-                self._recent.popitem(last=False)
             return thread
 
 

@@ -1,11 +1,13 @@
-"""The records of format 1. docs/storage.md describes each field. Values in them are encoded, as `codec.py` says."""
+"""The journal's records. docs/storage.md describes each field. Values in them are encoded, as `codec.py` says."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 
-FORMAT = 1
+FORMAT = 1  # Of a database's tables and a thread's header
+# A record that needs format 2 says so in its kind. The first release does not know that kind, and so refuses its thread
+FORMAT_2 = "/2"
 
 Encoded: TypeAlias = Any  # JSON, with tags for the types that JSON lacks
 Change: TypeAlias = list[Encoded]  # How a state key changed: see `changes.py`
@@ -93,7 +95,7 @@ class NoteRecord(TypedDict):
 
 def kind_of(record: Record) -> str:
     kind: str = record.get("t", "checkpoint")
-    return kind
+    return kind.removesuffix(FORMAT_2)
 
 
 def is_root_checkpoint(record: Record) -> bool:

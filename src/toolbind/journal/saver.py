@@ -13,10 +13,12 @@ from toolbind.journal.views import CheckpointTuple, ThreadView, view_of
 from toolbind.runtime.config import Config
 
 LOCK_TIMEOUT = 60.0
+CACHE_MB = 512
 
 
 class SaverOptions(TypedDict, total=False):
     lock_timeout: float
+    cache_mb: float
 
 
 class AlreadyDone:
@@ -27,15 +29,20 @@ class AlreadyDone:
 
 
 class BaseCheckpointSaver:
-    """Keeps threads as append-only journals. A second run on a thread waits up to `lock_timeout` seconds."""
+    """Keeps threads as append-only journals. A second run on a thread waits up to `lock_timeout` seconds.
+
+    About `cache_mb` megabytes of threads stay in memory between their runs.
+    """
 
     __backend__: Backend  # Each kind of saver sets it before it calls this constructor
 
-    def __init__(self, *, lock_timeout: float = LOCK_TIMEOUT) -> None:
+    def __init__(self, *, lock_timeout: float = LOCK_TIMEOUT, cache_mb: float = CACHE_MB) -> None:
         if not hasattr(self, "__backend__"):
             raise TypeError(f"{type(self).__name__} has no database. Use InMemorySaver, SqliteSaver or PostgresSaver.")
+        if not isinstance(cache_mb, int | float) or not cache_mb >= 0:
+            raise ValueError(f"cache_mb must be a number of megabytes, 0 or more, not {cache_mb!r}.")
         self.lock_timeout = lock_timeout
-        self.journal = Journal(self.__backend__)
+        self.journal = Journal(self.__backend__, cache_mb)
 
     def list_threads(self, *, limit: int | None = None) -> Sequence[ThreadInfo]:
         """The stored threads, the most recently used first."""

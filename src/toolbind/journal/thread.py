@@ -6,14 +6,14 @@ Values stay encoded here, so that no reader shares a mutable object with a run.
 from __future__ import annotations
 
 import threading
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
 
 from toolbind.control import Interrupt
 from toolbind.errors import StorageError
-from toolbind.journal.changes import Version, value_at
+from toolbind.journal.backend import Records
 from toolbind.journal.codec import Codec
 from toolbind.journal.records import (
     FORMAT,
@@ -27,10 +27,16 @@ from toolbind.journal.records import (
     ResultRecord,
     StopRecord,
     StoredTask,
+    StoredWrite,
     kind_of,
     name_of_task,
 )
+from toolbind.journal.versions import Version, value_at
 from toolbind.messages.cache import Cache
+from toolbind.util.collector import collector_paused
+
+_NO_TASKS: list[StoredTask] = []
+_NO_STOPS: Mapping[int, StopRecord] = {}
 
 
 class TaskResult(NamedTuple):
@@ -52,8 +58,26 @@ class Checkpoint:
     metadata: Metadata
     caller: str | None  # In a subgraph: the call from the parent graph that this run serves
     scope: int  # The checkpoint whose tasks these continue: itself, unless `update_state` or a fork came between
-    results: dict[int, TaskResult] = field(default_factory=dict)  # By the task's index
-    stops: dict[int, StopRecord] = field(default_factory=dict)
+    state_seq: int  # The record that made `versions`: its own, or its latest amendment
+    # Of a long thread's checkpoints, few are ever asked for their results, and fewer have a stop
+    stops: Mapping[int, StopRecord]
+    lone_writes: list[StoredWrite] | None = None  # A lone task's result travels with the checkpoint that it led to
+    lone_versions: dict[str, Version] | None = None  # That checkpoint's
+    _results: dict[int, TaskResult] | None = None
+
+    @property
+    def results(self) -> dict[int, TaskResult]:
+        """By the task's index."""
+        if self._results is None:
+            self._results = {}
+        if self.lone_writes is not None:
+            self._results[0] = TaskResult([self._as_version(*write) for write in self.lone_writes], [])
+            self.lone_writes = None
+        return self._results
+
+    def _as_version(self, key: str, change: Change | None = None) -> tuple[str, Version]:
+        assert self.lone_versions is not None
+        return key, (change, self.versions.get(key)) if change else self.lone_versions[key]
 
     @property
     def id(self) -> str:
@@ -108,6 +132,7 @@ class Thread:
         self.seq = 0  # The number of the last record
         self.epoch = ""  # Tells this thread from a deleted one that had the same id
         self.created_ms = 0
+        self.stored_bytes = 0
         self.is_stale = False  # This copy may differ from the database, so the journal must load a new one
         self.codec = Codec()
         self.cache = Cache()
@@ -120,8 +145,9 @@ class Thread:
 
     # Adding records
 
-    def catch_up(self, records: Sequence[Record]) -> None:
+    def catch_up(self, read: Records) -> None:
         """Add what `Backend.read` gave: the thread's first record, and those that this copy lacks."""
+        records: list[Record] = read
         if self.seq:
             if not records or records[0].get("epoch") != self.epoch:  # It was deleted, and perhaps begun again
                 self.is_stale = True
@@ -130,22 +156,27 @@ class Thread:
             return
         self.is_stale = True  # Stays so if a record is damaged
         try:
-            for record in records:
-                self.codec.add_stored(record.get("v", ()))
-                self.add(record)
+            with collector_paused(len(records)):
+                self.codec.add_stored([entry for record in records if "v" in record for entry in record["v"]])
+                for record in records:
+                    self.add(record)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise StorageError(f"A record of the thread {self.id!r} is damaged: {error!r}") from None
+        self.stored_bytes += read.size
         self.is_stale = False
 
     def add(self, record: Record) -> None:
         self.seq += 1
+        if "t" not in record:  # Nearly all of a long thread's records
+            self._add_checkpoint(record)  # type: ignore[arg-type]
+            return
         match kind_of(record):
             case "checkpoint":
                 self._add_checkpoint(cast(CheckpointRecord, record))
             case "result":
                 self._add_result(cast(ResultRecord, record))
             case "stop":
-                self.checkpoints[record["c"]].stops[record["i"]] = cast(StopRecord, record)
+                self._add_stop(cast(StopRecord, record))
             case "amend":
                 self._amend(cast(AmendRecord, record))
             case "answers":
@@ -159,7 +190,7 @@ class Thread:
                 self.created_ms = record["at"]
             case _:
                 raise StorageError(
-                    f"The thread {self.id!r} was written by a newer toolbind (this one reads format {FORMAT}). "
+                    f"The thread {self.id!r} was written by a newer toolbind (this one reads formats 1 and 2). "
                     "Upgrade to open it. Nothing was changed."
                 )
 
@@ -182,21 +213,18 @@ class Thread:
             step,
             before.steps_run + ("by" not in record),
             versions,
-            record.get("n", []),
+            record.get("n", _NO_TASKS),
             record.get("m", before.metadata),
             record.get("caller", before.caller),
             record.get("scope", self.seq),
+            self.seq,
+            _NO_STOPS,
         )
-        if parent and "w" in record:  # A lone task's result travels with the checkpoint that it led to
-            writes = []
-            for write in record["w"]:
-                key = write[0]
-                if len(write) == 1:
-                    writes.append((key, versions[key]))
-                else:
-                    writes.append((key, (write[1], parent.versions.get(key))))
-            parent.results[0] = TaskResult(writes, [])
+        if parent and "w" in record:
+            parent.lone_writes = record["w"]
+            parent.lone_versions = versions
         self.checkpoints[self.seq] = checkpoint
+        self.codec.states[self.seq] = versions
         self.heads[ns] = checkpoint
         if checkpoint.caller:
             self.subgraph_heads[checkpoint.caller] = checkpoint
@@ -206,9 +234,18 @@ class Thread:
         writes = [(key, (change, checkpoint.versions.get(key))) for key, change in record["w"]]
         checkpoint.results[record["i"]] = TaskResult(writes, record["g"])
 
+    def _add_stop(self, record: StopRecord) -> None:
+        checkpoint = self.checkpoints[record["c"]]
+        if checkpoint.stops is _NO_STOPS:
+            checkpoint.stops = {}
+        cast("dict[int, StopRecord]", checkpoint.stops)[record["i"]] = record
+
     def _amend(self, record: AmendRecord) -> None:
         checkpoint = self.checkpoints[record["c"]]
+        checkpoint.results  # noqa: B018 (a lone task's writes are changes to the state as it is now)
         checkpoint.versions = _with_changes(checkpoint.versions, record["d"])
+        checkpoint.state_seq = self.seq
+        self.codec.states[self.seq] = checkpoint.versions
         checkpoint.tasks = checkpoint.tasks + record["n"]
 
     def _add_note(self, record: NoteRecord) -> None:
@@ -269,7 +306,18 @@ class Thread:
 
 # Stands in for the parent of a namespace's first checkpoint, which is step -1
 _BEFORE_THE_FIRST = Checkpoint(
-    seq=0, parent=None, record={"at": 0}, step=-2, steps_run=0, versions={}, tasks=[], metadata={}, caller=None, scope=0
+    seq=0,
+    parent=None,
+    record={"at": 0},
+    step=-2,
+    steps_run=0,
+    versions={},
+    tasks=[],
+    metadata={},
+    caller=None,
+    scope=0,
+    state_seq=0,
+    stops={},
 )
 
 

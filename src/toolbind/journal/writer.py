@@ -150,15 +150,13 @@ class Writer:
         return True
 
     def _finished(self, build: Build) -> Record:
-        codec = self.thread.codec
         try:
             record = build()
         except RecursionError:
             raise StorageError("A value cannot be stored: it holds itself, or is nested too deeply.") from None
         if not self.thread.seq:
             return record
-        if codec.has_unstored_entries():
-            record = {**record, "v": codec.take_new()}
+        record = self.thread.codec.completed(record)
         if self._run_id:
             record = self._with_run_id(record)
         return record
@@ -175,12 +173,14 @@ class Writer:
         thread = self.thread
         thread.is_stale = True  # Until both the database and the thread have the record
         try:
-            if not self._backend.append(thread.id, self._lease.owner, thread.seq + 1, (record,), flush):
+            size = self._backend.append(thread.id, self._lease.owner, thread.seq + 1, (record,), flush)
+            if not size:
                 raise ThreadBusyError(f"Another run took the thread {thread.id!r} over while this one stalled.")
         except StorageError as error:
             self._lease.failure = error
             raise
         thread.add(record)
+        thread.stored_bytes += size
         thread.is_stale = False
 
     # The ledger

@@ -17,9 +17,10 @@ from langchain_core import messages as theirs
 from toolbind.control import Command, Overwrite, Send
 from toolbind.engine.task import SeparateUpdates
 from toolbind.messages import types as ours
-from toolbind.messages.cache import Key, cache_of
+from toolbind.messages.cache import Key
 from toolbind.messages.chunks import AIMessageChunk
 from toolbind.messages.endings import without_cut_off_call
+from toolbind.messages.sealing import cache_of
 from toolbind.util.snapshot import snapshot
 from toolbind.util.values import clone
 

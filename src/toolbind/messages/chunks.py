@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 from toolbind.messages.calls import parse_calls
+from toolbind.messages.sealing import set_fields
 from toolbind.messages.types import AIMessage, Content, UsageMetadata, all_calls, parts_of, text_of
 from toolbind.util.values import AUTO_ID, to_json
 
@@ -75,7 +76,7 @@ def whole_call_chunks(message: AIMessage) -> list[ToolCallChunk]:
 def live_chunk(text: str, id: str | None, calls: Sequence[ToolCallChunk] = ()) -> AIMessageChunk:
     """A chunk of a stream that is still open. It skips the constructor, since a stream makes thousands."""
     chunk = object.__new__(AIMessageChunk)
-    chunk.__dict__ = {
+    fields: dict[str, object] = {
         "content": text,
         "additional_kwargs": {},
         "response_metadata": {},
@@ -87,6 +88,7 @@ def live_chunk(text: str, id: str | None, calls: Sequence[ToolCallChunk] = ()) -
         "tool_call_chunks": list(calls),
         "chunk_position": None,
     }
+    set_fields(chunk, fields)
     return chunk
 
 

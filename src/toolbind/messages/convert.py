@@ -70,14 +70,15 @@ def to_message(value: object) -> BaseMessage:
 
 def convert_to_messages(messages: object) -> list[BaseMessage]:
     """A list of messages from anything that a model takes as input."""
+    if type(messages) is list:  # The usual case. The test inside saves a call for each message of a long history
+        return [message if isinstance(message, BaseMessage) else to_message(message) for message in messages]
     if hasattr(messages, "to_messages"):
         messages = messages.to_messages()
     is_pair = isinstance(messages, tuple) and len(messages) == 2 and isinstance(messages[0], str)
     is_one = isinstance(messages, str | Mapping) or hasattr(messages, "content")  # A message iterates over its fields
     if is_pair or is_one or not isinstance(messages, Iterable):
         return [to_message(messages)]
-    # The test saves a call for each message of a long history
-    return [message if isinstance(message, BaseMessage) else to_message(message) for message in messages]
+    return list(map(to_message, messages))
 
 
 def _from_dict(fields: dict[str, Any]) -> BaseMessage:

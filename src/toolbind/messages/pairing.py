@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
-from toolbind.messages.cache import History
 from toolbind.messages.calls import AnyCall, is_whole
 from toolbind.messages.convert import convert_to_messages, to_message
+from toolbind.messages.prefix import History
+from toolbind.messages.sealing import readable
 from toolbind.messages.tool_results import refusal, unknown_outcome
 from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_calls
 
 NO_RESULT = "No result was recorded for this call, so its outcome is unknown: it may or may not have taken effect."
 
 _WORTH_CACHING = 12  # Messages. A shorter history is quicker to check again
+_id_of = itemgetter("id")
 
 
 class Round(NamedTuple):
@@ -60,13 +63,13 @@ def to_history(input: object) -> list[BaseMessage]:
     known = len(history.known)
     new = convert_to_messages(input[known:])
     history[known:] = new
-    if not _is_paired(new):
+    if not _is_paired(map(readable, new)):
         return _paired(history)
     history.keep_for_next_request()
     return history
 
 
-def _is_paired(messages: list[BaseMessage]) -> bool:
+def _is_paired(messages: Iterable[BaseMessage]) -> bool:
     waiting: list[str | None] = []
     for message in messages:
         if isinstance(message, ToolMessage):
@@ -76,7 +79,7 @@ def _is_paired(messages: list[BaseMessage]) -> bool:
         elif waiting:
             return False
         elif isinstance(message, AIMessage):
-            waiting = [call["id"] for call in all_calls(message)]
+            waiting = list(map(_id_of, message.tool_calls + message.invalid_tool_calls))
     return not waiting
 
 

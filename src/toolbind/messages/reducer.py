@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import Any
 
-from toolbind.messages.convert import convert_to_messages, unchunked
+from toolbind.messages.cache import Key
+from toolbind.messages.chunks import AIMessageChunk, to_whole_message
+from toolbind.messages.convert import convert_to_messages
+from toolbind.messages.prefix import Prefix
+from toolbind.messages.sealing import cache_of
 from toolbind.messages.types import REMOVE_ALL_MESSAGES, BaseMessage
 from toolbind.util.values import new_id
 
+_WORTH_CACHING = 256  # Messages
+_TAKEN_IDS: Key[tuple[Prefix, set[str | None]]] = Key("taken ids")
 _id_of = attrgetter("id")
 
 
@@ -22,8 +29,10 @@ def add_messages(left: object, right: object) -> list[BaseMessage]:
 
 def with_ids(messages: object) -> list[BaseMessage]:
     """Anything message-like as whole messages that have ids."""
-    result = [unchunked(message) for message in convert_to_messages(messages)]
-    for message in result:
+    result = convert_to_messages(messages)
+    for index, message in enumerate(result):
+        if isinstance(message, AIMessageChunk):
+            result[index] = message = to_whole_message(message)
         if message.id is None:
             message.id = new_id()
     return result
@@ -37,9 +46,26 @@ def _only_appends(old: list[object], new: list[BaseMessage]) -> bool:
     if old and not (isinstance(old[0], BaseMessage) and isinstance(old[-1], BaseMessage)):
         return False
     try:
-        return {None, *new_ids}.isdisjoint(map(_id_of, old))
-    except AttributeError:  # Something in between is not a message yet
+        if len(old) < _WORTH_CACHING:
+            return {None, *new_ids}.isdisjoint(map(_id_of, old))
+        return _lacks_ids(old, {None, *new_ids})
+    except (AttributeError, TypeError):  # Something in between is not a message yet
         return False
+
+
+def _lacks_ids(messages: list[Any], ids: set[str | None]) -> bool:
+    """The ids that are taken travel on a message that is neither recent nor likely to open other conversations too."""
+    carrier = cache_of(messages[_WORTH_CACHING // 2])
+    known = carrier.pop(_TAKEN_IDS)
+    if known is None or not known[0].is_unchanged_in(messages):
+        known = Prefix(ignores_artifacts=True), set()
+    prefix, taken = known
+    added = messages[len(prefix) :]
+    prefix.extend(added)
+    taken.update(map(_id_of, added))
+    lacks_them = taken.isdisjoint(ids)
+    carrier.set(_TAKEN_IDS, known)
+    return lacks_them
 
 
 def _merge_by_id(old: Sequence[BaseMessage], new: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NotRequired, Self, Typ
 from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, to_invalid_call, to_tool_call
 from toolbind.messages.display import pretty
 from toolbind.messages.dumping import with_dump_options
+from toolbind.messages.sealing import Sealable, allow_sealing, set_fields, visible_fields
 from toolbind.util.values import AUTO_ID, clone, new_id, to_plain
 
 if TYPE_CHECKING:
@@ -58,10 +59,10 @@ def parts_of(content: Content) -> list[Any]:
     return content
 
 
-class BaseMessage:
+class BaseMessage(Sealable):
     """One turn of a conversation. The fields live in `__dict__`, so that one comparison notices any change."""
 
-    __slots__ = ("__cache__", "__dict__", "__weakref__")
+    __slots__ = ()
 
     type: ClassVar[str] = "base"
     content: Content
@@ -69,7 +70,6 @@ class BaseMessage:
     response_metadata: dict[str, Any]
     name: str | None
     id: str | None
-    __cache__: object  # Belongs to `messages.cache`
 
     def __init__(
         self,
@@ -81,13 +81,13 @@ class BaseMessage:
         id: str | None = AUTO,
         **extra: Any,
     ) -> None:
-        if not isinstance(content, str | list):
+        if not isinstance(content, (str, list)):
             raise TypeError(f"A message's content is a string or a list of parts, not {type(content).__name__}.")
         if id is AUTO:
             id = new_id()
         elif id is not None:
             id = str(id)
-        self.__dict__ = {
+        fields = {
             "content": content,
             "additional_kwargs": additional_kwargs or {},
             "response_metadata": response_metadata or {},
@@ -98,7 +98,8 @@ class BaseMessage:
             extra.pop("type", None)
             if "content_blocks" in extra:
                 extra["content"] = extra.pop("content_blocks")
-            self.__dict__.update(extra)
+            fields.update(extra)
+        set_fields(self, fields)
 
     @property
     def text(self) -> _Text:
@@ -120,7 +121,7 @@ class BaseMessage:
         if deep:
             fields = copy.deepcopy(fields)
         duplicate = object.__new__(type(self))
-        duplicate.__dict__ = {**fields, **(update or {})}
+        set_fields(duplicate, {**fields, **(update or {})})
         return duplicate
 
     def model_dump(
@@ -247,9 +248,10 @@ class AIMessage(BaseMessage):
         if content is None:
             content = ""
         super().__init__(content, **fields)
-        self.tool_calls = [to_tool_call(call) for call in tool_calls or ()]
-        self.invalid_tool_calls = [to_invalid_call(call) for call in invalid_tool_calls or ()]
-        self.usage_metadata = usage_metadata
+        own = visible_fields(self)
+        own["tool_calls"] = list(map(to_tool_call, tool_calls)) if tool_calls else []
+        own["invalid_tool_calls"] = list(map(to_invalid_call, invalid_tool_calls)) if invalid_tool_calls else []
+        own["usage_metadata"] = usage_metadata
 
 
 class ToolMessage(BaseMessage):
@@ -269,12 +271,10 @@ class ToolMessage(BaseMessage):
         status: Literal["success", "error"] = "success",
         **fields: Any,
     ) -> None:
-        if not isinstance(content, str | list):
+        if not isinstance(content, (str, list)):
             content = str(content)
         super().__init__(content, **fields)
-        self.tool_call_id = str(tool_call_id)
-        self.artifact = artifact
-        self.status = status
+        visible_fields(self).update(tool_call_id=str(tool_call_id), artifact=artifact, status=status)
 
     @property
     def full_content(self) -> Content:
@@ -283,7 +283,19 @@ class ToolMessage(BaseMessage):
         return whole
 
 
+_FIELDS = ("content", "additional_kwargs", "response_metadata", "name", "id")
+allow_sealing(BaseMessage, *_FIELDS)
+allow_sealing(HumanMessage, *_FIELDS)
+allow_sealing(SystemMessage, *_FIELDS)
+allow_sealing(ChatMessage, *_FIELDS, "role")
+allow_sealing(AIMessage, *_FIELDS, "tool_calls", "invalid_tool_calls", "usage_metadata")
+allow_sealing(ToolMessage, *_FIELDS, "tool_call_id", "artifact", "status")
+
 AnyMessage: TypeAlias = AIMessage | HumanMessage | SystemMessage | ToolMessage | ChatMessage
+
+
+def set_calls(reply: AIMessage, whole: list[ToolCall], invalid: list[InvalidToolCall]) -> None:
+    vars(reply).update(tool_calls=whole, invalid_tool_calls=invalid)
 
 
 def all_calls(message: AIMessage) -> list[AnyCall]:

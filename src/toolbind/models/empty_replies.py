@@ -6,8 +6,6 @@ well want no text, as when it asks for one token's odds, so there it holds only 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 from toolbind.errors import EmptyReplyError
@@ -30,14 +28,16 @@ REMINDER = (
 _in_agent: ContextVar[bool] = ContextVar("toolbind_answer_expected", default=False)
 
 
-@contextmanager
-def expecting_an_answer() -> Iterator[None]:
-    """For an agent's request, which may have no tools. It is no option, since a foreign model would be sent that."""
-    token = _in_agent.set(True)
-    try:
-        yield
-    finally:
-        _in_agent.reset(token)
+class ExpectingAnAnswer:
+    """Around an agent's request, which may have no tools. It is no option, since a foreign model would be sent that."""
+
+    __slots__ = ("_token",)
+
+    def __enter__(self) -> None:
+        self._token = _in_agent.set(True)
+
+    def __exit__(self, *error: object) -> None:
+        _in_agent.reset(self._token)
 
 
 class EmptyReplies:

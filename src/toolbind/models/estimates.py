@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from toolbind.messages.cache import Key, derive_each
+from toolbind.messages.cache import Key
+from toolbind.messages.prefix import derive_each
 from toolbind.messages.types import AIMessage, BaseMessage, all_calls
 from toolbind.util.values import to_json
 

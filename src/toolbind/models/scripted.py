@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from toolbind.errors import ModelError
 from toolbind.messages.chunks import AIMessageChunk
+from toolbind.messages.pairing import to_history
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.models.backend import Backend
 from toolbind.models.base import BaseChatModel
@@ -92,7 +93,7 @@ class ScriptedModel(_WordByWord):
             return reply
         metadata = reply.response_metadata.copy()
         if self.usage == "estimate":
-            usage = estimate_usage(messages, tools or (), reply)
+            usage = estimate_usage(to_history(messages), tools or (), reply)
             metadata[IS_ESTIMATE] = True
         else:
             usage = dict(self.usage)

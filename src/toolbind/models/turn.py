@@ -231,8 +231,9 @@ async def ask_in_tool_mode(
             dialogue = mode(turn)
             ask = next(dialogue)
     reply.usage_metadata = usage
-    # In place, so that whoever holds the last exchange's message sees what the program got
-    raw.__dict__ = empty_replies.conclude(reply).__dict__.copy()
+    reply = empty_replies.conclude(reply)
+    if reply is not raw:  # In place, so that whoever holds the last exchange's message sees what the program got
+        raw.__dict__ = vars(reply).copy()
     yield raw
 
 
@@ -256,7 +257,7 @@ def _new_turn(model: ChatModel, messages: list[BaseMessage], options: Options) -
     tools = options.pop("tools", _NO_TOOLS)
     if not isinstance(tools, ToolSchemas):
         tools = to_schemas(tools)
-    choice = read_tool_choice(options.pop("tool_choice", None), tools)
+    choice = read_tool_choice(options.pop("tool_choice"), tools) if "tool_choice" in options else None
     parallel = options.pop("parallel_tool_calls", None)
     return Turn(messages, tools, choice, parallel, options, bool(model.recover_tool_calls), model.react_template)
 

@@ -12,8 +12,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from toolbind.messages.cache import Key, derive_each
+from toolbind.messages.cache import Key
 from toolbind.messages.convert import role_of
+from toolbind.messages.prefix import derive_each
 from toolbind.messages.types import AIMessage, BaseMessage, all_calls, text_of
 from toolbind.replies.formats import Calls
 from toolbind.replies.reasoning import without_reasoning

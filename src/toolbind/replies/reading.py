@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from itertools import count
 from typing import Protocol, cast
 
-from toolbind.messages.cache import Key, derive_each
+from toolbind.messages.cache import Key
 from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, is_whole
-from toolbind.messages.types import AIMessage, BaseMessage, Content, all_calls, text_of
+from toolbind.messages.prefix import History, derive_each
+from toolbind.messages.types import AIMessage, BaseMessage, Content, ToolMessage, all_calls, set_calls, text_of
 from toolbind.replies.checking import MAX_CHARS, TOO_LONG, CallChecker, invalid_call, strict_object
 from toolbind.replies.scanner import may_hold_calls
 from toolbind.replies.stream_filter import CallGate
@@ -174,8 +175,7 @@ def _store_calls(checker: CallChecker, reply: AIMessage, request: Request) -> AI
             fields = {**call, "index": index}
             fields.pop("final", None)  # A decoder's note for `_is_beyond_repair` alone
             invalid.append(cast(InvalidToolCall, fields))
-    reply.tool_calls = whole
-    reply.invalid_tool_calls = invalid
+    set_calls(reply, whole, invalid)
     if checker.repairs:
         earlier_repairs = reply.response_metadata.get("repairs", ())
         reply.response_metadata["repairs"] = [*earlier_repairs, *checker.repairs]
@@ -195,7 +195,10 @@ def _why_not(call: AnyCall, reply: AIMessage, request: Request) -> str | None:
 
 def _make_ids_distinct(checker: CallChecker, history: list[BaseMessage]) -> None:
     # Each of the history's calls has a result by now, so the results have all the earlier ids
-    earlier_ids = derive_each(history, _ANSWERED_CALL, _answered_call_id)
+    if isinstance(history, History):
+        earlier_ids = derive_each(history, _ANSWERED_CALL, _answered_call_id)
+    else:
+        earlier_ids = list(map(_answered_call_id, history))
     own_ids: set[str | None] = set()
     for call in checker.calls:
         given = call["id"]
@@ -217,4 +220,4 @@ def _id_in_place_of(given: object, taken: set[str | None]) -> str:
 
 
 def _answered_call_id(message: BaseMessage) -> str | None:
-    return getattr(message, "tool_call_id", None)
+    return message.tool_call_id if isinstance(message, ToolMessage) else None

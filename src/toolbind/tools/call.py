@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from types import NoneType
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import Command, GraphSignal
@@ -214,7 +215,7 @@ async def _execute(driver: Driver, tool: ToolDefinition, call: ToolCall, scope: 
         value = await nested.around(driver, _run_body(driver, tool, call, arguments, body_scope, proposed))
         value = nested.as_own(value, call)
         outcome = to_outcome(value, call, has_artifact=tool.response_format != "content", limit=tool.max_result_chars)
-        if isinstance(value, int | float | None):
+        if isinstance(value, (int, float, NoneType)):
             _mark_scalar(scope, outcome)
     except ToolException as error:
         outcome = _tool_error(tool, call, error)

@@ -21,6 +21,7 @@ MAX_RESULT_CHARS = 100_000
 EDITED_ARGS = "edited_args"  # The arguments that a person gave the call
 IS_SCALAR = "is_scalar"  # Of a nested call: the text is the JSON of a number, a boolean or None
 
+_JSON_TYPES = (str, int, float, dict, list, tuple, type(None))
 _PART_TYPES = ("text", "image", "image_url", "json", "file", "audio", "document", "search_result")
 _PAYLOAD_KEYS = {"text", "json", "url", "base64", "data", "source", "image_url", "file", "file_id"}
 _PART_KEYS = _PAYLOAD_KEYS | {"type", "id", "index", "title", "content", "context", "filename", "detail", "metadata"}
@@ -102,7 +103,7 @@ def _content_and_artifact(value: object, call: ToolCall) -> tuple[object, object
 
 
 def _to_content(value: object) -> Content:
-    if isinstance(value, Enum) or not isinstance(value, str | int | float | dict | list | tuple | None):
+    if isinstance(value, Enum) or not isinstance(value, _JSON_TYPES):
         value = to_plain(value)
     if isinstance(value, str):
         return value

@@ -6,7 +6,7 @@ from collections import deque
 
 MAX_DEPTH = 32
 
-_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 def snapshot(value: object, enclosing: tuple[int, ...] = ()) -> object:
@@ -17,11 +17,17 @@ def snapshot(value: object, enclosing: tuple[int, ...] = ()) -> object:
     if type(value) is dict:
         if not value:
             return {}
-        # The test saves a call for each plain field, and most of a message's fields are plain
-        return {key: item if type(item) in _IMMUTABLE else snapshot(item, enclosing) for key, item in value.items()}
+        copy = value.copy()
+        if not IMMUTABLE.issuperset(map(type, copy.values())):  # This test runs in C, and most dicts are flat
+            for key, item in copy.items():
+                if type(item) not in IMMUTABLE:
+                    copy[key] = snapshot(item, enclosing)
+        return copy
     if type(value) is list:
         return [snapshot(item, enclosing) for item in value] if value else []
-    if type(value) in _IMMUTABLE or id(value) in enclosing or len(enclosing) > MAX_DEPTH:
+    if type(value) is tuple and IMMUTABLE.issuperset(map(type, value)):
+        return value
+    if type(value) in IMMUTABLE or id(value) in enclosing or len(enclosing) > MAX_DEPTH:
         return value
     contents = _contents_of(value)
     if contents is None:
@@ -40,6 +46,11 @@ class _ObjectSnapshot:
 
     def __eq__(self, other: object) -> bool:
         return other is self.value and bool(self.contents == _contents_of(other))
+
+
+def has_contents(value: object) -> bool:
+    """False for an object that a snapshot takes never to change."""
+    return _contents_of(value) is not None
 
 
 def _contents_of(value: object) -> object:

@@ -10,7 +10,8 @@ from toolbind.errors import StorageError
 from toolbind.journal.codec import Codec
 from toolbind.journal.records import Encoded
 from toolbind.journal.types import find_loaded
-from toolbind.messages.cache import Key, cache_of
+from toolbind.messages.cache import Key
+from toolbind.messages.sealing import cache_of
 from toolbind.messages.types import BaseMessage
 
 _POSITION: Key[tuple[object, int]] = Key("wire position")  # With the identity of the wire whose table it is in

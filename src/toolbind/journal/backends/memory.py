@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Unpack
 
-from toolbind.journal.backend import Backend, ThreadInfo
+from toolbind.journal.backend import Backend, Records, ThreadInfo
 from toolbind.journal.records import Record
 from toolbind.journal.saver import BaseCheckpointSaver, SaverOptions
 
@@ -32,17 +32,17 @@ class MemoryBackend(Backend):
         self._owners: dict[str, str] = {}
         self._used: dict[str, float] = {}
 
-    def read(self, thread_id: str, after: int) -> Sequence[Record]:
+    def read(self, thread_id: str, after: int) -> Records:
         records = self._records.get(thread_id, [])
-        return records[:1] + records[max(after, 1) :]
+        return Records(records[:1] + records[max(after, 1) :])
 
-    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> bool:
+    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> int:
         stored = self._records.setdefault(thread_id, [])
         if self._owners.get(thread_id) != owner or seq != len(stored) + 1:
-            return False
+            return 0
         stored += records
         self._used[thread_id] = time.time()
-        return True
+        return 1  # A thread that is loaded shares them, so they take no more
 
     def acquire(self, thread_id: str, owner: str) -> bool:
         return self._owners.setdefault(thread_id, owner) == owner

@@ -13,7 +13,7 @@ from typing import Any, Self, Unpack
 from toolbind.databases.langgraph import THREADS, warn_if_not_imported
 from toolbind.databases.postgres import POOL_SIZE, RETRY_SECONDS, Connectable, Database, warn_of_pipeline
 from toolbind.errors import StorageError
-from toolbind.journal.backend import LEASE_SECONDS, Backend, ThreadInfo
+from toolbind.journal.backend import LEASE_SECONDS, Backend, Records, ThreadInfo
 from toolbind.journal.backends.rows import from_rows, text_of_pair, to_row
 from toolbind.journal.records import FORMAT, Record
 from toolbind.journal.saver import BaseCheckpointSaver, SaverOptions
@@ -120,10 +120,10 @@ class PostgresBackend(Backend):
     def close(self) -> None:
         self.database.close()
 
-    def read(self, thread_id: str, after: int) -> Sequence[Record]:
+    def read(self, thread_id: str, after: int) -> Records:
         return from_rows(thread_id, after, self.database.query(_READ, (thread_id, thread_id, max(after, 1))))
 
-    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> bool:
+    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> int:
         rows = [to_row(record) for record in records]
         values = {
             "name": thread_id,
@@ -134,10 +134,11 @@ class PostgresBackend(Backend):
         }
         if len(rows) == 1:  # The usual case, in a statement that is quicker to run
             checksum, body = rows[0]
-            return bool(self.database.query(_APPEND_ONE, values | {"crc": checksum, "body": body}))
+            return len(body) if self.database.query(_APPEND_ONE, values | {"crc": checksum, "body": body}) else 0
         checksums = [checksum for checksum, _ in rows]
         bodies = [body for _, body in rows]
-        return bool(self.database.query(_APPEND_MANY, values | {"crc": checksums, "body": bodies}))
+        is_stored = self.database.query(_APPEND_MANY, values | {"crc": checksums, "body": bodies})
+        return sum(map(len, bodies)) if is_stored else 0
 
     def acquire(self, thread_id: str, owner: str) -> bool:
         return bool(self.database.query(_ACQUIRE, (thread_id, owner)))

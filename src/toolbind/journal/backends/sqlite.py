@@ -10,7 +10,7 @@ from typing import Self, Unpack
 from toolbind.databases.langgraph import THREADS, warn_if_not_imported
 from toolbind.databases.sqlite import Connectable, Database, Path, is_aiosqlite
 from toolbind.errors import StorageError
-from toolbind.journal.backend import LEASE_SECONDS, Backend, ThreadInfo
+from toolbind.journal.backend import LEASE_SECONDS, Backend, Records, ThreadInfo
 from toolbind.journal.backends.rows import from_rows, text_of_pair, to_row
 from toolbind.journal.records import FORMAT, Record
 from toolbind.journal.saver import BaseCheckpointSaver, SaverOptions
@@ -114,12 +114,17 @@ class SqliteBackend(Backend):
     def delays(self) -> Iterator[float]:
         return self.database.delays()
 
-    def read(self, thread_id: str, after: int) -> Sequence[Record]:
+    def read(self, thread_id: str, after: int) -> Records:
         return from_rows(thread_id, after, self.database.query(_READ, {"name": thread_id, "after": after}))
 
-    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> bool:
-        inserts = [(_APPEND, (at, *to_row(record), thread_id, owner)) for at, record in enumerate(records, seq)]
-        return self.database.write(*inserts, all_must_change=True, flush=flush)
+    def append(self, thread_id: str, owner: str, seq: int, records: Sequence[Record], flush: bool) -> int:
+        inserts = []
+        size = 0
+        for at, record in enumerate(records, seq):
+            checksum, body = to_row(record)
+            inserts.append((_APPEND, (at, checksum, body, thread_id, owner)))
+            size += len(body)
+        return size if self.database.write(*inserts, all_must_change=True, flush=flush) else 0
 
     def acquire(self, thread_id: str, owner: str) -> bool:
         now = time.time()

@@ -11,7 +11,8 @@ from toolbind.engine.program import Target
 from toolbind.engine.recorder import MAX_ERROR_CHARS
 from toolbind.engine.state import Values, Writes
 from toolbind.errors import StorageError
-from toolbind.journal.changes import ABSENT, Fingerprint, change_between, fingerprint
+from toolbind.journal.changes import change_between
+from toolbind.journal.fingerprints import ABSENT, Fingerprint, fingerprint
 from toolbind.journal.records import FORMAT, CheckpointRecord, Encoded, Record, StopRecord, StoredTask
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.migration.stored.objects import find_unreadable
@@ -26,8 +27,7 @@ class Records:
         self._add({"t": "thread", "format": FORMAT, "epoch": os.urandom(8).hex(), "at": created_ms})
 
     def _add(self, record: Record) -> None:
-        if self.thread.codec.has_unstored_entries():
-            record = {**record, "v": self.thread.codec.take_new()}
+        record = self.thread.codec.completed(record)
         self.thread.add(record)
         self.all.append(record)
 

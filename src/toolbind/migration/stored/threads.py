@@ -11,6 +11,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from toolbind.errors import StorageError, ThreadBusyError
+from toolbind.journal import backend
 from toolbind.journal.copy import holding
 from toolbind.journal.journal import MAX_THREAD_ID, check_thread_id
 from toolbind.journal.records import Record
@@ -78,7 +79,7 @@ def import_thread(source: Source, target: BaseCheckpointSaver, thread_id: str, s
 def _earlier(target: BaseCheckpointSaver, thread_id: str) -> _Earlier:
     records = target.journal.backend.read(thread_id, 0)
     thread = Thread(thread_id)
-    thread.catch_up(records)
+    thread.catch_up(backend.Records(records))
     note = thread.codec.decode(thread.notes.get(_NOTE, {}))
     return _Earlier(records, note.get("source"), note.get("cares", []))
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from toolbind.messages.calls import InvalidToolCall, RawCall, ToolCall, parse_calls
 from toolbind.messages.chunks import AIMessageChunk, add_usage, call_chunk, live_chunk
 from toolbind.messages.endings import FinishReason, finish_reason_of
-from toolbind.messages.types import AIMessage
+from toolbind.messages.types import AIMessage, set_calls
 from toolbind.models.protocols.replay import Replay, Slot
 from toolbind.models.protocols.request import Request
 from toolbind.models.protocols.usage import usage_metadata
@@ -138,13 +138,17 @@ class BaseDecoder:
             self._invalidate_calls(CUT_OFF)
         elif finish_reason in ("error", "content_filter", "unknown"):
             self._invalidate_calls(f"the provider stopped the reply ({self.provider_finish_reason})")
-        reply = AIMessage("".join(self.texts), usage_metadata=usage_metadata(self.usage))
-        for usage in self.side_usages:
-            reply.usage_metadata = add_usage(reply.usage_metadata, usage_metadata(usage))
+        usage = usage_metadata(self.usage)
+        for side_usage in self.side_usages:
+            usage = add_usage(usage, usage_metadata(side_usage))
+        reply = AIMessage(
+            "".join(self.texts),
+            usage_metadata=usage,
+            additional_kwargs=self._final_additional_kwargs(),
+            response_metadata=self._final_response_metadata(finish_reason),
+        )
         if self.calls:
-            reply.tool_calls, reply.invalid_tool_calls = self._parsed_calls()
-        reply.additional_kwargs = self._final_additional_kwargs()
-        reply.response_metadata = self._final_response_metadata(finish_reason)
+            set_calls(reply, *self._parsed_calls())
         return reply
 
     def _final_finish_reason(self) -> FinishReason:

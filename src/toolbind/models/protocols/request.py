@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
-from toolbind.messages.cache import Key, derive_each
+from toolbind.messages.cache import Key
+from toolbind.messages.prefix import derive_each
 from toolbind.messages.types import BaseMessage
 from toolbind.models.profiles import Profile
 from toolbind.models.protocols.names import ToolNames

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Collection, Container
 
 from toolbind.errors import did_you_mean
-from toolbind.messages.cache import Key, cache_of
+from toolbind.messages.cache import Key
 from toolbind.messages.calls import InvalidToolCall, ToolCall
+from toolbind.messages.sealing import cache_of
 from toolbind.messages.types import AIMessage, BaseMessage
 from toolbind.replies.checking import invalid_call, strict_object
 from toolbind.tools.schema import Schema
