@@ -1,6 +1,6 @@
 """Measure this checkout beside an earlier commit, in one run, to see whether any row has become slower.
 
-    python benchmarks/compare.py d890a3d                 every row of run.py
+    python benchmarks/compare.py d890a3d                 run.py's races and its growth
     python benchmarks/compare.py main turn10 step        some rows
 
 It exits with 1 if a figure is more than 10% worse. The method is in docs/performance.md.
@@ -12,10 +12,11 @@ import sys
 
 from overhead import footprint
 from overhead.environments import python_at, python_for
-from overhead.rows import GROWTH, RACES, ROWS, SOAK_RUNS
+from overhead.rows import GROWTH, RACES, SOAK_RUNS
 from overhead.sampling import Worker, allow_many_sockets, interleave, mock_server
 
 ALLOWANCE = 1.10
+ROWS = (*(name for name, race in RACES.items() if race.way == "plain"), *GROWTH, "soak", "footprint")
 
 
 def figures_of(row, pythons, port, rounds):

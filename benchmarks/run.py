@@ -1,4 +1,6 @@
-"""Measure toolbind beside its peers and bare loops, on a loopback mock. Needs Linux, Python 3.11 and pip.
+"""Measure toolbind beside its peers and bare loops, on a loopback mock.
+
+It needs Linux, Python 3.11, pip and openssl.
 
     python benchmarks/run.py                                      everything
     python benchmarks/run.py turn10 step --with agno,langgraph    two rows, against one peer each
@@ -16,8 +18,10 @@ from pathlib import Path
 
 from overhead import footprint, publish, report
 from overhead.environments import HOME, python_for
-from overhead.rows import CONTESTANTS, GROUPS, GROWTH, RACES, ROWS, SOAK_RUNS
-from overhead.sampling import Worker, WorkerError, allow_many_sockets, interleave, mock_server
+from overhead.rows import COMPARISONS, CONTESTANTS, GROUPS, GROWTH, RACES, ROWS, SOAK_RUNS
+from overhead.sampling import Worker, WorkerError, allow_many_sockets, interleave, ways_to_the_mock
+
+UNPROFILED = {"cold", "cold_tls", "records", "records_peer", "disk_drop", "disk_subgraph", "soak", "footprint"}
 
 
 def parse_options():
@@ -40,18 +44,24 @@ def parse_options():
     options.contestants = {"toolbind", *others}
     if unknown := (set(options.rows) - set(ROWS)) | (options.contestants - set(CONTESTANTS)):
         parser.error(f"no such row or contestant: {', '.join(sorted(unknown))} (--help lists them)")
-    if options.profile and (others := {"cold", "soak", "footprint"}.intersection(options.rows)):
+    if options.profile and (others := UNPROFILED.intersection(options.rows)):
         parser.error(f"--profile does not cover {', '.join(sorted(others))}; for start-up, use python -X importtime")
     return options
 
 
-def measure(row, options, port):
-    def worker(contestant, job, size):
-        return Worker(python_for(contestant), contestant, job, size, port)
+def measure(row, options, ways):
+    def worker(contestant, job, size, way="plain"):
+        return Worker(python_for(contestant), contestant, job, size, ways[way].port, variables=ways[way].variables)
 
     if race := RACES.get(row):
-        workers = {name: worker(name, race.job, race.size) for name in race.contestants if name in options.contestants}
+        names = [name for name in race.contestants if name in options.contestants]
+        workers = {name: worker(name, race.job, race.size, race.way) for name in names}
         return interleave(workers, options.rounds or race.rounds, race.fresh, race.heavy)
+    if pair := COMPARISONS.get(row):
+        workers = {"ours": worker(pair.contestant, pair.job, pair.size), "base": worker(*pair.base)}
+        if pair.beside and pair.beside.removesuffix("_callbacks") in options.contestants:
+            workers["beside"] = worker(pair.beside, pair.job, pair.size)
+        return interleave(workers, options.rounds or pair.rounds)
     if check := GROWTH.get(row):
         sizes = {"small": check.size, "large": 10 * check.size}
         workers = {name: worker("toolbind", check.job, size) for name, size in sizes.items()}
@@ -66,12 +76,12 @@ def measure(row, options, port):
 def measure_all(options, earlier_rows):
     """A row in which anyone fails is left out and named in `failed`: no figure stands beside a wrong answer."""
     results = {"machine": footprint.machine(), "rounds": options.rounds, "rows": earlier_rows, "failed": []}
-    with mock_server() as port:
+    with ways_to_the_mock() as ways:
         for row in options.rows:
             started = time.monotonic()
             results["rows"].pop(row, None)
             try:
-                results["rows"][row] = measure(row, options, port)
+                results["rows"][row] = measure(row, options, ways)
             except WorkerError as error:
                 results["failed"].append(row)
                 print(error, file=sys.stderr)
@@ -81,11 +91,13 @@ def measure_all(options, earlier_rows):
 
 
 def profile(row, rounds):
-    job = RACES.get(row) or GROWTH[row]
+    job = RACES.get(row) or COMPARISONS.get(row) or GROWTH[row]
     size, file = job.size * (10 if row in GROWTH else 1), str(HOME / f"{row}.prof")
-    with mock_server() as port:
-        worker = Worker(python_for("toolbind"), "toolbind", job.job, size, port, file)
-        interleave({"toolbind": worker}, rounds or (1 if job.fresh or row in GROWTH else job.rounds))
+    contestant = getattr(job, "contestant", "toolbind")
+    with ways_to_the_mock() as ways:
+        port, variables = ways[getattr(job, "way", "plain")]
+        worker = Worker(python_for(contestant), contestant, job.job, size, port, file, variables)
+        interleave({"toolbind": worker}, rounds or (1 if getattr(job, "fresh", False) or row in GROWTH else job.rounds))
     stats = pstats.Stats(file).strip_dirs()
     stats.sort_stats("tottime").print_stats(30)
     stats.sort_stats("cumulative").print_stats(50)

@@ -1,5 +1,6 @@
 """Jobs for an agent runtime. Each gives an iterator of samples, and checks every answer and every tool execution."""
 
+import os
 import time
 
 from overhead.meter import UnsupportedError, expect, megabytes, open_sockets, samples, status
@@ -7,20 +8,21 @@ from overhead.workload import executions, make_tools
 
 SYNC_FIRST = ("run", "arun")
 STREAMING = ("stream", "astream")
+ORIGIN = os.environ.get("BENCH_ORIGIN", "http://127.0.0.1")  # Without the port
 
 
 class Agent:
     """One method of a driver, bound to a script of the mock server."""
 
-    def __init__(self, driver, port, methods, loop=None, *, async_tools=True, tools=10, **script):
+    def __init__(self, driver, port, methods, loop=None, *, async_tools=True, tools=10, called_tools=0, **script):
         method = next((name for name in methods if hasattr(driver, name)), None)
         if method is None:
             raise UnsupportedError
         self.script, self.streams = script, method in STREAMING
         self.loop = (loop or new_loop()) if method.startswith("a") else None
-        path = ",".join(f"{key}={value}" for key, value in {"tools": tools, **script}.items())
+        path = ",".join(f"{key}={value}" for key, value in {"tools": called_tools or tools, **script}.items())
         functions = make_tools(tools, is_async=async_tools and self.loop is not None)
-        self.call = getattr(driver(f"http://127.0.0.1:{port}/{path}/v1", functions), method)
+        self.call = getattr(driver(f"{ORIGIN}:{port}/{path}/v1", functions), method)
 
     def run(self):
         return self.loop.run_until_complete(self.call()) if self.loop else self.call()
@@ -66,6 +68,13 @@ def turns(driver, port, size):
 
 def turns_async(driver, port, size):
     agent = warmed_up(driver, port, ["arun"], calls=size - 1)
+    return samples(agent.run, agent.check)
+
+
+def turns_among_many_tools(driver, port, size):
+    """Ten turns, all of which use the first of `size` tools. The mock searches for it, if it is given a search."""
+    agent = warmed_up(driver, port, SYNC_FIRST, tools=size, called_tools=1, calls=9 - getattr(driver, "searches", 0))
+    agent.run_and_check()
     return samples(agent.run, agent.check)
 
 

@@ -18,6 +18,7 @@ SDK = [OPENAI, HTTPX2, PYDANTIC]
 LANGGRAPH = ["langgraph==1.3.6", "langgraph-checkpoint==4.4.2", "langgraph-checkpoint-sqlite==3.1.2"]
 REQUIREMENTS = {
     "toolbind": [str(ROOT), HTTPX2, PYDANTIC],
+    "toolbind_callbacks": [str(ROOT), "langchain-core==1.9.6", HTTPX2, PYDANTIC],
     "agno": ["agno==3.1.10", *SDK],
     "langchain": ["langchain==1.7.1", "langchain-core==1.9.6", "langchain-openai==1.8.11", *LANGGRAPH, *SDK],
     "openai_agents": ["openai-agents==0.28.0", *SDK],
@@ -25,11 +26,14 @@ REQUIREMENTS = {
     "smolagents": ["smolagents[openai]==1.26.0", *SDK],
     "floor": [HTTPX2],
 }
+SHARED = {"langgraph": "langchain", "langchain_callbacks": "langchain", "toolbind_search": "toolbind"}
+FIRST_RELEASE = "d890a3d"
 
 
 def python_for(contestant):
-    name = "floor" if contestant.startswith("floor_") else "langchain" if contestant == "langgraph" else contestant
-    return prepare(name)
+    if contestant == "released":
+        return python_at(FIRST_RELEASE, "released")
+    return prepare("floor" if contestant.startswith("floor_") else SHARED.get(contestant, contestant))
 
 
 @cache
@@ -38,22 +42,23 @@ def prepare(name):
     folder = HOME / name
     python, stamp = folder / "bin" / "python", folder / "recipe.txt"
     recipe = "\n".join([sys.version, *REQUIREMENTS[name]])
-    if name == "toolbind":
+    if name.startswith("toolbind"):
         recipe += (ROOT / "pyproject.toml").read_text()
     is_current = python.exists() and stamp.exists() and stamp.read_text() == recipe
     if not is_current:
         print(f"Installing {name} in {folder}", file=sys.stderr)
         uv("venv", "--clear", "--no-project", "--python", sys.executable, folder)
-    if not is_current or name == "toolbind":
+    if not is_current or name.startswith("toolbind"):
         options = "--compile-bytecode", "--reinstall-package", "toolbind"
         uv("pip", "install", "--python", python, *options, *REQUIREMENTS[name])
         stamp.write_text(recipe)
     return python
 
 
-def python_at(commit):
+@cache
+def python_at(commit, name="toolbind-before"):
     """An environment with toolbind as it was at a commit."""
-    folder = HOME / "toolbind-before"
+    folder = HOME / name
     python = folder / "bin" / "python"
     uv("venv", "--clear", "--no-project", "--python", sys.executable, folder)
     with TemporaryDirectory() as source:

@@ -5,6 +5,7 @@ import time
 
 BATCH_SECONDS = 0.25
 profiler = None  # `worker` sets this to a `cProfile.Profile` when asked.
+scratch = os.environ.get("BENCH_SCRATCH")  # A folder that the workers of one command share.
 
 
 class WrongAnswerError(Exception):

@@ -1,6 +1,7 @@
 """Stateless, stdlib-only mock of OpenAI's /v1/chat/completions, on loopback.
 
-`python mock_openai.py` prints its port. The script to play is in the base URL:
+`python mock_openai.py` prints its port. Given a certificate's file and its key's, it speaks TLS.
+Given `proxy`, it is a proxy that tunnels to loopback. The script to play is in the base URL:
 
     http://127.0.0.1:PORT/calls=9,tools=10,latency_ms=100/v1
 
@@ -19,6 +20,9 @@ never parsed, so long histories stay cheap.
 import asyncio
 import json
 import socket
+import ssl
+import sys
+from contextlib import suppress
 
 MARKER = b"RES#"
 PAD = "tok "
@@ -33,6 +37,8 @@ def dumps(value):
 def plan(script, body):
     """Return (turn, text pieces, tool name or None, argument pieces)."""
     turn = body.count(MARKER)
+    if b'"name":"tool_search"' in body and b'"role":"tool"' not in body:
+        return "search", [], "tool_search", ['{"query":"tool_0"}']
     if turn < script["calls"]:
         pieces = [f'{{"a":{turn},"b":1,"note":"', *[PAD * script["width"]] * script["args"], '"}']
         return turn, [], f"tool_{turn % script['tools']}", pieces
@@ -106,17 +112,35 @@ async def serve(reader, writer):
             else:
                 writer.write(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")
             await writer.drain()
-    except (asyncio.IncompleteReadError, ConnectionError):
+    except (asyncio.IncompleteReadError, ConnectionError, ssl.SSLError):
         pass
     finally:
         writer.close()
 
 
-async def main():
-    server = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=8192, limit=1 << 22)
+async def tunnel(reader, writer):
+    async def copy(source, sink):
+        with suppress(ConnectionError):
+            while data := await source.read(1 << 16):
+                sink.write(data)
+        sink.close()
+
+    port = (await reader.readuntil(b"\r\n\r\n")).split()[1].rpartition(b":")[2]
+    far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(port))
+    writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+    await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+
+async def main(*arguments):
+    context = None
+    if len(arguments) == 2:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*arguments)
+    handler = tunnel if arguments == ("proxy",) else serve
+    server = await asyncio.start_server(handler, "127.0.0.1", 0, backlog=8192, limit=1 << 22, ssl=context)
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(main(*sys.argv[1:]))

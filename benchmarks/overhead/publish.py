@@ -1,12 +1,14 @@
-"""Rewrites the figures and the chart of docs/performance.md."""
+"""Rewrites the figures and the chart of docs/performance.md, and the README's headline."""
 
 import re
 from html import escape
 
 from overhead import report
 from overhead.environments import ROOT
+from overhead.rows import RACES
 
 PAGE = ROOT / "docs" / "performance.md"
+README = ROOT / "README.md"
 CHART = ROOT / "docs" / "images" / "performance.svg"
 
 WIDTH, TOP, ROW_HEIGHT, BARS_LEFT, BARS_WIDTH = 860, 78, 42, 310, 300
@@ -54,6 +56,15 @@ def chart(lines):
     return "\n".join(parts)
 
 
+def headline(results):
+    ratios = {line.label: line.ratio() for line in report.lines(results)}
+    start, turn, *steps = (ratios[RACES[row].label] for row in ("cold", "turn10", "step", "step_memory", "step_sqlite"))
+    return (
+        f"it needs {report.times(start)} less CPU to start, {report.times(turn)} less for a model turn and\n"
+        f"  {report.times(min(steps))[:-1]} to {report.times(max(steps))} less for a graph step"
+    )
+
+
 def write_docs(results):
     page = PAGE.read_text()
     for name, section in report.sections(results).items():
@@ -62,5 +73,6 @@ def write_docs(results):
             raise SystemExit(f"{PAGE} lacks the markers {start} and {end}.")
         page = page.replace(old[0], f"{start}\n\n{section}\n\n{end}")
     PAGE.write_text(page)
+    README.write_text(re.sub(r"it needs .*?for a graph step", headline(results), README.read_text(), flags=re.DOTALL))
     CHART.parent.mkdir(exist_ok=True)
     CHART.write_text(chart(list(report.lines(results))))

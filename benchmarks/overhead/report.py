@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from overhead import rows
 from overhead.rows import CONTESTANTS, GROWTH, PEERS, RACES
+from overhead.verdicts import estimate
 
-SCALES = {"ms": 1e3, "µs": 1e6}
+SCALES = {"ms": 1e3, "µs": 1e6, "MB": 1}
 NAMES = {
     "langchain": "LangChain",
     "langgraph": "LangGraph",
@@ -28,7 +29,8 @@ class Line:
     label: str
     unit: str
     figures: dict
-    target: float
+    target: float | None
+    samples: dict
 
     @property
     def peer(self):
@@ -36,6 +38,9 @@ class Line:
 
     def ratio(self, name="toolbind"):
         return self.figures[self.peer] / self.figures[name] if self.peer and name in self.figures else None
+
+    def estimate(self):
+        return estimate(self.samples[self.peer], self.samples["toolbind"])
 
     def figure(self, name):
         return f"{number(self.figures[name])} {self.unit}" if name in self.figures else "–"
@@ -45,19 +50,36 @@ def lines(results):
     for row, race in RACES.items():
         if found := results["rows"].get(row):
             cpu = {name: sample["cpu"] * SCALES[race.unit] / race.per for name, sample in found.items()}
-            yield Line(race.label + (": CPU" if race.memory_target else ""), race.unit, cpu, race.target)
+            yield Line(
+                race.label + (": CPU" if race.memory_target else ""), race.unit, cpu, race.target, all_of(found, "cpu")
+            )
             if race.memory_target:
                 memory = {name: sample["peak_mb"] for name, sample in found.items()}
-                yield Line(f"{race.label}: peak memory", "MB", memory, race.memory_target)
+                yield Line(f"{race.label}: peak memory", "MB", memory, race.memory_target, all_of(found, "peak_mb"))
+
+
+def all_of(found, key):
+    return {name: sample["all"][key] for name, sample in found.items()}
 
 
 def number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 2 else f"{value:.2f}"
 
 
 def times(ratio):
     """Rounded down, so that a near miss never reads as its target."""
     return "–" if ratio is None else f"{int(ratio * 10) / 10:.1f}×"
+
+
+def bounds(found):
+    return "–" if found.low is None else f"{times(found.low)[:-1]} to {times(found.high)}"
+
+
+def judged(found, target, at_most=False):
+    """The bounds, the target and the verdict."""
+    if target is None:
+        return [bounds(found), "–", "–"]
+    return [bounds(found), f"{'≤' if at_most else '≥'} {target:g}×", found.verdict(target, at_most=at_most)]
 
 
 def verdict(is_met):
@@ -85,13 +107,42 @@ def targets(results):
             line.figure("toolbind"),
             f"{title(line.peer)} {line.figure(line.peer)}" if line.peer else "–",
             times(line.ratio()),
-            f"{line.target:g}×",
-            times(line.ratio("floor_httpx2")),
-            verdict(line.ratio() >= line.target) if line.ratio() else "–",
+            *(judged(line.estimate(), line.target) if line.peer else ["–"] * 3),
         ]
         for line in lines(results)
     ]
-    return table(["Work", "toolbind", "Best peer", "Ratio", "Target", "Bare httpx2", "Result"], body)
+    return table(["Work", "toolbind", "Best peer", "Ratio", "Bounds", "Target", "Result"], body)
+
+
+def compared(results, pairs):
+    for row, pair in pairs.items():
+        found = results["rows"].get(row)
+        if not found:
+            continue
+        scale = SCALES[pair.unit] / pair.per
+        shown = {name: f"{number(sample[pair.figure] * scale)} {pair.unit}" for name, sample in found.items()}
+        ours, base = (found[name]["all"][pair.figure] for name in ("ours", "base"))
+        ratio = estimate(base, ours) if pair.times_better else estimate(ours, base)
+        if "rotation" in row:
+            shown["ours"] += f", in {found['ours']['added_mb']:.0f} MB"
+        yield pair, shown, ratio
+
+
+def threads(results):
+    body = []
+    for pair, shown, ratio in compared(results, rows.THREADS):
+        figures = [shown["ours"], shown.get("beside", "–"), f"{pair.base_label}: {shown['base']}"]
+        relation = f"{times(ratio.median)} {'better' if pair.times_better else 'as much'}"
+        body.append([pair.label, *figures, relation, *judged(ratio, pair.target, at_most=not pair.times_better)])
+    return table(["Work", "toolbind", "LangGraph", "Against", "Ratio", "Bounds", "Target", "Result"], body)
+
+
+def features(results):
+    body = [
+        [pair.label, shown["ours"], times(ratio.median), shown.get("beside", "–")]
+        for pair, shown, ratio in compared(results, rows.FEATURES)
+    ]
+    return table(["Work", "toolbind", "Against a plain turn", "LangChain"], body)
 
 
 def everyone(results):
@@ -110,16 +161,18 @@ def growth(results):
     for row, check in GROWTH.items():
         if found := results["rows"].get(row):
             small, large = found["small"], found["large"]
-            needed = max(10, found["floor_large"]["cpu"] / found["floor_small"]["cpu"]) if check.floor else 10
-            limit = needed * rows.GROWTH_ALLOWANCE
+            grown = estimate(large["all"]["cpu"], small["all"]["cpu"])
+            limit = 10 * rows.GROWTH_ALLOWANCE
+            if check.floor:
+                limit = rows.FLOOR_ALLOWANCE * found["floor_large"]["cpu"] / found["floor_small"]["cpu"]
             # Under a megabyte, resident memory shows the allocator's spare room and not the job.
             memory_limit = max(small["added_mb"], 1) * 10 * rows.GROWTH_ALLOWANCE
-            is_met = large["cpu"] <= small["cpu"] * limit and large["added_mb"] <= memory_limit
-            body.append([check.label, *change(small, large), f"{limit:.1f}×", verdict(is_met)])
+            result = grown.verdict(limit, at_most=True) if large["added_mb"] <= memory_limit else verdict(False)
+            body.append([check.label, *change(small, large), bounds(grown), f"{limit:.1f}×", result])
             if check.floor:
                 floor = change(found["floor_small"], found["floor_large"])
-                body.append([f"The same: {title(check.floor).lower()}", *floor, "–", "–"])
-    return table(["Ten times the size", "Added memory", "CPU", "CPU growth", "Limit", "Result"], body)
+                body.append([f"The same: {title(check.floor).lower()}", *floor, "–", "–", "–"])
+    return table(["Ten times the size", "Added memory", "CPU", "CPU growth", "Bounds", "Limit", "Result"], body)
 
 
 def change(small, large):
@@ -165,4 +218,6 @@ def setup(results):
 
 def sections(results):
     """Each part of the report, under the name of its markers in docs/performance.md."""
-    return {part.__name__: part(results) for part in (targets, everyone, growth, soak, footprint, setup)}
+    return {
+        part.__name__: part(results) for part in (targets, threads, features, everyone, growth, soak, footprint, setup)
+    }

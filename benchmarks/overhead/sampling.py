@@ -9,7 +9,8 @@ import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import NamedTuple
 
 from overhead.rows import PEERS
 
@@ -38,8 +39,8 @@ def allow_many_sockets():
 
 
 @contextmanager
-def mock_server():
-    command = [sys.executable, "-m", "overhead.mock_openai"]
+def mock_server(*arguments):
+    command = [sys.executable, "-m", "overhead.mock_openai", *arguments]
     with subprocess.Popen(command, cwd=BENCHMARKS, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield int(server.stdout.readline())
@@ -47,10 +48,35 @@ def mock_server():
             server.terminate()
 
 
+class Way(NamedTuple):
+    """To the mock."""
+
+    port: int
+    variables: dict
+
+
+@contextmanager
+def ways_to_the_mock():
+    """By name: plain HTTP, TLS, and TLS through a proxy. The certificate is made with `openssl`."""
+    with TemporaryDirectory() as folder:
+        certificate, key = f"{folder}/certificate.pem", f"{folder}/key.pem"
+        subject = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+        request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject]
+        subprocess.run(["openssl", *request], check=True, capture_output=True)
+        with mock_server() as plain, mock_server(certificate, key) as secure, mock_server("proxy") as proxy:
+            tls = {"BENCH_ORIGIN": "https://127.0.0.1", "SSL_CERT_FILE": certificate}
+            yield {
+                "plain": Way(plain, {"BENCH_SCRATCH": folder}),
+                "tls": Way(secure, tls),
+                "proxy": Way(secure, {**tls, "HTTPS_PROXY": f"http://127.0.0.1:{proxy}"}),
+            }
+
+
 class Worker:
     """A process that starts with its first sample, and sleeps between samples."""
 
-    def __init__(self, python, contestant, job, size, port, profile_file=""):
+    def __init__(self, python, contestant, job, size, port, profile_file="", variables=None):
+        self.environment = {**ENVIRONMENT, **(variables or {})}
         self.contestant = contestant
         self.command = [python, "-m", "overhead.worker", contestant, job, str(size), str(port), profile_file]
         self.process = None
@@ -60,7 +86,7 @@ class Worker:
         if self.process is None:
             self.log = TemporaryFile("w+")  # noqa: SIM115 (`close` closes it)
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
-            self.process = subprocess.Popen(self.command, cwd=BENCHMARKS, env=ENVIRONMENT, bufsize=0, **pipes)
+            self.process = subprocess.Popen(self.command, cwd=BENCHMARKS, env=self.environment, bufsize=0, **pipes)
         with suppress(BrokenPipeError):
             self.process.stdin.write(b"\n")
         if not select.select([self.process.stdout], [], [], TIMEOUT_SECONDS)[0]:
@@ -104,4 +130,6 @@ def interleave(workers, rounds, fresh=False, heavy=False):
 
 
 def medians(samples):
-    return {key: statistics.median(sample[key] for sample in samples) for key in samples[0]}
+    """With all the samples' figures under "all"."""
+    figures = {key: [sample[key] for sample in samples] for key in samples[0]}
+    return {**{key: statistics.median(values) for key, values in figures.items()}, "all": figures}

@@ -12,8 +12,8 @@ from overhead import meter
 def start(contestant, job, size, port):
     family, name = job.split(".")
     function = getattr(import_module(f"overhead.{family}_jobs"), name)
-    if family == "graph":
-        return function(import_module(contestant if contestant == "toolbind" else "overhead.drivers.langgraph"), size)
+    if family != "agent":
+        return function(import_module("overhead.drivers.langgraph" if contestant == "langgraph" else "toolbind"), size)
     driver = import_module(f"overhead.drivers.{contestant}").Driver
     return function(driver, port, size) if size else function(driver, port)
 
