@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import is_dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from toolbind.engine.program import Program
 from toolbind.engine.state import Values
 from toolbind.engine.stream import Broadcast, Sink
 from toolbind.journal.records import Metadata
-from toolbind.journal.saved import Saved
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.views import NOT_METADATA
 from toolbind.journal.writer import Writer
@@ -19,6 +18,9 @@ from toolbind.runtime.invocations import GraphRun
 from toolbind.runtime.ledger import Ledger
 from toolbind.runtime.scope import Meter, Scope, current_scope
 from toolbind.util.values import new_id
+
+if TYPE_CHECKING:
+    from toolbind.journal.saved import Saved
 
 
 class RunContext:

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from toolbind.concurrency.drivers import Driver
 from toolbind.control import GraphSignal
-from toolbind.engine.recorder import MAX_ERROR_CHARS
 from toolbind.errors import StorageError
+from toolbind.journal.records import MAX_ERROR_CHARS
 from toolbind.journal.thread import Thread
 from toolbind.journal.writer import Writer
 from toolbind.runtime.ledger import Note

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from toolbind.engine.context import RunContext, Step
 from toolbind.engine.program import NO_PLAN
-from toolbind.engine.recorder import Recorder
 from toolbind.engine.task_ids import origin_of
 from toolbind.journal.thread import Checkpoint
 from toolbind.journal.writer import Writer
+
+if TYPE_CHECKING:
+    from toolbind.engine.recorder import Recorder
 
 
 class Progress:
@@ -21,6 +25,8 @@ class Progress:
             self.values = run.program.channels.start()
             self.plan = NO_PLAN
         else:
+            from toolbind.engine.recorder import Recorder  # A run without a saver starts sooner
+
             self.recorder = Recorder(writer, run, checkpoint)
             self.values = run.program.channels.start(self.recorder.load_values(run.program))
             self.plan = self.recorder.load_plan()

@@ -18,6 +18,7 @@ from toolbind.errors import StorageError, ThreadBusyError
 from toolbind.journal.changes import is_due_whole, partial_change
 from toolbind.journal.fingerprints import ABSENT, Conversation, Fingerprint, fingerprint
 from toolbind.journal.records import (
+    MAX_ERROR_CHARS,
     AmendRecord,
     Change,
     CheckpointRecord,
@@ -28,18 +29,11 @@ from toolbind.journal.records import (
     StoredWrite,
 )
 from toolbind.journal.saved import LargeValues, Saved
-from toolbind.journal.thread import Checkpoint, Thread
+from toolbind.journal.thread import Checkpoint
 from toolbind.journal.writer import Build, Writer
 from toolbind.messages.cache import Key
 
-MAX_ERROR_CHARS = 2000
-
-
 _LAST_SAVED: Key[Saved] = Key("last saved")
-
-
-def decode_targets(thread: Thread, targets: list[StoredTask]) -> list[Target]:
-    return [each if isinstance(each, str) else Send(each[0], thread.codec.decode(each[1])) for each in targets]
 
 
 class Recorder:
@@ -66,8 +60,11 @@ class Recorder:
         if self.checkpoint is None:
             return NO_PLAN
         record = self.checkpoint.record
-        tasks = decode_targets(self.thread, self.checkpoint.tasks)
+        tasks = self.load_targets(self.checkpoint.tasks)
         return Plan(tasks, record.get("joins", {}), record.get("deferred", []))
+
+    def load_targets(self, targets: list[StoredTask]) -> list[Target]:
+        return [each if isinstance(each, str) else Send(each[0], self._codec.decode(each[1])) for each in targets]
 
     def load_values(self, program: Program) -> Values:
         if self.checkpoint is None:

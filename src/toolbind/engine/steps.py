@@ -24,7 +24,6 @@ from toolbind.engine import events
 from toolbind.engine.options import RECURSION_LIMIT
 from toolbind.engine.program import Breakpoints
 from toolbind.engine.progress import Progress
-from toolbind.engine.recorder import decode_targets
 from toolbind.engine.snapshots import write_order
 from toolbind.engine.state import Values, Writes
 from toolbind.engine.stream import Event, StreamClosed
@@ -94,7 +93,7 @@ class StepMachine:
         checkpoint = recorder.checkpoint
         for index, result in checkpoint.results.items():
             writes = recorder.thread.writes(checkpoint, index, self._run.program.channels.keys)
-            self._tasks[index].finish_as_recorded(writes, decode_targets(recorder.thread, result.targets))
+            self._tasks[index].finish_as_recorded(writes, recorder.load_targets(result.targets))
         for task in self._tasks:
             if checkpoint.error_of(task.index) is None:
                 task.was_paused = task.index in checkpoint.stops

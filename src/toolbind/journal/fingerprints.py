@@ -3,6 +3,9 @@
 Changes are found by comparing, and not by watching writes, so a value that a node changes in place is stored too.
 A text is its own fingerprint. A conversation is known by its `Prefix`. Any other value is dumped to bytes in C, and is
 taken apart in Python only where its bytes differ.
+
+Pickle is quicker for a whole value, and marshal for each of its many parts. Marshal is given only what pickle has found
+to be plain, since it would never be done with a value that holds itself.
 """
 
 from __future__ import annotations
@@ -13,6 +16,7 @@ from itertools import repeat
 from typing import Any, TypeAlias
 
 from toolbind.journal.codec import Codec
+from toolbind.journal.pickling import pickled
 from toolbind.journal.types import contents_of, has_fields
 from toolbind.messages.prefix import Prefix
 from toolbind.messages.types import BaseMessage
@@ -21,10 +25,9 @@ Fingerprint: TypeAlias = Any  # Equal exactly as long as the value is unchanged.
 
 ABSENT = object()
 
+_SCALARS = (int, float, bool, type(None), bytes, str)
 _FORM = 2  # Of marshal: the last in which equal values have equal bytes. They are only compared, and never stored
-_QUICK_FORM = 4  # It takes a third of the time. Equal values may differ in it, but different ones are never equal
-_WORTH_A_QUICK_FORM = 4096  # Bytes
-_WORTH_DUMPING = 32  # Items. A smaller value that marshal refuses is quicker to take apart
+_WORTH_DUMPING = 32  # Items. A smaller value with objects in it is quicker to take apart
 
 
 class Conversation:
@@ -50,14 +53,14 @@ class Conversation:
 
 
 class Dump:
-    """A list, a dict or a set. `parts` are kept once they have been needed, and `quick` once it has stood still."""
+    """A list, a dict or a set. `parts` are kept once they have been needed."""
 
-    __slots__ = ("data", "parts", "quick")
+    __slots__ = ("data", "parts", "pickle")
 
-    def __init__(self, data: bytes, parts: Fingerprint = None) -> None:
+    def __init__(self, data: bytes, parts: Fingerprint = None, pickle: bytes | None = None) -> None:
         self.data = data
+        self.pickle = pickle
         self.parts = parts
-        self.quick: bytes | None = None
 
     def __eq__(self, other: object) -> bool:
         return type(other) is Dump and (other.data == self.data or _have_equal_parts(self, other))
@@ -73,21 +76,17 @@ def fingerprint(value: Any, codec: Codec, old: Fingerprint = None) -> Fingerprin
     kind = type(value)
     if kind is str:
         return value
+    if kind in _SCALARS:
+        return marshal.dumps(value, _FORM)  # It tells 1 from True
     if kind is list and value and isinstance(value[0], BaseMessage):
         return _of_conversation(value, codec, old) or _parts(value, codec)
-    try:
-        if type(old) is Dump and old.quick and old.quick == marshal.dumps(value, _QUICK_FORM):
-            return old
-        data = marshal.dumps(value, _FORM)  # It tells 1 from True, and counts a dict's order
-    except ValueError:
+    pickle = pickled(value, codec)
+    if pickle is None:
         return _of_objects(value, codec, old)
-    if kind is not dict and kind is not list and kind is not set:
-        return data
-    if type(old) is not Dump or old.data != data:
-        return Dump(data)
-    if len(data) >= _WORTH_A_QUICK_FORM:
-        old.quick = marshal.dumps(value, _QUICK_FORM)
-    return old
+    if type(old) is Dump and old.pickle == pickle:
+        return old
+    data = marshal.dumps(value, _FORM)
+    return Dump(data, pickle=pickle) if kind is dict or kind is list or kind is set else data
 
 
 def _of_conversation(value: list[Any], codec: Codec, old: Fingerprint) -> Conversation | None:
@@ -105,12 +104,10 @@ def _of_conversation(value: list[Any], codec: Codec, old: Fingerprint) -> Conver
 
 
 def _of_objects(value: Any, codec: Codec, old: Fingerprint) -> Fingerprint:
-    """For a value with more in it than marshal takes, such as dates or dataclasses."""
+    """For a value with objects in it, such as dates or dataclasses."""
     if type(value) not in (dict, list, set) or len(value) < _WORTH_DUMPING:
         return _parts(value, codec, old)
-    from toolbind.journal.pickling import pickled
-
-    data = pickled(value, codec)
+    data = pickled(value, codec, with_objects=True)
     if data is None:
         return _parts(value, codec, old)
     return old if type(old) is Dump and old.data == data else Dump(data, _parts(value, codec, old))
@@ -161,10 +158,9 @@ def _of_plain(value: Any) -> Fingerprint:
 
 
 def as_bytes(value: Any, codec: Codec) -> bytes:
-    try:
+    if type(value) in _SCALARS or pickled(value, codec):
         return marshal.dumps(value, _FORM)
-    except ValueError:
-        return marshal.dumps((codec.encode(value), ...), _FORM)  # The ellipsis tells an object from its encoding
+    return marshal.dumps((codec.encode(value), ...), _FORM)  # The ellipsis tells an object from its encoding
 
 
 def size_of(known: Fingerprint) -> int:

@@ -1,4 +1,4 @@
-"""A large value with objects in it as bytes, to see quickly whether it has changed. They are never stored or loaded."""
+"""A value as bytes, to see quickly whether it has changed. They are never stored or loaded."""
 
 from __future__ import annotations
 
@@ -11,17 +11,27 @@ from toolbind.journal.types import contents_of, has_fields
 from toolbind.messages.types import BaseMessage
 
 
-def pickled(value: object, codec: Codec) -> bytes | None:
-    """`None` if it cannot be pickled."""
+def pickled(value: object, codec: Codec, *, with_objects: bool = False) -> bytes | None:
+    """`None` if it cannot be pickled. Unless it is `with_objects`, that goes for all but Python's basic types."""
     file = io.BytesIO()
+    pickler = _ObjectPickler(file, codec) if with_objects else _PlainPickler(file)
+    pickler.fast = True  # Equal values then have equal bytes, whichever objects they share
     try:
-        _Pickler(file, codec).dump(value)
-    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+        pickler.dump(value)
+    except pickle.PicklingError:
+        return None
+    except ValueError:
+        codec.encode(value)  # It seems to hold itself. If it does, this raises
         return None
     return file.getvalue()
 
 
-class _Pickler(pickle.Pickler):
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        raise pickle.PicklingError
+
+
+class _ObjectPickler(pickle.Pickler):
     """It looks at just what the codec would store, and runs no hook of the program's."""
 
     def __init__(self, file: io.BytesIO, codec: Codec) -> None:

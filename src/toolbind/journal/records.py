@@ -8,6 +8,7 @@ from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 FORMAT = 1  # Of a database's tables and a thread's header
 # A record that needs format 2 says so in its kind. The first release does not know that kind, and so refuses its thread
 FORMAT_2 = "/2"
+MAX_ERROR_CHARS = 2000
 
 Encoded: TypeAlias = Any  # JSON, with tags for the types that JSON lacks
 Change: TypeAlias = list[Encoded]  # How a state key changed: see `changes.py`

@@ -8,12 +8,11 @@ from contextlib import contextmanager
 
 from toolbind.control import START, Interrupt
 from toolbind.engine.program import Target
-from toolbind.engine.recorder import MAX_ERROR_CHARS
 from toolbind.engine.state import Values, Writes
 from toolbind.errors import StorageError
 from toolbind.journal.changes import change_between
 from toolbind.journal.fingerprints import ABSENT, Fingerprint, fingerprint
-from toolbind.journal.records import FORMAT, CheckpointRecord, Encoded, Record, StopRecord, StoredTask
+from toolbind.journal.records import FORMAT, MAX_ERROR_CHARS, CheckpointRecord, Encoded, Record, StopRecord, StoredTask
 from toolbind.journal.thread import Checkpoint, Thread
 from toolbind.migration.stored.objects import find_unreadable
 
