@@ -1,9 +1,10 @@
-"""Databases that the first release wrote open whole, and their runs go on with no effect repeated."""
+"""Databases that earlier releases wrote open whole, and their runs go on with no effect repeated."""
 
 import shutil
 from pathlib import Path
 
 import pytest
+from support import format_2
 from support.format_1 import check_threads
 from support.format_1_nested import keeper, office, own_objects, thread
 from support.format_1_sub_agents import pay_run
@@ -23,6 +24,13 @@ def saver(tmp_path):
 def test_a_format_1_database_opens(tmp_path):
     with SqliteSaver(shutil.copy(FIXTURES / "format-1.db", tmp_path)) as saver:
         check_threads(saver)
+
+
+def test_a_format_2_thread_opens_and_goes_on(tmp_path):
+    with SqliteSaver(shutil.copy(FIXTURES / "format-2.db", tmp_path)) as saver:
+        graph = format_2.shop(saver)
+        assert graph.get_state(format_2.THREAD).values == format_2.stock(first=10)
+        assert graph.invoke(Command(resume=1000), format_2.THREAD)["total"] == sum(range(10, 200)) + 1 + 1000
 
 
 @pytest.mark.parametrize("name", ["plain", "hooked"])

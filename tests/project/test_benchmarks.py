@@ -2,9 +2,12 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+import toolbind
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
 
@@ -23,6 +26,42 @@ def test_toolbind_gives_the_right_answers_on_a_tiny_workload(benchmarks):
         for job, figure in jobs.items():
             with Worker(sys.executable, "toolbind", job, 4, port) as worker:
                 assert figure in worker.sample()
+
+
+@pytest.mark.parametrize(
+    "job", ["turn", "opening", "first_turn", "history", "rotation", "step_beside_records", "dropping_a_key"]
+)
+def test_the_jobs_on_threads_pass_their_own_checks(benchmarks, monkeypatch, tmp_path, job):
+    from overhead import meter, thread_jobs
+
+    monkeypatch.setattr(meter, "scratch", tmp_path)
+    with closing(getattr(thread_jobs, job)(toolbind, 6)) as samples:
+        assert next(samples).keys() & {"cpu", "mb"}
+
+
+@pytest.mark.parametrize(
+    ("ratios", "verdict"),
+    [
+        ([9, 9, 9], "too few rounds"),
+        ([9, 9, 9, 9, 8], "met"),
+        ([9, 9, 9, 9, 7], "**unclear**"),
+        ([9, 9, 9, 9, 9, 9, 9, 9, 7], "met"),
+        ([7, 7, 7, 7, 7], "**missed**"),
+    ],
+)
+def test_a_verdict_needs_enough_rounds_on_one_side(benchmarks, ratios, verdict):
+    from overhead.verdicts import estimate
+
+    assert estimate(ratios, [1] * len(ratios)).verdict(8) == verdict
+
+
+def test_the_readme_has_the_figures_of_the_table():
+    root = Path(__file__).parents[2]
+    rows = [line.split("|") for line in (root / "docs/performance.md").read_text(encoding="utf-8").splitlines()]
+    ratios = {cells[1].strip(): cells[4].strip() for cells in rows if len(cells) > 4 and "×" in cells[4]}
+    readme = " ".join((root / "README.md").read_text(encoding="utf-8").split())
+    assert f"{ratios['Process start to a finished one-tool run']} less CPU to start" in readme
+    assert f"{ratios['A model turn, 10 tools, 10 turns, sync']} less for a model turn" in readme
 
 
 @pytest.mark.parametrize(("answer", "complaint"), [("done 0", "the answer"), ("done 1", "the tool executions")])
