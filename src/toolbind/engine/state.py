@@ -175,7 +175,7 @@ class Channels:
             updates_by_key.setdefault(key, []).append(value)
         result = values.copy()
         for key, updates in updates_by_key.items():
-            overwrites = [update for update in updates if _is_overwrite(update)]
+            overwrites = list(filter(_is_overwrite, updates))
             if len(overwrites) > 1 or (len(updates) > 1 and key not in self.reducers):
                 raise InvalidUpdateError(
                     f"The state key {key!r} got {len(updates)} values in one step. "

@@ -274,6 +274,10 @@ class Task:
     def _read_output(self, output: object) -> tuple[Writes, list[Target]]:
         program = self.run.program
         name = self.node.name
+        who = f"The update from node {name!r}"
+        self.separate_writes = None
+        if type(output) is dict:  # The usual case
+            return program.channels.writes_in(output, who, self.node.is_subgraph), []
         separate_writes = []
         writes: Writes = []
         targets = []
@@ -285,12 +289,13 @@ class Task:
                 targets += as_targets(update.goto)
                 update = update.update
             # A subgraph may return keys that its parent lacks
-            own = program.channels.writes_in(update, f"The update from node {name!r}", self.node.is_subgraph)
+            own = program.channels.writes_in(update, who, self.node.is_subgraph)
             separate_writes.append(own)
             writes += own
         for target in targets:
             program.check_target(target, f"A Command from node {name!r}")
-        self.separate_writes = separate_writes if isinstance(output, SeparateUpdates) else None
+        if isinstance(output, SeparateUpdates):
+            self.separate_writes = separate_writes
         return writes, targets
 
     def _to_parent(self, updates: Sequence[object]) -> Exception:

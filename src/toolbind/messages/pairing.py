@@ -15,7 +15,7 @@ from toolbind.messages.types import AIMessage, BaseMessage, ToolMessage, all_cal
 
 NO_RESULT = "No result was recorded for this call, so its outcome is unknown: it may or may not have taken effect."
 
-_WORTH_CACHING = 12  # Messages. A shorter history is quicker to check again
+_WORTH_CACHING = 24  # Messages. A shorter history is quicker to check again
 _id_of = itemgetter("id")
 
 
@@ -41,7 +41,8 @@ class Round(NamedTuple):
 
 def last_round(messages: Sequence[object]) -> Round:
     results: list[ToolMessage] = []
-    for message in map(to_message, reversed(messages)):
+    for item in reversed(messages):
+        message = item if isinstance(item, BaseMessage) else to_message(item)
         if isinstance(message, AIMessage):
             return Round(message, results)
         if isinstance(message, ToolMessage):
@@ -79,7 +80,7 @@ def _is_paired(messages: Iterable[BaseMessage]) -> bool:
         elif waiting:
             return False
         elif isinstance(message, AIMessage):
-            waiting = list(map(_id_of, message.tool_calls + message.invalid_tool_calls))
+            waiting = [*map(_id_of, message.tool_calls + message.invalid_tool_calls)]
     return not waiting
 
 

@@ -14,6 +14,8 @@ so it tries ever less often as that text grows, and stops trying after 4,000 cha
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from toolbind.replies.scanner import LOOKBEHIND, Scanner
 from toolbind.replies.tool_names import OfferedTools
 
@@ -29,13 +31,17 @@ class CallGate:
     """The filter for one streamed reply."""
 
     def __init__(self, tools: OfferedTools) -> None:
-        self._scanner = Scanner(tools)
+        self._tools = tools
         self._passed = ""  # The end of the text that the scanner is done with
         self._pending = ""  # The text after that
         self._pending_shown = 0  # How much of the pending text is out already, because it is inside a block
         self._size_when_last_read = 0  # Of the pending text
         self._is_closed = False
         self._has_content = False  # Whether anything but white space has passed
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        return Scanner(self._tools)
 
     def feed(self, text: str) -> str:
         """Take the next chunk, and return what may be shown now."""

@@ -20,8 +20,11 @@ def snapshot(value: object, enclosing: tuple[int, ...] = ()) -> object:
         copy = value.copy()
         if not IMMUTABLE.issuperset(map(type, copy.values())):  # This test runs in C, and most dicts are flat
             for key, item in copy.items():
-                if type(item) not in IMMUTABLE:
-                    copy[key] = snapshot(item, enclosing)
+                kind = type(item)
+                if kind in IMMUTABLE:
+                    continue
+                is_empty = (kind is dict or kind is list) and not item  # A message has several, and each saves a call
+                copy[key] = kind() if is_empty else snapshot(item, enclosing)
         return copy
     if type(value) is list:
         return [snapshot(item, enclosing) for item in value] if value else []

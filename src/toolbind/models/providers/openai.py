@@ -187,9 +187,10 @@ class OpenAIBackend(HttpBackend[Model]):
         return {name: value for name, value in headers.items() if value}
 
     async def check(self, driver: Driver, request: Request, response: Response | None) -> None:
+        profile = request.profile
         if response and response.headers.get("server") == "llama.cpp":
             self._note_software("llamacpp")
-        profile = self.profile if response else request.profile  # The response may have told what the server is
+            profile = self.profile
         if not profile.has_props:
             if response and isinstance(self.model.thinking, bool):
                 warn_ignored("thinking=", "only llama.cpp takes True or False. Try reasoning_effort or extra_body")
