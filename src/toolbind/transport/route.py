@@ -29,10 +29,11 @@ def route_to(url: Url, proxy: str | None) -> Route:
     proxy = proxy or _proxy_in_environment(url)
     if proxy:
         proxy = _checked_proxy(proxy)
+    host = url.host.replace("%25", "%")  # Before an IPv6 address's zone
     if url.scheme != "https":
-        return Route(url.host, url.port, proxy, None)
+        return Route(host, url.port, proxy, None)
     certificates = (os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-    return Route(url.host, url.port, proxy, certificates)
+    return Route(host, url.port, proxy, certificates)
 
 
 def _proxy_in_environment(url: Url) -> str | None:

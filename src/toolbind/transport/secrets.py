@@ -59,8 +59,8 @@ class Secrets:
                 self.add(str(value).rpartition(" ")[2])
 
     def add_login(self, url: SplitResult) -> None:
-        if url.username or url.password:
-            self._add_authorization(basic_authorization(unquote(url.username or ""), unquote(url.password or "")))
+        if authorization := login_of(url):
+            self._add_authorization(authorization)
 
     def scrub(self, text: str) -> str:
         """The start of a text, without the secrets. Do not shorten it first: what is left of one might be missed."""
@@ -110,6 +110,13 @@ class Secrets:
                 length = max(SHORTEST_SECRET, min(len(form), SHORTEST_PIECE))
                 pieces |= {form[start : start + length] for start in range(len(form) - length + 1)}
         return pieces
+
+
+def login_of(url: SplitResult) -> str | None:
+    """As the value of an `authorization` header."""
+    if not (url.username or url.password):
+        return None
+    return basic_authorization(unquote(url.username or ""), unquote(url.password or ""))
 
 
 def basic_authorization(user: str, password: str) -> str:

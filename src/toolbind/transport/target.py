@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeAlias
-from urllib.parse import SplitResult, parse_qsl, unquote
+from urllib.parse import SplitResult, parse_qs
 
 from toolbind import __version__
 from toolbind.transport.errors import TransportError
-from toolbind.transport.secrets import Secrets, basic_authorization
+from toolbind.transport.secrets import Secrets, login_of
 from toolbind.transport.urls import Url, split_url, to_url
 
 DEFAULT_TIMEOUT = 600.0
@@ -49,7 +49,8 @@ class Target:
         self.headers = {**_HEADERS, **_basic_auth(given), **_checked_headers(headers)}
         self.timeouts = _read_timeouts(timeout)
         self.is_timeout_given = timeout is not None
-        self._query = {**dict(parse_qsl(given.query, keep_blank_values=True)), **query}
+        own_query = {name: values[0] for name, values in parse_qs(given.query, keep_blank_values=True).items()}
+        self._query = {**own_query, **query}
         self.secrets = Secrets()
         self.secrets.add_login(given)
         self.secrets.add_named(self._query)
@@ -89,9 +90,8 @@ def _parse_url(text: str) -> tuple[SplitResult, Url]:
 
 
 def _basic_auth(url: SplitResult) -> dict[str, str]:
-    if not (url.username or url.password):
-        return {}
-    return {"authorization": basic_authorization(unquote(url.username or ""), unquote(url.password or ""))}
+    authorization = login_of(url)
+    return {"authorization": authorization} if authorization else {}
 
 
 def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:

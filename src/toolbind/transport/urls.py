@@ -9,6 +9,8 @@ from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
 _PORTS = {"http": 80, "https": 443}
 _SAFE = "%/:@!$&'()*+,;=?[]|"  # What is escaped already stays so
+_SAFE_IN_LOGIN = "%/:@"
+_LOGIN = re.compile(r"^[^/?#]*//[^/?#]*@")
 
 
 class Url(NamedTuple):
@@ -30,7 +32,8 @@ def split_url(text: str) -> SplitResult:
     """Raises `ValueError`. `urlsplit` alone would drop a line break without a word."""
     if not text.isprintable():
         raise ValueError("a URL cannot hold control characters")
-    return urlsplit(text)
+    # It takes a bracket in a password for part of an address, and then quotes the password in its error
+    return urlsplit(_LOGIN.sub(lambda login: quote(login[0], _SAFE_IN_LOGIN), text, count=1))
 
 
 def to_url(text: str, query: Mapping[str, object] | None = None) -> Url:
@@ -65,6 +68,8 @@ def _ascii_host(host: str) -> str:
 
 
 def _as_query_value(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return list(map(_as_query_value, value))
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else value
+    return "" if value is None else str(value)
