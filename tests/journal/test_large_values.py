@@ -40,6 +40,10 @@ def add_and_drop(value, count):
     value.update({f"k{count}": "x" * 60, f"draft{count}": 1})
 
 
+def write_beside_a_date(value, count):
+    value.update(day=datetime.date(2026, 1, 2), text=value.get("text", "") + "word " * 20)
+
+
 def through_sends(saver, steps):
     def hand_over(state):
         return Send("work", dict(state)) if state["count"] < steps else END
@@ -51,6 +55,7 @@ def through_sends(saver, steps):
 SUBGRAPH = StateGraph(State).add_node(add_a_record).add_edge(START, "add_a_record").compile()
 GROWING = {
     "drops a key": lambda saver, steps: loop(saver, changing(add_and_drop), steps),
+    "a text beside a date": lambda saver, steps: loop(saver, changing(write_beside_a_date), steps),
     "a subgraph": lambda saver, steps: loop(saver, SUBGRAPH, steps),
     "a Send": through_sends,
 }
@@ -119,6 +124,36 @@ def test_every_checkpoint_of_a_large_value_reads_back_exactly(tmp_path, seed, ex
     with SqliteSaver(tmp_path / "threads.db") as saver:
         history = list(loop(saver, changing(change), 60).get_state_history(THREAD, limit=60))
     assert [as_seen(state.values["value"]) for state in reversed(history)] == seen
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_checkpoint_reads_back_while_long_texts_come_and_go(seed):
+    choices = random.Random(seed)
+    seen = []
+
+    def change(value, count):
+        item = choices.choice([count, "short", f"{count} " * 4000, {"text": "long " * 3000}, bytearray(b"raw")])
+        match choices.randrange(4):
+            case 0:
+                value["list"].append(item)
+            case 1:
+                del value["list"][:2]
+            case 2:
+                value["files"][f"file {count % 5}"] = item
+            case 3:
+                value["files"].pop(f"file {count % 5}", None)
+        seen.append(repr(value))
+
+    graph = loop(InMemorySaver(), changing(change), 80)
+    graph.invoke({"count": 0, "value": {"list": [], "files": {}}}, THREAD)
+    history = list(graph.get_state_history(THREAD, limit=80))
+    assert [repr(state.values["value"]) for state in reversed(history)] == seen
+
+
+def test_a_bytearray_among_many_items_is_watched():
+    graph = loop(InMemorySaver(), changing(lambda value, count: value[0].append(count)), 3)
+    graph.invoke({"count": 0, "value": [bytearray(), *range(50)]}, THREAD)
+    assert graph.get_state(THREAD).values["value"][0] == bytearray([0, 1, 2])
 
 
 def test_a_value_that_comes_to_hold_itself_is_refused():

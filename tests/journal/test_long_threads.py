@@ -1,10 +1,14 @@
 """Old messages are not compared at each turn, and still a live run, a resumed run and the next request agree."""
 
+import asyncio
 import copy
+import gc
 import pickle
 import random
+import subprocess
 import sys
 import threading
+import tracemalloc
 from contextlib import ExitStack
 
 import pytest
@@ -18,7 +22,9 @@ from toolbind import (
     ScriptedModel,
     SqliteSaver,
     StateGraph,
+    StorageError,
     ToolMessage,
+    count_tokens_approximately,
     create_agent,
 )
 
@@ -129,13 +135,14 @@ def test_the_next_request_shows_a_change_to_an_old_message(edit):
     assert [b"EDITED" in request.body for request in server.requests] == [False] * 10 + [True]
 
 
+@pytest.mark.parametrize("latest", [1000, 40], ids=["anywhere", "near the end"])
 @pytest.mark.parametrize("seed", range(5))
-def test_any_series_of_changes_is_resumed_as_it_was_seen(connect, seed):
+def test_any_series_of_changes_is_resumed_as_it_was_seen(connect, seed, latest):
     choices = random.Random(seed)
     kept = [{}]
 
     def change(messages):
-        message = choices.choice(messages)
+        message = choices.choice(messages[-latest:])
         match choices.randrange(8):
             case 0:
                 message.content = f"text {choices.random()}"
@@ -147,6 +154,10 @@ def test_any_series_of_changes_is_resumed_as_it_was_seen(connect, seed):
                 choices.choice(kept)["mark"] = choices.random()
             case 4:
                 messages.remove(message)
+            case 5:
+                count_tokens_approximately(messages)
+            case 6:
+                kept.extend(each.additional_kwargs for each in choices.sample(messages, 3))
 
     actions = [change] * 80
     graph = acting_graph(connect(), actions)
@@ -176,6 +187,93 @@ def test_an_old_message_looks_like_any_other(connect, look):
 
     for messages in take_turns(graph, 10), connect().read_thread("1").values["messages"]:
         assert list(map(look, messages[: len(expected)])) == list(map(look, expected))
+
+
+def test_a_message_that_stands_twice_does_not_hide_a_change_to_an_earlier_one():
+    with Server(always=text("Yes")) as server:
+        model = server.model()
+        reminder = HumanMessage("Be brief")
+        messages = [HumanMessage("First"), reminder, reminder, *conversation()]
+        for _ in range(10):
+            messages += [HumanMessage("Go on"), AIMessage("Yes")]
+            model.invoke(messages)
+        assert reminder.additional_kwargs == {}
+        messages[0].content = "EDITED"
+        model.invoke(messages)
+    assert b"EDITED" in server.requests[-1].body
+
+
+def test_a_count_of_tokens_follows_a_change_in_place():
+    messages = conversation()
+    before = count_tokens_approximately(messages)
+    messages[0].content[0]["text"] += "word" * 100
+    assert count_tokens_approximately(messages) == before + 100
+
+
+def test_a_subclass_keeps_its_setters():
+    class Result(ToolMessage):
+        artifact = property(lambda self: self.doubled, lambda self, value: setattr(self, "doubled", 2 * value))
+
+    assert Result("Done", tool_call_id="1", artifact=4).artifact == 8
+
+
+def test_calls_may_be_replaced_by_a_tuple():
+    reply = AIMessage("Hello")
+    reply.tool_calls = ()
+    assert ScriptedModel(["Yes"]).invoke([HumanMessage("Hi"), reply, HumanMessage("Well?")]).content == "Yes"
+
+
+def test_a_missing_class_in_an_old_message_is_named_when_the_thread_is_read(connect, tmp_path):
+    program = """
+import dataclasses, sys
+from toolbind import *
+
+Source = dataclasses.make_dataclass("SourceOfAnotherProgram", ["page"])
+messages = [HumanMessage("Look", additional_kwargs={"source": Source(page)}) for page in range(200)]
+builder = StateGraph(MessagesState).add_node("act", lambda state: {}).add_edge(START, "act")
+builder.compile(SqliteSaver(sys.argv[1])).invoke({"messages": messages}, {"configurable": {"thread_id": "1"}})
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path / "threads.db"], check=True)
+    with pytest.raises(StorageError, match="SourceOfAnotherProgram"):
+        acting_graph(connect(), []).get_state(THREAD)
+
+
+def megabytes_kept_by(work):
+    tracemalloc.start()
+    try:
+        _kept = work()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_one_message_does_not_keep_its_thread_in_memory(connect, tmp_path):
+    acting_graph(connect(), []).invoke({"messages": [f"{number} " * 10_000 for number in range(200)]}, THREAD)
+
+    def last_message():
+        with SqliteSaver(tmp_path / "threads.db") as saver:
+            return saver.read_thread("1").values["messages"][-1]
+
+    assert megabytes_kept_by(last_message) < 2
+
+
+def test_cache_mb_holds_when_runs_overlap(connect):
+    everyone = asyncio.Barrier(20)
+
+    async def answer(state):
+        await everyone.wait()
+        return {"messages": [AIMessage(state["messages"][0].content * 500_000)]}
+
+    graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile(connect(cache_mb=3))
+
+    async def turn(name):
+        await graph.ainvoke({"messages": [name]}, {"configurable": {"thread_id": name}})
+
+    async def all_at_once():
+        await asyncio.gather(*(turn(f"{number:02}") for number in range(20)))
+
+    assert megabytes_kept_by(lambda: asyncio.run(all_at_once())) < 8
 
 
 def test_changes_from_another_thread_are_never_lost():

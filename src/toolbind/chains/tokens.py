@@ -5,14 +5,28 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, Protocol, TypeAlias, cast
+from typing import Literal, NamedTuple, Protocol, TypeAlias, cast
 
+from toolbind.messages.cache import Key
 from toolbind.messages.convert import ModelInput, convert_to_messages, role_of
+from toolbind.messages.prefix import derive_each
 from toolbind.messages.types import BaseMessage
 from toolbind.tools.convert import ToolOrSchema, convert_to_openai_tool
 from toolbind.util.functions import parameters_of
 
 _MAX_USAGE_SCALE = 1.25
+
+
+class _Size(NamedTuple):
+    """Of one message. Programs count a whole conversation at every turn, so a message keeps it."""
+
+    characters: int  # Without its name
+    images: int
+    name_length: int
+    reported_tokens: int  # By the provider, for the conversation up to here
+
+
+_SIZE: Key[_Size] = Key("size")
 
 
 class CountingModel(Protocol):
@@ -75,15 +89,13 @@ def count_tokens_approximately(
     """
     total: float = math.ceil(_characters_of_tools(tools or ()) / chars_per_token)
     scale = 1.0
-    for message in convert_to_messages(messages):
-        characters, images = _measure(message)
-        if count_name and message.name:
-            characters += len(message.name)
+    for characters, images, name_length, reported in derive_each(convert_to_messages(messages), _SIZE, _size_of):
+        if count_name:
+            characters += name_length
         total += images * tokens_per_image
         total += math.ceil(characters / chars_per_token) + extra_tokens_per_message
-        usage = vars(message).get("usage_metadata")
-        if use_usage_metadata_scaling and usage and total:
-            scale = min(_MAX_USAGE_SCALE, max(1.0, usage["total_tokens"] / total))
+        if use_usage_metadata_scaling and reported and total:
+            scale = min(_MAX_USAGE_SCALE, max(1.0, reported / total))
     return math.ceil(total * scale)
 
 
@@ -94,6 +106,11 @@ def _characters_of_tools(tools: Sequence[ToolOrSchema]) -> int:
             tool = convert_to_openai_tool(tool)
         characters += len(json.dumps(tool))
     return characters
+
+
+def _size_of(message: BaseMessage) -> _Size:
+    usage = vars(message).get("usage_metadata") or {}
+    return _Size(*_measure(message), len(message.name or ""), usage.get("total_tokens", 0))
 
 
 def _measure(message: BaseMessage) -> tuple[int, int]:

@@ -33,7 +33,7 @@ from toolbind.journal.thread import Checkpoint
 from toolbind.journal.writer import Build, Writer
 from toolbind.messages.cache import Key
 
-_LAST_SAVED: Key[Saved] = Key("last saved")
+_LAST_SAVED: Key[tuple[int, dict[str, Conversation]]] = Key("last saved")  # A state's number, and its conversations
 
 
 class Recorder:
@@ -70,9 +70,8 @@ class Recorder:
         if self.checkpoint is None:
             return {}
         with self.thread.lock:
-            last = self.thread.cache.get(_LAST_SAVED)
-            known = last.fingerprints if last and last.seq == self.checkpoint.state_seq else {}
-            conversations = _unchanged_conversations(known)
+            seq, known = self.thread.cache.get(_LAST_SAVED) or (0, {})
+            conversations = _unchanged_conversations(known) if seq == self.checkpoint.state_seq else {}
             values = stored_values(program, self.thread, self.checkpoint, skip=conversations)
             self._fingerprints = {key: fingerprint(value, self._codec) for key, value in values.items()}
         self._fingerprints.update((key, known[key]) for key in conversations)
@@ -141,8 +140,9 @@ class Recorder:
             return
         self.checkpoint = self.thread.checkpoints[seq]
         self._note_saved()
-        if not self._ns and self._run.saved:
-            self.thread.cache.set(_LAST_SAVED, self._run.saved)
+        if not self._ns:
+            conversations = {key: known for key, known in self._fingerprints.items() if type(known) is Conversation}
+            self.thread.cache.set(_LAST_SAVED, (self.checkpoint.state_seq, conversations))
 
     async def _append(self, driver: Driver, build: Build) -> int | None:
         try:
@@ -289,9 +289,9 @@ class Recorder:
         return ["=", self._codec.encode(value)]
 
 
-def _unchanged_conversations(fingerprints: dict[str, Fingerprint]) -> Values:
+def _unchanged_conversations(conversations: dict[str, Conversation]) -> Values:
     """The last run's own message objects serve again, with all that encoders have cached on them."""
-    found = {key: known.messages_if_unchanged() for key, known in fingerprints.items() if type(known) is Conversation}
+    found = {key: known.messages_if_unchanged() for key, known in conversations.items()}
     return {key: messages for key, messages in found.items() if messages is not None}
 
 

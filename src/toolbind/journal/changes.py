@@ -30,6 +30,8 @@ def change_between(old: Fingerprint, new: Fingerprint, value: Any, codec: Codec)
 
 def is_due_whole(version: Version | None, new: Fingerprint) -> bool:
     """Reading replays every change since the value was last whole. So once those outweigh it, it is stored whole."""
+    if type(new) is str:  # It only ever gets additions
+        return False
     size = size_of(new)
     for _ in range(_FEW_CHANGES + size // _BYTES_A_CHANGE):
         if not size or version is None or version[0][0] == "=":

@@ -2,7 +2,8 @@
 
 Changes are found by comparing, and not by watching writes, so a value that a node changes in place is stored too.
 A text is its own fingerprint. A conversation is known by its `Prefix`. Any other value is dumped to bytes in C, and is
-taken apart in Python only where its bytes differ.
+taken apart in Python only where its bytes differ. One with large items is taken apart at once, so that its texts are
+not copied.
 
 Pickle is quicker for a whole value, and marshal for each of its many parts. Marshal is given only what pickle has found
 to be plain, since it would never be done with a value that holds itself.
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 import marshal
 from collections import OrderedDict
+from collections.abc import Sized
 from itertools import repeat
 from typing import Any, TypeAlias
 
@@ -26,8 +28,11 @@ Fingerprint: TypeAlias = Any  # Equal exactly as long as the value is unchanged.
 ABSENT = object()
 
 _SCALARS = (int, float, bool, type(None), bytes, str)
+_CONTAINERS = (dict, list, set)
+_MAY_BE_PLAIN = (*_CONTAINERS, tuple, frozenset)
 _FORM = 2  # Of marshal: the last in which equal values have equal bytes. They are only compared, and never stored
 _WORTH_DUMPING = 32  # Items. A smaller value with objects in it is quicker to take apart
+_LARGE_ITEM = 2000  # Bytes
 
 
 class Conversation:
@@ -53,14 +58,18 @@ class Conversation:
 
 
 class Dump:
-    """A list, a dict or a set. `parts` are kept once they have been needed."""
+    """A list, a dict or a set of `length` items.
 
-    __slots__ = ("data", "parts", "pickle")
+    `data` is marshal's if the value is plain, and then its `parts` are made when needed. Otherwise it is pickle's.
+    """
 
-    def __init__(self, data: bytes, parts: Fingerprint = None, pickle: bytes | None = None) -> None:
+    __slots__ = ("data", "length", "parts", "pickle")
+
+    def __init__(self, data: bytes, length: int, parts: Fingerprint = None, pickle: bytes | None = None) -> None:
         self.data = data
-        self.pickle = pickle
+        self.length = length
         self.parts = parts
+        self.pickle = pickle
 
     def __eq__(self, other: object) -> bool:
         return type(other) is Dump and (other.data == self.data or _have_equal_parts(self, other))
@@ -80,19 +89,31 @@ def fingerprint(value: Any, codec: Codec, old: Fingerprint = None) -> Fingerprin
         return marshal.dumps(value, _FORM)  # It tells 1 from True
     if kind is list and value and isinstance(value[0], BaseMessage):
         return _of_conversation(value, codec, old) or _parts(value, codec)
+    if kind not in _CONTAINERS:
+        return _parts(value, codec, old)
+    if type(old) is not Dump and _has_large_items(value, size_of(old)):
+        return _parts(value, codec, old)
     pickle = pickled(value, codec)
     if pickle is None:
         return _of_objects(value, codec, old)
     if type(old) is Dump and old.pickle == pickle:
         return old
-    data = marshal.dumps(value, _FORM)
-    return Dump(data, pickle=pickle) if kind is dict or kind is list or kind is set else data
+    if _has_large_items(value, len(pickle)):
+        return _parts(value, codec, old)
+    return Dump(marshal.dumps(value, _FORM), len(value), pickle=pickle)
+
+
+def _has_large_items(value: Sized, size: int) -> bool:
+    return size > _LARGE_ITEM * len(value) > 0
 
 
 def _of_conversation(value: list[Any], codec: Codec, old: Fingerprint) -> Conversation | None:
     known: Conversation = old
-    if type(old) is not Conversation or not old.prefix.is_unchanged_in(value):
+    if type(old) is not Conversation:
         known = Conversation(Prefix(), [], [])
+    elif not old.prefix.is_unchanged_in(value):
+        kept = old.prefix.settled_part(value)
+        known = Conversation(kept, old.all_messages[: len(kept)], old.all_positions[: len(kept)])
     added = value[len(known.prefix) :]
     if not all(isinstance(item, BaseMessage) for item in added):
         return None
@@ -105,12 +126,12 @@ def _of_conversation(value: list[Any], codec: Codec, old: Fingerprint) -> Conver
 
 def _of_objects(value: Any, codec: Codec, old: Fingerprint) -> Fingerprint:
     """For a value with objects in it, such as dates or dataclasses."""
-    if type(value) not in (dict, list, set) or len(value) < _WORTH_DUMPING:
+    if len(value) < _WORTH_DUMPING:
         return _parts(value, codec, old)
     data = pickled(value, codec, with_objects=True)
-    if data is None:
+    if data is None or _has_large_items(value, len(data)):
         return _parts(value, codec, old)
-    return old if type(old) is Dump and old.data == data else Dump(data, _parts(value, codec, old))
+    return old if type(old) is Dump and old.data == data else Dump(data, len(value), _parts(value, codec, old))
 
 
 def _parts(value: Any, codec: Codec, old: Fingerprint = None) -> Fingerprint:
@@ -118,7 +139,7 @@ def _parts(value: Any, codec: Codec, old: Fingerprint = None) -> Fingerprint:
     kind = type(value)
     earlier = old.parts if type(old) is Dump else old
     if kind is list:
-        return [codec.position(item) if isinstance(item, BaseMessage) else as_bytes(item, codec) for item in value]
+        return [item if type(item) is str else _of_item(item, codec) for item in value]
     if kind is set:
         return {as_bytes(item, codec) for item in value}
     if kind is dict and all(type(key) in (str, int) for key in value):
@@ -128,6 +149,10 @@ def _parts(value: Any, codec: Codec, old: Fingerprint = None) -> Fingerprint:
     if has_fields(kind):
         return kind, fingerprint(contents_of(value), codec, earlier[1] if type(earlier) is tuple else None)
     return as_bytes(value, codec)
+
+
+def _of_item(item: object, codec: Codec) -> int | bytes:
+    return codec.position(item) if isinstance(item, BaseMessage) else as_bytes(item, codec)
 
 
 def parts_of(known: Fingerprint) -> Fingerprint:
@@ -142,8 +167,10 @@ def parts_of(known: Fingerprint) -> Fingerprint:
 
 
 def _plain_parts(value: Any) -> Fingerprint:
-    if type(value) is not dict:
-        return type(value)(map(marshal.dumps, value, repeat(_FORM)))
+    if type(value) is list:
+        return [item if type(item) is str else marshal.dumps(item, _FORM) for item in value]
+    if type(value) is set:
+        return set(map(marshal.dumps, value, repeat(_FORM)))
     if not all(type(key) in (str, int) for key in value):
         return None
     return OrderedDict(zip(value, map(_of_plain, value.values()), strict=True))
@@ -154,28 +181,40 @@ def _of_plain(value: Any) -> Fingerprint:
     if kind is str:
         return value
     data = marshal.dumps(value, _FORM)
-    return Dump(data) if kind is dict or kind is list or kind is set else data
+    return Dump(data, len(value)) if kind in _CONTAINERS else data
 
 
 def as_bytes(value: Any, codec: Codec) -> bytes:
-    if type(value) in _SCALARS or pickled(value, codec):
+    kind = type(value)
+    if kind in _SCALARS or (kind in _MAY_BE_PLAIN and pickled(value, codec)):
         return marshal.dumps(value, _FORM)
     return marshal.dumps((codec.encode(value), ...), _FORM)  # The ellipsis tells an object from its encoding
 
 
 def size_of(known: Fingerprint) -> int:
-    """About how many bytes the value takes, leaving out texts and messages, which the table holds only once."""
-    if type(known) is Dump:
-        return len(known.data)
-    if type(known) is bytes:
+    """About how many bytes the value takes. Messages are left out, since the table holds each only once."""
+    kind = type(known)
+    if kind is str or kind is bytes:
         return len(known)
-    if type(known) is tuple:
+    if kind is Dump:
+        return len(known.data)
+    if kind is tuple:
         return size_of(known[1])
-    if type(known) is OrderedDict:
+    if kind is OrderedDict:
         return sum(map(size_of, known.values())) + 16 * len(known)
-    if type(known) is list or type(known) is set:
-        return sum(map(size_of, known))
+    if kind is list or kind is set:
+        return sum(map(size_of, known)) + 8 * len(known)
     return 0
+
+
+def may_be_of(known: Fingerprint, value: Any) -> bool:
+    """A quick test, which rules out most other values."""
+    if type(known) is bytes:
+        return type(value) not in (list, set)
+    if type(known) is tuple:
+        return known[0] is type(value)
+    length = known.length if type(known) is Dump else len(known)
+    return type(value) in _CONTAINERS and len(value) == length
 
 
 def plain_members(parts: set[bytes]) -> list[object] | None:

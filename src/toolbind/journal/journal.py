@@ -38,9 +38,13 @@ class Journal:
                 thread.catch_up(self.backend.read(thread_id, thread.seq))
                 if not thread.is_stale:
                     break
-        with self._lock:
-            self._recent.keep(thread)
+        self._keep(thread)
         return thread
+
+    def _keep(self, thread: Thread) -> None:
+        with self._lock:
+            if not thread.is_stale:
+                self._recent.keep(thread)
 
     async def load_with(self, driver: Driver, thread_id: str) -> Thread:
         return await self.backend.perform(driver, self.load, thread_id)
@@ -51,7 +55,7 @@ class Journal:
             await self.load_with(driver, thread_id)
         lease = await self.leases.take(driver, thread_id, timeout)
         try:
-            return Writer(await self.load_with(driver, thread_id), self.leases, lease)
+            return Writer(await self.load_with(driver, thread_id), self.leases, lease, self._keep)
         except BaseException:
             self.leases.release(lease)
             raise
@@ -59,7 +63,7 @@ class Journal:
     async def borrow_writer(self, driver: Driver, lease: Lease, run_id: str | None) -> Writer:
         """A writer under a lease that the caller has taken, and will give back."""
         thread = await self.load_with(driver, lease.thread_id)
-        return Writer(thread, self.leases, lease, owns_lease=False, run_id=run_id)
+        return Writer(thread, self.leases, lease, self._keep, owns_lease=False, run_id=run_id)
 
     async def delete(self, driver: Driver, thread_id: str, timeout: float) -> None:
         lease = await self.leases.take(driver, thread_id, timeout)

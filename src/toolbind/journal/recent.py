@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
 from toolbind.journal.thread import Thread
@@ -12,6 +11,8 @@ _BYTES_A_THREAD = 12_000
 _BYTES_A_RECORD = 1500
 _BYTES_AN_ENTRY = 2000
 _COPIES_OF_TEXT = 2
+
+_ROOM_TO_MAKE = 0.03  # Of the budget, so that not every new thread has to choose among all the others
 
 
 class _Kept(NamedTuple):
@@ -26,31 +27,27 @@ class RecentThreads:
         self._budget = megabytes * 1e6
         self._kept: dict[str, _Kept] = {}
         self._size = 0
-        self._latest: Thread | None = None
 
     def keep(self, thread: Thread) -> None:
-        if self._latest and self._latest is not thread:
-            self._weigh(self._latest)  # Its run has probably added to it
-        self._weigh(thread)
-        self._latest = thread
-        while self._size > self._budget and len(self._kept) > 1:
-            self.drop(self._victim())
-
-    def _weigh(self, thread: Thread) -> None:
+        """As the latest, with the size that it has now."""
         self.drop(thread.id)
         size = _BYTES_A_THREAD + _BYTES_A_RECORD * thread.seq + _BYTES_AN_ENTRY * len(thread.codec.table)
         size += _COPIES_OF_TEXT * thread.stored_bytes
         self._kept[thread.id] = _Kept(thread, size)
         self._size += size
+        if self._size > self._budget:
+            self._make_room()
 
     def drop(self, thread_id: str) -> None:
         kept = self._kept.pop(thread_id, None)
         if kept:
             self._size -= kept.size
-        if self._latest and self._latest.id == thread_id:
-            self._latest = None
 
-    def _victim(self) -> str:
-        """Any but the latest. Taking the oldest would lose every thread of a rotation that is one too long."""
+    def _make_room(self) -> None:
+        """Any but the latest may go. Taking the oldest would lose every thread of a rotation that is one too long."""
+        from random import Random
+
         others = list(self._kept)[:-1]
-        return others[int.from_bytes(os.urandom(4)) % len(others)]
+        Random().shuffle(others)
+        while others and self._size > self._budget * (1 - _ROOM_TO_MAKE):
+            self.drop(others.pop())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from toolbind.journal.changes import partial_change
 from toolbind.journal.codec import Codec
-from toolbind.journal.fingerprints import Fingerprint, fingerprint, size_of
+from toolbind.journal.fingerprints import Fingerprint, fingerprint, may_be_of, size_of
 from toolbind.journal.records import Encoded
 
 _WORTH_SHARING = 1024  # Bytes. A smaller value is stored again, which keeps its thread in format 1
@@ -26,7 +26,7 @@ class LargeValues:
             (state.seq, key, known)
             for state in states
             for key, known in state.fingerprints.items()
-            if size_of(known) >= _WORTH_SHARING
+            if type(known) is not str and size_of(known) >= _WORTH_SHARING  # The table holds a text only once
         ]
 
     def encode(self, value: object, key: object = None) -> Encoded:
@@ -44,12 +44,11 @@ class LargeValues:
     def _reference(self, value: object, name: object) -> Encoded:
         if not self._known or isinstance(value, str | int | float | None):
             return None
-        new = fingerprint(value, self._codec)
         for seq, key, known in self._known:
-            if known == new:
+            if may_be_of(known, value) and fingerprint(value, self._codec, known) == known:
                 return self._tagged(seq, key)
         for seq, key, known in self._known:
-            change = key == name and partial_change(known, new, value, self._codec)
+            change = key == name and partial_change(known, fingerprint(value, self._codec, known), value, self._codec)
             if change:
                 return self._tagged(seq, key, change)
         return None

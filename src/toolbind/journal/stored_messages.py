@@ -10,8 +10,9 @@ from toolbind.journal.types import find_class, name_of
 from toolbind.messages import types as messages
 from toolbind.messages.cache import Key
 from toolbind.messages.chunks import AIMessageChunk
-from toolbind.messages.sealing import Fields, Hidden, MessageCache, cache_of, set_fields, set_hidden
+from toolbind.messages.sealing import SEALABLE, Fields, Hidden, MessageCache, cache_of, set_fields, set_hidden
 from toolbind.messages.types import BaseMessage
+from toolbind.util.values import clone
 
 POSITION: Key[tuple[object, int]] = Key("journal position")  # With the identity of the codec whose table it is in
 
@@ -33,11 +34,8 @@ _DEFAULTS = {name: vars(blank) for name, blank in _BLANKS.items()}
 _CONTAINERS = {
     name: [key for key, value in each.items() if type(value) in (dict, list)] for name, each in _DEFAULTS.items()
 }
-# With the keys that an entry may have and still be decoded later. If an artifact's class is missing, that must show now
-_SEALABLE = {
-    name: (type(blank), {"type", *_DEFAULTS[name]} - {"artifact"})
-    for name, blank in _BLANKS.items()
-    if "__fields_to_hide__" in vars(type(blank))
+_SEALABLE = {  # With the keys that an entry may have and still be decoded later
+    name: (type(blank), {"type", *_DEFAULTS[name]}) for name, blank in _BLANKS.items() if type(blank) in SEALABLE
 }
 _NOT_SEALABLE: tuple[type[BaseMessage], set[str]] = (BaseMessage, set())
 
@@ -65,7 +63,7 @@ def to_entry(message: BaseMessage, encode: Callable[[object], Encoded]) -> Encod
 
 
 def decoded_message(codec: Table, position: int, lenient: bool) -> BaseMessage:
-    fields = _fields_at(codec, position, lenient)
+    fields = _with_defaults(codec.decode(codec.table[position], lenient))
     cls = type(_BLANKS[codec.table[position]["type"]])
     if "class" in fields:
         found = find_class(fields.pop("class"))
@@ -77,8 +75,7 @@ def decoded_message(codec: Table, position: int, lenient: bool) -> BaseMessage:
     return message
 
 
-def _fields_at(codec: Table, position: int, lenient: bool) -> Fields:
-    stored = codec.decode(codec.table[position], lenient)
+def _with_defaults(stored: Fields) -> Fields:
     kind = stored.pop("type")
     fields = _DEFAULTS[kind].copy()
     for key in _CONTAINERS[kind]:
@@ -94,32 +91,44 @@ def sealed_messages(codec: Table, positions: list[int], lenient: bool) -> list[B
         entry = codec.table[position]
         cls, usual_keys = _SEALABLE.get(entry["type"], _NOT_SEALABLE)
         id = entry.get("id")
-        if type(id) is not str or not usual_keys.issuperset(entry):
+        if type(id) is not str or not usual_keys.issuperset(entry) or _has_tags(entry):
             found.append(decoded_message(codec, position, lenient))
             continue
         content = entry.get("content", "")
         message = object.__new__(cls)
         set_fields(message, {"content": content, "id": id} if type(content) is str else {"id": id})
-        set_hidden(message, _InTable(codec, position, lenient))
+        set_hidden(message, _Stored(entry, codec.identity, position))
         found.append(message)
     return found
 
 
-class _InTable(Hidden):
-    __slots__ = ("_codec", "_lenient", "_position")
+def _has_tags(data: Encoded) -> bool:
+    """Such an entry is decoded at once: it needs a class that may be gone, or the table, which it would keep alive."""
+    if type(data) is dict:
+        if "$" in data:
+            return True
+        data = data.values()
+    for item in data:  # noqa: SIM110 (`any` takes twice as long)
+        if type(item) in (dict, list) and _has_tags(item):
+            return True
+    return False
+
+
+class _Stored(Hidden):
+    __slots__ = ("_entry", "_position", "_table")
 
     gives_copies = True
 
-    def __init__(self, codec: Table, position: int, lenient: bool) -> None:
+    def __init__(self, entry: Encoded, table: object, position: int) -> None:
         self.seal = None
-        self._codec = codec
+        self._entry = entry
+        self._table = table
         self._position = position
-        self._lenient = lenient
 
     def fields(self) -> Fields:
-        return _fields_at(self._codec, self._position, self._lenient)
+        return _with_defaults(clone(self._entry))
 
     def new_cache(self) -> MessageCache:
         cache = MessageCache(None)
-        cache.set(POSITION, (self._codec.identity, self._position))
+        cache.set(POSITION, (self._table, self._position))
         return cache

@@ -68,6 +68,9 @@ class Checkpoint:
     @property
     def results(self) -> dict[int, TaskResult]:
         """By the task's index."""
+        return self.unpack_results()
+
+    def unpack_results(self) -> dict[int, TaskResult]:
         if self._results is None:
             self._results = {}
         if self.lone_writes is not None:
@@ -242,7 +245,7 @@ class Thread:
 
     def _amend(self, record: AmendRecord) -> None:
         checkpoint = self.checkpoints[record["c"]]
-        checkpoint.results  # noqa: B018 (a lone task's writes are changes to the state as it is now)
+        checkpoint.unpack_results()  # A lone task's writes are changes to the state as it is now
         checkpoint.versions = _with_changes(checkpoint.versions, record["d"])
         checkpoint.state_seq = self.seq
         self.codec.states[self.seq] = checkpoint.versions

@@ -34,7 +34,7 @@ def _spans_of_conversation(changes: list[Change]) -> list[int] | None:
     spans: list[int] = []
     for change in changes:
         added = change[-1]
-        if change[0] in "+=" and type(added) is dict and type(added.get("$")) is list:
+        if change[0] in ("+", "=") and type(added) is dict and type(added.get("$")) is list:
             spans += added["$"]
         elif change != ["=", []]:
             return None

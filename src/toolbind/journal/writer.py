@@ -33,7 +33,14 @@ class Writer:
     durable = True
 
     def __init__(
-        self, thread: Thread, leases: Leases, lease: Lease, *, owns_lease: bool = True, run_id: str | None = None
+        self,
+        thread: Thread,
+        leases: Leases,
+        lease: Lease,
+        on_close: Callable[[Thread], None],
+        *,
+        owns_lease: bool = True,
+        run_id: str | None = None,
     ) -> None:
         self.thread = thread
         self.closed = False
@@ -43,6 +50,7 @@ class Writer:
         self._backend = leases.backend
         self._leases = leases
         self._lease = lease
+        self._on_close = on_close
         self._owns_lease = owns_lease
         self._run_id = run_id
         self._postponed: deque[Build] = deque()
@@ -80,6 +88,7 @@ class Writer:
         with self.thread.lock:
             if self.thread.codec.has_unstored_entries():  # They would take the places of another writer's entries
                 self.thread.is_stale = True
+        self._on_close(self.thread)
         if self._owns_lease:
             self._leases.release(self._lease)
 

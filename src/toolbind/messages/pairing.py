@@ -80,7 +80,7 @@ def _is_paired(messages: Iterable[BaseMessage]) -> bool:
         elif waiting:
             return False
         elif isinstance(message, AIMessage):
-            waiting = [*map(_id_of, message.tool_calls + message.invalid_tool_calls)]
+            waiting = [*map(_id_of, (*message.tool_calls, *message.invalid_tool_calls))]
     return not waiting
 
 

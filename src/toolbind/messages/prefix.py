@@ -13,6 +13,7 @@ from toolbind.messages.sealing import (
     Seal,
     cache_of,
     is_sealed,
+    opened_since,
     put_under_seal,
     readable,
     visible_fields,
@@ -58,7 +59,14 @@ class Prefix:
     """
 
     __slots__ = (
-        *("_caches", "_checks", "_ignores_artifacts", "_loose", "_loose_were", "_recent_were", "_seals", "_settled"),
+        "_caches",
+        "_checks",
+        "_ignores_artifacts",
+        "_loose",
+        "_loose_were",
+        "_recent_were",
+        "_seals",
+        "_settled",
     )
 
     def __init__(self, *, ignores_artifacts: bool = False) -> None:
@@ -81,7 +89,7 @@ class Prefix:
         known = len(self._caches)
         self._caches += map(cache_of, added)
         if not known and len(added) >= _WORTH_SEALING and is_sealed(added[len(added) // 2]):  # From a thread
-            self._settle(list(added), has_sealed_ones=True)
+            self._settle(list(added), may_be_sealed=True)
         else:
             self._recent_were.add(self._expected(added, range(known, len(self._caches))))
 
@@ -90,32 +98,47 @@ class Prefix:
         length = len(self._caches)
         if len(messages) < length:
             return False
-        if self._settled and not self._is_settled_part_in(messages):
-            self._unsettle()
-        is_equal = self._recent_were.match(messages[len(self._settled) : length])
-        if is_equal and self._loose:
-            is_equal = self._loose_were.match(list(map(messages.__getitem__, self._loose)))
-        if is_equal and length < _WORTH_SEALING:
+        if self._settled:
+            self._check_settled(messages)
+        matches = self._recent_were.match(messages[len(self._settled) : length]) and self._loose_match(messages)
+        if matches and length < _WORTH_SEALING:
             return True
-        if not (is_equal or self._have_the_same_caches(messages)):  # Somebody else may have sealed some
+        may_be_sealed = not matches  # By another owner. A sealed message matches no snapshot, though it is unchanged
+        if may_be_sealed and not self._have_the_same_caches(messages):
             return False
         self._checks += 1
-        if self._is_time_to_retry():
-            self._settle(messages, has_sealed_ones=not is_equal, insists=True)
-        elif not is_equal or length - len(self._settled) >= 2 * _RECENT:
-            self._settle(messages, has_sealed_ones=not is_equal)
+        is_time_to_retry = self._is_time_to_retry()
+        if may_be_sealed or is_time_to_retry:
+            self._retry_loose(messages, insists=is_time_to_retry)
+        if may_be_sealed or length - len(self._settled) >= 2 * _RECENT:
+            self._settle(messages, may_be_sealed=may_be_sealed)
         return True
 
-    def _is_settled_part_in(self, messages: list[Any]) -> bool:
-        """`<=` looks for the first pair that differs, with no copy. It then fails, since messages have no order.
+    def settled_part(self, messages: list[Any]) -> Prefix:
+        """For a conversation that has changed: a new prefix to extend. It is empty unless the change is recent."""
+        part = Prefix(ignores_artifacts=self._ignores_artifacts)
+        self._check_settled(messages)
+        if self._loose_match(messages):
+            part._caches = self._caches[: len(self._settled)]
+            part._settled = self._settled.copy()
+            part._seals = self._seals.copy()
+            part._loose = self._loose.copy()
+            part._loose_were.add(self._loose_were)
+        return part
 
-        It takes an equal message for the same one. But to compare them it has to open ours, which the seals show.
-        """
-        try:
-            begins_alike = self._settled <= messages
-        except NOT_COMPARABLE:
-            return False
-        return begins_alike and all(seal.openings == count for seal, count in self._seals.items())
+    def _loose_match(self, messages: list[Any]) -> bool:
+        return not self._loose or self._loose_were.match(list(map(messages.__getitem__, self._loose)))
+
+    def _check_settled(self, messages: list[Any]) -> None:
+        """Those that have been opened become loose. If other messages stand in their places, none stays settled."""
+        if not _begins_with(messages, self._settled):
+            self._unsettle()
+        elif any(seal.openings != count for seal, count in self._seals.items()):
+            self._loosen(opened_since(self._seals, self._settled, self._caches, skip=self._loose), self._settled)
+
+    def _loosen(self, indexes: list[int], messages: list[BaseMessage]) -> None:
+        self._loose += indexes
+        self._loose_were.add(self._expected([messages[index] for index in indexes], indexes))
 
     def _have_the_same_caches(self, messages: list[Any]) -> bool:
         for index in (*self._loose, *range(len(self._settled), len(self._caches))):
@@ -129,25 +152,34 @@ class Prefix:
             return False
         return checks.bit_count() == 1 or checks % _RAREST_RETRY == 0
 
-    def _settle(self, messages: list[BaseMessage], *, has_sealed_ones: bool, insists: bool = False) -> None:
+    def _retry_loose(self, messages: list[BaseMessage], *, insists: bool) -> None:
+        loose = self._loose
+        self._loose = []
+        self._loose_were = _Snapshots([], [])
+        self._seal_or_loosen(loose, messages, insists=insists)
+
+    def _settle(self, messages: list[BaseMessage], *, may_be_sealed: bool) -> None:
         start = len(self._settled)
         length = len(self._caches)
         end = max(start, min(length - _RECENT, start + _SEALED_AT_ONCE)) if length >= _WORTH_SEALING else start
-        if has_sealed_ones:
+        if may_be_sealed:
             end = max((index + 1 for index in range(end, length) if is_sealed(messages[index])), default=end)
         if end and not self._seals:
             self._seals[Seal()] = 0
-        self._loose = [
-            index
-            for index in (*self._loose, *range(start, end))
-            if not put_under_seal(messages[index], self._caches[index], self._seals, insists=insists)
-        ]
+        self._seal_or_loosen(range(start, end), messages, insists=False)
         self._settled += messages[start:end]
-        self._loose_were = self._expected([messages[index] for index in self._loose], self._loose)
-        if has_sealed_ones:
+        if may_be_sealed:
             self._recent_were = self._expected(messages[end:length], range(end, length))
         else:
             self._recent_were = self._recent_were.after(end - start)
+
+    def _seal_or_loosen(self, indexes: Iterable[int], messages: list[BaseMessage], *, insists: bool) -> None:
+        in_use = [
+            index
+            for index in indexes
+            if not put_under_seal(messages[index], self._caches[index], self._seals, insists=insists)
+        ]
+        self._loosen(in_use, messages)
 
     def _expected(self, messages: Sequence[BaseMessage], indexes: Iterable[int]) -> _Snapshots:
         all_fields = []
@@ -158,6 +190,14 @@ class Prefix:
                 fields = fields | {"artifact": visible_fields(message).get("artifact")}
             all_fields.append(fields)
         return _Snapshots(all_fields, list(map(type, messages)))
+
+
+def _begins_with(messages: list[Any], beginning: list[BaseMessage]) -> bool:
+    """Without a copy of the list. An equal message passes too, but comparing opens ours, which then becomes loose."""
+    try:
+        return beginning <= messages
+    except NOT_COMPARABLE:  # `<=` has come to a pair that differs, and messages have no order
+        return False
 
 
 class History(list[BaseMessage]):

@@ -56,15 +56,15 @@ def _only_appends(old: list[object], new: list[BaseMessage]) -> bool:
 def _lacks_ids(messages: list[Any], ids: set[str | None]) -> bool:
     """The ids that are taken travel on a message that is neither recent nor likely to open other conversations too."""
     carrier = cache_of(messages[_WORTH_CACHING // 2])
-    known = carrier.pop(_TAKEN_IDS)
-    if known is None or not known[0].is_unchanged_in(messages):
-        known = Prefix(ignores_artifacts=True), set()
-    prefix, taken = known
+    prefix, taken = carrier.pop(_TAKEN_IDS) or (Prefix(ignores_artifacts=True), set())
+    if not prefix.is_unchanged_in(messages):
+        prefix = prefix.settled_part(messages)
+        taken = set(map(_id_of, messages[: len(prefix)]))
     added = messages[len(prefix) :]
     prefix.extend(added)
     taken.update(map(_id_of, added))
     lacks_them = taken.isdisjoint(ids)
-    carrier.set(_TAKEN_IDS, known)
+    carrier.set(_TAKEN_IDS, (prefix, taken))
     return lacks_them
 
 

@@ -5,8 +5,8 @@ only two ways: by an assignment, or through one of the lists and dicts in it. So
 else refers to any of those. They are then taken out of its `__dict__` and hidden, and only its plain values stay.
 
 Whatever could lead to a change now passes through `Sealable`: reading a hidden field, `vars(message)` or an assignment.
-That opens the message, which puts everything back and counts on its `Seal`. Programs see no difference. While a seal's
-count stands still, every message under it is as it was.
+That opens the message, which puts everything back and counts on its `Seal`. While a seal's count stands still, every
+message under it is as it was. Only `object.__setattr__` gets past unseen.
 
 A message that is read from a long thread begins sealed, and is decoded only if it is opened.
 """
@@ -16,8 +16,8 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from toolbind.messages.cache import Cache
 from toolbind.util.snapshot import IMMUTABLE, has_contents, snapshot
@@ -32,6 +32,7 @@ _ALWAYS_HIDDEN = "response_metadata"  # Every message has it, so one whose `__di
 _OFTEN = 2  # A message that has been opened this many times is in use
 
 _lock = threading.RLock()
+SEALABLE: dict[type, frozenset[str]] = {}  # The classes that allow it, with their fields
 
 
 class MessageCache(Cache):
@@ -90,8 +91,6 @@ _set_cache: Callable[[object, MessageCache], None] = vars(_HasDict)["__cache__"]
 class Sealable(_HasDict):
     __slots__ = ()
 
-    __fields_to_hide__: ClassVar[frozenset[str]]
-
     @property
     def __dict__(self) -> Fields:
         fields = visible_fields(self)
@@ -102,12 +101,23 @@ class Sealable(_HasDict):
         set_fields(self, fields)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _held = self.__dict__  # It is open now, and this reference keeps it so
-        object.__setattr__(self, name, value)
+        with _lock:
+            _open(self)
+            object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        _held = self.__dict__
-        object.__delattr__(self, name)
+        with _lock:
+            _open(self)
+            object.__delattr__(self, name)
+
+
+def assign(message: Sealable, **fields: object) -> None:
+    """Quicker than an assignment for each. A program's subclass does get those, since it may have setters."""
+    if type(message) in SEALABLE:
+        vars(message).update(fields)
+        return
+    for name, value in fields.items():
+        setattr(message, name, value)
 
 
 class _HiddenField:
@@ -125,7 +135,7 @@ class _HiddenField:
 
 def allow_sealing(kind: type[Sealable], *names: str) -> None:
     """For a class with just these fields. Not for its subclasses, which may have more, or other defaults."""
-    kind.__fields_to_hide__ = frozenset(names)
+    SEALABLE[kind] = frozenset(names)
     for name in names:
         if not any(name in vars(base) for base in kind.__mro__):
             setattr(kind, name, _HiddenField(name))
@@ -143,14 +153,13 @@ def _open(message: Sealable) -> Fields:
         cache.openings += 1
         if hidden.seal:
             hidden.seal.openings += 1
+        fields.update(visible_fields(message))
         _reveal(message, fields)
         return fields
 
 
 def _reveal(message: Sealable, fields: Fields) -> None:
-    plain = visible_fields(message)
     set_fields(message, fields)
-    fields.update(plain)  # Another thread may have assigned to one just as the message was sealed
     set_hidden(message, None)
 
 
@@ -217,12 +226,36 @@ def put_under_seal(message: Sealable, cache: MessageCache, seals: dict[Seal, int
         return True
 
 
+def opened_since(
+    seals: dict[Seal, int], messages: Sequence[Sealable], caches: Sequence[MessageCache], skip: list[int]
+) -> list[int]:
+    """The indexes of the messages that have left their seals since those had these counts, which it then updates.
+
+    The counts tell how many to look for. Programs mostly read late messages, so the search begins at the end.
+    """
+    found: list[int] = []
+    known = {id(messages[index]) for index in skip}  # A list may hold one message twice
+    with _lock:
+        openings = sum(seal.openings - count for seal, count in seals.items())
+        for index in reversed(range(len(messages))):
+            if len(found) == openings:
+                break
+            message = messages[index]
+            hidden = getattr(message, "__hidden__", None)
+            is_intact = hidden and hidden.seal in seals and getattr(message, "__cache__", None) is caches[index]
+            if not is_intact and id(message) not in known:
+                known.add(id(message))
+                found.append(index)
+        seals.update({seal: seal.openings for seal in seals})
+    return found
+
+
 def _hide(message: Sealable, cache: MessageCache) -> Hidden | None:
     """It hides first and checks afterwards, so that another thread either is counted or has to open the message."""
     hidden = _Kept()
     hidden.seal = None
     hidden.kept = visible_fields(message)
-    if _ALONE is None or hidden.kept.keys() != vars(type(message)).get("__fields_to_hide__"):
+    if _ALONE is None or hidden.kept.keys() != SEALABLE.get(type(message)):
         return None
     plain = {name: value for name, value in hidden.kept.copy().items() if type(value) in IMMUTABLE}
     if _ALWAYS_HIDDEN in plain:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NotRequired, Self, Typ
 from toolbind.messages.calls import AnyCall, InvalidToolCall, ToolCall, to_invalid_call, to_tool_call
 from toolbind.messages.display import pretty
 from toolbind.messages.dumping import with_dump_options
-from toolbind.messages.sealing import Sealable, allow_sealing, set_fields, visible_fields
+from toolbind.messages.sealing import Sealable, allow_sealing, assign, set_fields
 from toolbind.util.values import AUTO_ID, clone, new_id, to_plain
 
 if TYPE_CHECKING:
@@ -248,10 +248,9 @@ class AIMessage(BaseMessage):
         if content is None:
             content = ""
         super().__init__(content, **fields)
-        own = visible_fields(self)
-        own["tool_calls"] = list(map(to_tool_call, tool_calls)) if tool_calls else []
-        own["invalid_tool_calls"] = list(map(to_invalid_call, invalid_tool_calls)) if invalid_tool_calls else []
-        own["usage_metadata"] = usage_metadata
+        whole = list(map(to_tool_call, tool_calls)) if tool_calls else []
+        invalid = list(map(to_invalid_call, invalid_tool_calls)) if invalid_tool_calls else []
+        assign(self, tool_calls=whole, invalid_tool_calls=invalid, usage_metadata=usage_metadata)
 
 
 class ToolMessage(BaseMessage):
@@ -274,7 +273,7 @@ class ToolMessage(BaseMessage):
         if not isinstance(content, (str, list)):
             content = str(content)
         super().__init__(content, **fields)
-        visible_fields(self).update(tool_call_id=str(tool_call_id), artifact=artifact, status=status)
+        assign(self, tool_call_id=str(tool_call_id), artifact=artifact, status=status)
 
     @property
     def full_content(self) -> Content:
@@ -295,7 +294,7 @@ AnyMessage: TypeAlias = AIMessage | HumanMessage | SystemMessage | ToolMessage |
 
 
 def set_calls(reply: AIMessage, whole: list[ToolCall], invalid: list[InvalidToolCall]) -> None:
-    vars(reply).update(tool_calls=whole, invalid_tool_calls=invalid)
+    assign(reply, tool_calls=whole, invalid_tool_calls=invalid)
 
 
 def all_calls(message: AIMessage) -> list[AnyCall]:

@@ -42,7 +42,7 @@ class MemoryBackend(Backend):
             return 0
         stored += records
         self._used[thread_id] = time.time()
-        return 1  # A thread that is loaded shares them, so they take no more
+        return len(records)  # Next to no bytes, since a thread that is loaded shares these very records
 
     def acquire(self, thread_id: str, owner: str) -> bool:
         return self._owners.setdefault(thread_id, owner) == owner
