@@ -31,6 +31,10 @@ class AIMessageChunk(AIMessage):
 
     type = "AIMessageChunk"
 
+    # A chunk is never sealed, so its assignments need no detour through Python. That takes both of these
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
+    __delattr__ = object.__delattr__
+
     def __init__(
         self,
         content: Content | None = "",

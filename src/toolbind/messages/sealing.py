@@ -112,9 +112,9 @@ class Sealable(_HasDict):
 
 
 def assign(message: Sealable, **fields: object) -> None:
-    """Quicker than an assignment for each. A program's subclass does get those, since it may have setters."""
+    """For a constructor: quicker than assignments. A subclass does get those, since it may have setters."""
     if type(message) in SEALABLE:
-        vars(message).update(fields)
+        visible_fields(message).update(fields)
         return
     for name, value in fields.items():
         setattr(message, name, value)

@@ -294,7 +294,7 @@ AnyMessage: TypeAlias = AIMessage | HumanMessage | SystemMessage | ToolMessage |
 
 
 def set_calls(reply: AIMessage, whole: list[ToolCall], invalid: list[InvalidToolCall]) -> None:
-    assign(reply, tool_calls=whole, invalid_tool_calls=invalid)
+    vars(reply).update(tool_calls=whole, invalid_tool_calls=invalid)
 
 
 def all_calls(message: AIMessage) -> list[AnyCall]:

@@ -14,8 +14,6 @@ so it tries ever less often as that text grows, and stops trying after 4,000 cha
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from toolbind.replies.scanner import LOOKBEHIND, Scanner
 from toolbind.replies.tool_names import OfferedTools
 
@@ -32,6 +30,7 @@ class CallGate:
 
     def __init__(self, tools: OfferedTools) -> None:
         self._tools = tools
+        self._scanner: Scanner | None = None  # A reply that is not streamed needs none
         self._passed = ""  # The end of the text that the scanner is done with
         self._pending = ""  # The text after that
         self._pending_shown = 0  # How much of the pending text is out already, because it is inside a block
@@ -39,12 +38,10 @@ class CallGate:
         self._is_closed = False
         self._has_content = False  # Whether anything but white space has passed
 
-    @cached_property
-    def _scanner(self) -> Scanner:
-        return Scanner(self._tools)
-
     def feed(self, text: str) -> str:
         """Take the next chunk, and return what may be shown now."""
+        if self._scanner is None:
+            self._scanner = Scanner(self._tools)
         scanner = self._scanner
         is_plain = scanner.tokens.signs.isdisjoint(text) and not text.endswith(scanner.tokens.word_starts)
         if is_plain and not (self._pending or scanner.at_answer_start or self._is_closed):
@@ -90,7 +87,7 @@ class CallGate:
 
         before = self._passed + text[max(0, start - LOOKBEHIND) : start]
         held = text[start : start + _LONGEST_EXAMPLE]
-        end = end_of_lookalike(before, held, marker_end - start, self._scanner.tools)
+        end = end_of_lookalike(before, held, marker_end - start, self._tools)
         if end is None:
             self._size_when_last_read = size
             return None
