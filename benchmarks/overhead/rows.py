@@ -157,6 +157,7 @@ THREADS = {
         1,
         times_better=True,
         beside=None,
+        rounds=15,
     ),
     "disk_drop": on_disk("On disk, 800 steps: a growing dict drops a key", "thread.dropping_a_key"),
     "disk_subgraph": on_disk("On disk, 800 steps: it passes through a subgraph", "thread.through_a_subgraph"),
