@@ -245,3 +245,18 @@ def test_a_waiting_thread_can_queue_it_until_the_last_answer(desk):
             "Hello?",
             "You said Hello?",
         ]
+
+
+@pytest.mark.parametrize("strategy", ["enqueue", "reject"])
+def test_held_input_keeps_no_answer_out(desk, strategy):
+    with bank_server(when_waiting="queue", max_queued=20) as server:
+        sdk = server.sdk
+        thread_id = new_thread(sdk, "pay 5 then 7")
+        held = [sdk.runs.create(thread_id, "agent", input=say(f"Hello {number}")) for number in range(20)]
+        with refused(429):
+            sdk.runs.create(thread_id, "agent", input=say("One too many"))
+        for _ in range(2):
+            sdk.runs.wait(thread_id, "agent", command=APPROVE, multitask_strategy=strategy)
+        sdk.runs.join(thread_id, held[-1]["run_id"])
+        assert desk.paid == [5, 7]
+        assert said(sdk, thread_id)[-40::2] == [f"Hello {number}" for number in range(20)]

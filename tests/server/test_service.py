@@ -26,7 +26,7 @@ from support.team import (
     texts,
 )
 
-from toolbind import InMemorySaver, PostgresSaver, SqliteSaver, create_app
+from toolbind import Command, InMemorySaver, PostgresSaver, SqliteSaver, create_app
 from toolbind.cli import main
 
 
@@ -119,6 +119,17 @@ def test_a_queued_message_outlasts_its_server(db, desk):
     with saver_on(db) as saver, bank_server(checkpointer=saver, when_waiting="queue") as server:
         server.sdk.runs.wait(thread_id, "agent", command=APPROVE)
         assert texts(server.sdk.runs.join(thread_id, news["run_id"]))[-3:] == ["Paid 5", "News?", "You said News?"]
+
+
+def test_a_queued_message_runs_once_a_program_has_answered_its_thread(db, desk):
+    with saver_on(db) as saver, bank_server(checkpointer=saver, when_waiting="queue", keep_events=1) as server:
+        thread_id = new_thread(server.sdk, "pay 5")
+        server.sdk.runs.create(thread_id, "agent", input=say("News?"))
+        agent = BANK["graph"].copy({"checkpointer": saver})
+        config = {"configurable": {"thread_id": thread_id}}
+        [question] = agent.get_state(config).interrupts
+        agent.invoke(Command(resume={question.id: True}), config)
+        until(lambda: said(server.sdk, thread_id)[-3:] == ["Paid 5", "News?", "You said News?"])
 
 
 @pytest.mark.slow

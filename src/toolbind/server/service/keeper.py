@@ -11,10 +11,11 @@ from contextlib import suppress
 from toolbind.concurrency.drivers import ASYNC
 from toolbind.errors import ToolbindError
 from toolbind.server.service.aftermath import conclude_lost
+from toolbind.server.service.queueing import lets_held_runs_go
 from toolbind.server.service.recorder import log
 from toolbind.server.service.runs import RunService
 from toolbind.server.service.threads import Threads
-from toolbind.server.storage.runs import SILENT_AFTER_SECONDS, RunRow
+from toolbind.server.storage.runs import SILENT_AFTER_SECONDS, RunRow, releasing
 
 LOOK_SECONDS = 0.25
 SWEEP_SECONDS = 60.0  # Also how long a temporary thread outlasts its run
@@ -86,14 +87,21 @@ class Keeper:
         if run not in self._service.rows.silent():  # Its own process has ended it meanwhile
             return
         conclude_lost(self._service.saver, run)
-        self._service.tables.write(self._service.ending_of(run))
+        self._service.tables.write([releasing(run.thread_id), *self._service.ending_of(run)])
 
     async def _sweep(self) -> None:
         now = time.time()
         await ASYNC.call(self._service.events.prune, now)
-        await ASYNC.call(self._service.rows.release_held)  # A program or a command may have answered their threads
+        await self._release_answered()
         for thread_id in await ASYNC.call(self._threads.rows.disused_ids, now - self._sweep_seconds):
             await self._threads.delete(thread_id)
+
+    async def _release_answered(self) -> None:
+        """A program or a command may have answered the threads that hold runs."""
+        service = self._service
+        for thread_id in await ASYNC.call(service.rows.threads_with_held):
+            if await lets_held_runs_go(service.saver, service.settings, thread_id):
+                await ASYNC.call(service.rows.release_held, thread_id)
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], pause: Callable[[], Awaitable[None]]) -> None:

@@ -27,5 +27,13 @@ async def is_kept_for_an_answer(saver: BaseCheckpointSaver, settings: Settings, 
         return head is not None and bool(thread.unanswered(head, lenient=True))
 
 
+async def lets_held_runs_go(saver: BaseCheckpointSaver, settings: Settings, thread_id: str) -> bool:
+    """Not while the thread still waits: back in line, they would keep out the very answer that they wait for."""
+    try:
+        return settings.when_waiting != "queue" or not await is_kept_for_an_answer(saver, settings, thread_id)
+    except Exception:  # The thread cannot be read. Each run then fails with the reason, or is held again
+        return True
+
+
 def thread_waiting() -> ApiError:
     return ApiError(409, "thread_waiting", "The thread waits for an answer, and takes nothing else until then.")

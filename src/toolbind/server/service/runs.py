@@ -17,7 +17,7 @@ from toolbind.journal.saver import BaseCheckpointSaver
 from toolbind.server.errors import ApiError, shutting_down, thread_busy
 from toolbind.server.service.execution import Executor
 from toolbind.server.service.live_run import LiveRun
-from toolbind.server.service.queueing import check_room_in_queue
+from toolbind.server.service.queueing import check_room_in_queue, lets_held_runs_go
 from toolbind.server.service.recorder import Recorder
 from toolbind.server.service.requests import Dialect, RunRequest
 from toolbind.server.service.settings import Settings
@@ -167,19 +167,22 @@ class RunService:
         try:
             status = await self._executor.execute(live, self.graphs[run.graph], self._dialects[run.api](run, request))
             run.status = status
-            await self._recorder.finish(live, self._ending(live, request))
+            await self._recorder.finish(live, await self._ending(live, request))
         finally:
             if self.live.get(run.id) is live:  # A held run may have been started again already
                 del self.live[run.id]
             self.queue_changed.set()
 
-    def _ending(self, live: LiveRun, request: RunRequest) -> list[Statement]:
+    async def _ending(self, live: LiveRun, request: RunRequest) -> list[Statement]:
         run = live.run
         if run.status == "held":
             return [run_rows.holding(run.id, request.to_text())]
         if run.status == "running":
             return [run_rows.leaving(run.id)]
-        statements = self.ending_of(run)
+        statements = []
+        if await lets_held_runs_go(self.saver, self.settings, run.thread_id):
+            statements.append(run_rows.releasing(run.thread_id))  # First, so that no newer run passes them
+        statements += self.ending_of(run)
         if live.was_rolled_back:
             statements.append(run_rows.deletion(run.id))
         return statements

@@ -31,7 +31,7 @@ _SELECT = f"SELECT {_COLUMNS} FROM toolbind_server_runs"
 _INSERT = f"INSERT INTO toolbind_server_runs ({_COLUMNS}, request, beat) SELECT {', '.join('?' * 14)}"
 _AHEAD = f"SELECT 1 FROM toolbind_server_runs WHERE thread = ? AND {_OPEN} AND status <> 'held' AND due <= ?"
 _HAS_RUNNING = "EXISTS (SELECT 1 FROM toolbind_server_runs WHERE thread = run.thread AND status = 'running')"
-_RELEASE_HELD = f"UPDATE toolbind_server_runs SET status = 'pending' WHERE {_OPEN} AND status = 'held'"
+_RELEASE_HELD = f"UPDATE toolbind_server_runs SET status = 'pending' WHERE {_OPEN} AND status = 'held' AND thread = ?"
 _HOLD = """
 UPDATE toolbind_server_runs SET status = CASE WHEN cancel IS NULL THEN 'held' ELSE 'interrupted' END,
     request = CASE WHEN cancel IS NULL THEN ? END WHERE id = ?
@@ -104,6 +104,10 @@ class RunTable:
         sql = f"{_SELECT} AS run WHERE {_OPEN} AND status = 'pending' AND due <= ? AND NOT {_HAS_RUNNING}"
         return sorted(map(_run_in, self._tables.query(sql, time.time())), key=lambda run: run.created)
 
+    def threads_with_held(self) -> list[str]:
+        sql = f"SELECT DISTINCT thread FROM toolbind_server_runs WHERE {_OPEN} AND status = 'held'"
+        return [thread_id for (thread_id,) in self._tables.query(sql)]
+
     def being_cancelled(self) -> list[RunRow]:
         return self._select("status = 'running' AND cancel IS NOT NULL")
 
@@ -139,12 +143,8 @@ class RunTable:
         rows = self._tables.query("SELECT request FROM toolbind_server_runs WHERE id = ?", run_id)
         return str(rows[0][0]) if rows and rows[0][0] else None
 
-    def release_held(self, thread_id: str | None = None) -> None:
-        """Let held runs see again whether their threads still wait."""
-        if thread_id is None:
-            self._tables.change(_RELEASE_HELD)
-        else:
-            self._tables.change(f"{_RELEASE_HELD} AND thread = ?", thread_id)
+    def release_held(self, thread_id: str) -> None:
+        self._tables.change(_RELEASE_HELD, thread_id)
 
     def beat(self, run_ids: list[str]) -> None:
         sql = f"UPDATE toolbind_server_runs SET beat = {self._tables.now} WHERE id IN {marks(run_ids)}"
@@ -165,10 +165,8 @@ class RunTable:
 
 
 def ending(run: RunRow, events_expire: float) -> list[Statement]:
-    """The held runs go first, so that no newer run passes them once the thread is free."""
     failure = json.dumps(run.failure) if run.failure else None
     return [
-        (f"{_RELEASE_HELD} AND thread = ?", [run.thread_id]),
         (_END, [run.status, failure, run.cancel, run.updated, events_expire, run.id]),
         ("UPDATE toolbind_server_threads SET updated = ? WHERE name = ?", [run.updated, run.thread_id]),
     ]
@@ -176,6 +174,11 @@ def ending(run: RunRow, events_expire: float) -> list[Statement]:
 
 def holding(run_id: str, request: str) -> Statement:
     return _HOLD, [request, run_id]
+
+
+def releasing(thread_id: str) -> Statement:
+    """The thread's held runs go back in line. Each sees again, in its turn, whether the thread waits."""
+    return _RELEASE_HELD, [thread_id]
 
 
 def leaving(run_id: str) -> Statement:
