@@ -107,7 +107,8 @@ def offered_tools(tools: ToolSchemas) -> OfferedTools:
 
 
 def letters_of(name: str) -> str:
-    return re.sub(r"[_.\\-]", "", name).casefold()
+    """Tool search asks this of every tool for each request, and `re.sub` would take several times as long."""
+    return name.replace("_", "").replace("-", "").replace(".", "").replace("\\", "").casefold()
 
 
 def _without_repeats(name: str) -> str:
