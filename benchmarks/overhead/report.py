@@ -34,7 +34,10 @@ class Line:
 
     @property
     def peer(self):
-        return min((name for name in self.figures if name in PEERS), key=self.figures.get, default=None)
+        """The best of those that took every round. One that dropped out had lost to them, side by side."""
+        rounds = len(self.samples["toolbind"])
+        finalists = (name for name in self.figures if name in PEERS and len(self.samples[name]) == rounds)
+        return min(finalists, key=self.figures.get, default=None)
 
     def ratio(self, name="toolbind"):
         return self.figures[self.peer] / self.figures[name] if self.peer and name in self.figures else None

@@ -15,6 +15,7 @@ SOAK_ALLOWANCE_MB = 2
 IMPORT_LIMIT_MS = 20
 HELP_LIMIT_MS = 250
 INSTALL_LIMIT_MB = 30
+CLOSE_CALL_ROUNDS = 21  # For a row near its target. Six of them may then be spoilt by noise
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Growth:
     label: str
     job: str
     size: int
-    rounds: int = 5
+    rounds: int = 9
     fresh: bool = False
     floor: str | None = None
 
@@ -72,7 +73,7 @@ class Comparison:
     figure: str = "cpu"
     unit: str = "ms"
     per: int = 1
-    rounds: int = 7
+    rounds: int = 11
 
 
 def against_release(label, job, size, target):
@@ -86,16 +87,26 @@ def on_disk(label, job):
 
 def feature(label, contestant, job, size, beside=None):
     base = ("toolbind", "agent.turns", 10)
-    options = {"contestant": contestant, "beside": beside, "unit": "µs", "per": 10, "rounds": 5}
+    options = {"contestant": contestant, "beside": beside, "unit": "µs", "per": 10}
     return Comparison(label, job, size, base, "10 tools, nothing on", None, **options)
 
 
 RACES = {
-    "cold": Race("Process start to a finished one-tool run", "agent.cold", 0, "ms", 1, 7, fresh=True, heavy=True),
-    "cold_tls": Race("Process start, over TLS", "agent.cold", 0, "ms", 1, None, 5, fresh=True, heavy=True, way="tls"),
-    "turn10": Race("A model turn, 10 tools, 10 turns, sync", "agent.turns", 10, "µs", 10, 8),
-    "turn10_tls": Race("A model turn, over TLS", "agent.turns", 10, "µs", 10, None, rounds=5, way="tls"),
-    "turn10_proxy": Race("A model turn, over TLS through a proxy", "agent.turns", 10, "µs", 10, None, 5, way="proxy"),
+    "cold": Race(
+        "Process start to a finished one-tool run",
+        "agent.cold",
+        0,
+        "ms",
+        1,
+        7,
+        CLOSE_CALL_ROUNDS,
+        fresh=True,
+        heavy=True,
+    ),
+    "cold_tls": Race("Process start, over TLS", "agent.cold", 0, "ms", 1, None, fresh=True, heavy=True, way="tls"),
+    "turn10": Race("A model turn, 10 tools, 10 turns, sync", "agent.turns", 10, "µs", 10, 8, CLOSE_CALL_ROUNDS),
+    "turn10_tls": Race("A model turn, over TLS", "agent.turns", 10, "µs", 10, None, way="tls"),
+    "turn10_proxy": Race("A model turn, over TLS through a proxy", "agent.turns", 10, "µs", 10, None, way="proxy"),
     "turn10_async": Race("A model turn, 10 tools, 10 turns, async", "agent.turns_async", 10, "µs", 10, 2),
     "turn200": Race("A model turn in a 200-turn run", "agent.turns", 200, "µs", 200, 10, rounds=5, heavy=True),
     "text": Race("A streamed chunk of text", "agent.text", 2000, "µs", 2000, 3, heavy=True),
@@ -104,15 +115,15 @@ RACES = {
     "concurrent": Race(
         "500 concurrent runs", "agent.concurrent", 500, "ms", 1, 3.5, rounds=5, fresh=True, heavy=True, memory_target=2
     ),
-    "step": Race("A graph step, no saver", "graph.steps", 200, "µs", 200, 10),
-    "step_memory": Race("A graph step, in memory", "graph.steps_in_memory", 200, "µs", 200, 10),
+    "step": Race("A graph step, no saver", "graph.steps", 200, "µs", 200, 10, CLOSE_CALL_ROUNDS),
+    "step_memory": Race("A graph step, in memory", "graph.steps_in_memory", 200, "µs", 200, 10, CLOSE_CALL_ROUNDS),
     "step_sqlite": Race("A graph step, on SQLite", "graph.steps_on_sqlite", 200, "µs", 200, 4),
     "sends": Race("1,000 Sends", "graph.sends", 1000, "ms", 1, 10),
 }
 GROWTH = {
-    "grow_turns": Growth("200 → 2,000 turns", "agent.turns", 200, floor="floor_cached"),
+    "grow_turns": Growth("200 → 2,000 turns", "agent.turns", 200, rounds=15, floor="floor_cached"),
     "grow_sends": Growth("1,000 → 10,000 Sends", "graph.sends", 1000),
-    "grow_concurrent": Growth("500 → 5,000 concurrent runs", "agent.concurrent", 500, fresh=True),
+    "grow_concurrent": Growth("500 → 5,000 concurrent runs", "agent.concurrent", 500, rounds=5, fresh=True),
     "grow_tools": Growth("100 → 1,000 tools, defined and run", "agent.many_tools", 100, fresh=True),
     "grow_argument": Growth("A streamed argument of 0.5 → 5 MB", "agent.long_argument", 500_000),
     "grow_reopen": Growth("Reopening 2,000 → 20,000 messages", "graph.reopen", 2000),
@@ -157,7 +168,7 @@ THREADS = {
         1,
         times_better=True,
         beside=None,
-        rounds=15,
+        rounds=CLOSE_CALL_ROUNDS,
     ),
     "disk_drop": on_disk("On disk, 800 steps: a growing dict drops a key", "thread.dropping_a_key"),
     "disk_subgraph": on_disk("On disk, 800 steps: it passes through a subgraph", "thread.through_a_subgraph"),

@@ -55,6 +55,14 @@ def test_a_verdict_needs_enough_rounds_on_one_side(benchmarks, ratios, verdict):
     assert estimate(ratios, [1] * len(ratios)).verdict(8) == verdict
 
 
+def test_a_peer_that_dropped_out_is_not_the_best(benchmarks):
+    from overhead.report import Line
+
+    samples = {"toolbind": [1, 2, 2, 2, 2], "smolagents": [8, 16, 16, 16, 16], "agno": [9]}
+    line = Line("Start", "ms", {"toolbind": 2, "smolagents": 16, "agno": 9}, 7, samples)
+    assert (line.peer, line.estimate().verdict(7)) == ("smolagents", "met")
+
+
 def test_the_readme_has_the_figures_of_the_table():
     root = Path(__file__).parents[2]
     rows = [line.split("|") for line in (root / "docs/performance.md").read_text(encoding="utf-8").splitlines()]
