@@ -37,13 +37,13 @@ class Line:
         """The best of those that took every round. One that dropped out had lost to them, side by side."""
         rounds = len(self.samples["toolbind"])
         finalists = (name for name in self.figures if name in PEERS and len(self.samples[name]) == rounds)
-        return min(finalists, key=self.figures.get, default=None)
+        return min(finalists, key=lambda name: self.estimate(name).median, default=None)
 
-    def ratio(self, name="toolbind"):
-        return self.figures[self.peer] / self.figures[name] if self.peer and name in self.figures else None
+    def ratio(self):
+        return self.estimate().median if self.peer else None
 
-    def estimate(self):
-        return estimate(self.samples[self.peer], self.samples["toolbind"])
+    def estimate(self, peer=None):
+        return estimate(self.samples[peer or self.peer], self.samples["toolbind"])
 
     def figure(self, name):
         return f"{number(self.figures[name])} {self.unit}" if name in self.figures else "–"
@@ -164,10 +164,10 @@ def growth(results):
     for row, check in GROWTH.items():
         if found := results["rows"].get(row):
             small, large = found["small"], found["large"]
-            grown = estimate(large["all"]["cpu"], small["all"]["cpu"])
+            grown = cpu_growth(small, large)
             limit = 10 * rows.GROWTH_ALLOWANCE
             if check.floor:
-                limit = rows.FLOOR_ALLOWANCE * found["floor_large"]["cpu"] / found["floor_small"]["cpu"]
+                limit = rows.FLOOR_ALLOWANCE * cpu_growth(found["floor_small"], found["floor_large"]).median
             # Under a megabyte, resident memory shows the allocator's spare room and not the job.
             memory_limit = max(small["added_mb"], 1) * 10 * rows.GROWTH_ALLOWANCE
             result = grown.verdict(limit, at_most=True) if large["added_mb"] <= memory_limit else verdict(False)
@@ -178,11 +178,15 @@ def growth(results):
     return table(["Ten times the size", "Added memory", "CPU", "CPU growth", "Bounds", "Limit", "Result"], body)
 
 
+def cpu_growth(small, large):
+    return estimate(large["all"]["cpu"], small["all"]["cpu"])
+
+
 def change(small, large):
     return (
         f"{number(small['added_mb'])} → {number(large['added_mb'])} MB",
         f"{number(small['cpu'] * 1e3)} → {number(large['cpu'] * 1e3)} ms",
-        f"{large['cpu'] / small['cpu']:.1f}×",
+        f"{cpu_growth(small, large).median:.1f}×",
     )
 
 

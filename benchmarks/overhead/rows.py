@@ -30,7 +30,7 @@ class Race:
     target: float | None
     rounds: int = 9
     fresh: bool = False  # Each sample needs a new process.
-    heavy: bool = False  # Only the two fastest peers go on after the first round.
+    heavy: bool = False  # Only the two fastest peers go on after the first round. Not for peers that are close.
     memory_target: float | None = None
     way: str = "plain"  # To the mock
 
@@ -93,24 +93,16 @@ def feature(label, contestant, job, size, beside=None):
 
 RACES = {
     "cold": Race(
-        "Process start to a finished one-tool run",
-        "agent.cold",
-        0,
-        "ms",
-        1,
-        7,
-        CLOSE_CALL_ROUNDS,
-        fresh=True,
-        heavy=True,
+        "Process start to a finished one-tool run", "agent.cold", 0, "ms", 1, 7, CLOSE_CALL_ROUNDS, fresh=True
     ),
-    "cold_tls": Race("Process start, over TLS", "agent.cold", 0, "ms", 1, None, fresh=True, heavy=True, way="tls"),
+    "cold_tls": Race("Process start, over TLS", "agent.cold", 0, "ms", 1, None, fresh=True, way="tls"),
     "turn10": Race("A model turn, 10 tools, 10 turns, sync", "agent.turns", 10, "µs", 10, 8, CLOSE_CALL_ROUNDS),
     "turn10_tls": Race("A model turn, over TLS", "agent.turns", 10, "µs", 10, None, way="tls"),
     "turn10_proxy": Race("A model turn, over TLS through a proxy", "agent.turns", 10, "µs", 10, None, way="proxy"),
     "turn10_async": Race("A model turn, 10 tools, 10 turns, async", "agent.turns_async", 10, "µs", 10, 2),
-    "turn200": Race("A model turn in a 200-turn run", "agent.turns", 200, "µs", 200, 10, rounds=5, heavy=True),
+    "turn200": Race("A model turn in a 200-turn run", "agent.turns", 200, "µs", 200, 10, rounds=11, heavy=True),
     "text": Race("A streamed chunk of text", "agent.text", 2000, "µs", 2000, 3, heavy=True),
-    "text_paced": Race("The same, with chunks 2 ms apart", "agent.paced_text", 500, "µs", 500, 3, rounds=9, heavy=True),
+    "text_paced": Race("The same, with chunks 2 ms apart", "agent.paced_text", 500, "µs", 500, 3, rounds=11),
     "args": Race("A streamed chunk of arguments", "agent.arguments", 2000, "µs", 2000, 3, heavy=True),
     "concurrent": Race(
         "500 concurrent runs", "agent.concurrent", 500, "ms", 1, 3.5, rounds=5, fresh=True, heavy=True, memory_target=2

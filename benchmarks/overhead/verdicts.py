@@ -26,9 +26,9 @@ class Estimate(NamedTuple):
 
 
 def estimate(over, under):
-    """The ratio of the medians, with a sign test's bounds from the ratios of samples that were taken side by side."""
+    """From the ratios of samples that were taken side by side: their median, and a sign test's bounds."""
     ratios = sorted(one / other for one, other in zip(over, under, strict=False))
-    median = statistics.median(over) / statistics.median(under)
+    median = statistics.median(ratios)
     if len(ratios) < LEAST_ROUNDS:
         return Estimate(median, None, None)
     spare = outliers_among(len(ratios))

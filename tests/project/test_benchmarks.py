@@ -55,6 +55,13 @@ def test_a_verdict_needs_enough_rounds_on_one_side(benchmarks, ratios, verdict):
     assert estimate(ratios, [1] * len(ratios)).verdict(8) == verdict
 
 
+def test_a_ratio_compares_samples_of_the_same_round(benchmarks):
+    from overhead.verdicts import estimate
+
+    # The machine slows to half its speed in the middle of the third round
+    assert estimate([8, 8, 16, 16, 16], [1, 1, 1, 2, 2]).median == 8
+
+
 def test_a_peer_that_dropped_out_is_not_the_best(benchmarks):
     from overhead.report import Line
 
